@@ -59,11 +59,16 @@ class Hip(Dialect):
     compiler, variable, usual_arch, arch_pattern = "hipcc", "HIPCC", "gfx90a", r"gfx[0-9a-f]{3,4}(:\w+[+-])*"
     blas, blas_libraries = "hipBLAS", ("libhipblas.so", "libhipblas.so.3", "libhipblas.so.2")
     how_to_get, extra = "install ROCm, or the package hipcc", "rocm"
+    topology = Path("/sys/class/kfd/kfd/topology/nodes")
 
     def devices(self) -> list[tuple[str, str]]:
         found: list[tuple[str, str]] = []
-        for node in sorted(Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")):
-            if version := int((re.findall(r"gfx_target_version (\d+)", node.read_text()) or [0])[0]):
+        for node in sorted(self.topology.glob("*/properties")):
+            try:
+                properties = node.read_text(errors="replace")
+            except OSError:  # Slurm and containers deny a job the GPUs that are not its own.
+                continue
+            if version := int((re.findall(r"gfx_target_version (\d+)", properties) or [0])[0]):
                 found.append(
                     (f"AMD GPU {len(found)}", f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}")
                 )
