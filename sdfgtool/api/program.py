@@ -28,6 +28,15 @@ PathName = str | os.PathLike[str]
 _ARGUMENTS_SHOWN = 8
 
 
+class _Default(str):
+    """It can be told from the same word that a caller gives."""
+
+    __slots__ = ()
+
+
+_NATIVE = _Default("native")
+
+
 def load(file: PathName | IO[str] | IO[bytes]) -> Program:
     """Reads a DaCe, docc, native or text program, perhaps gzipped. Raises SdfgError if it is not valid."""
     with guarded():
@@ -129,9 +138,14 @@ class Program:
         """The content of its file in the format "native", "dace", "dace1", "docc" or "text"."""
         return self._content(to).decode()
 
-    def save(self, file: PathName, to: str = "native") -> None:
-        """Writes `dumps(to)`. If that fails, the file stays as it was."""
+    def save(self, file: PathName, to: str = _NATIVE) -> None:
+        """Writes `dumps(to)`. If that fails, the file stays as it was.
+
+        A program in another format is replaced only if `to` is given.
+        """
         with guarded():
+            if to is _NATIVE:
+                files.keep_program_at(_path(file), "native", 'give to="{form}" to keep its format, or to="native"')
             write_atomically(_path(file), self._content(to))
 
     def codegen(self, backend: str = "cpu") -> str:
@@ -153,9 +167,10 @@ class Program:
 
     def build(self, folder: PathName, backend: str = "cpu", *, arch: str | None = None) -> None:
         """Fills a folder for `load_built`: a library, its C header, its source and its program."""
-        from sdfgtool.runtime.folder import build_folder
+        from sdfgtool.runtime.folder import PROGRAM, build_folder
 
         with guarded():
+            files.keep_program_at(_path(folder) / PROGRAM, "native", "name another folder")
             build_folder(self._tree, _path(folder), _word(backend, "backend"), arch and _word(arch, "arch"))
 
     def _after(self, requests: list[Request], skip_inapplicable: bool) -> Program:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 import orjson
 
+from sdfgtool.cli.overwriting import check_outputs
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Program
@@ -28,7 +29,7 @@ form_option = click.option(
     type=click.Choice(list(files.WRITERS)),
     default="native",
     show_default=True,
-    help="The format to write.",
+    help="The format to write. Give it to replace a program in another format.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 
@@ -92,6 +93,7 @@ def display_name(file: str) -> str:
 
 
 def read_bytes(file: str) -> bytes:
+    check_outputs()  # Ahead of all work, and of the first of several outputs.
     if file != STANDARD:
         return files.content_of(file)
     if sys.stdin is None or sys.stdin.isatty():
@@ -104,6 +106,7 @@ def read_program(file: str) -> Program:
 
 
 def write_bytes(output: str, content: bytes) -> None:
+    check_outputs()
     if output == STANDARD:
         click.echo(content, nl=False)
     else:

@@ -13,7 +13,12 @@ from sdfgtool.transforms.shorthand import spell_shorthand
 @click.command()
 @file_argument
 @click.option(
-    "--recipe", "recipes", multiple=True, metavar="RECIPE", help="A file, else a bundled recipe. May be repeated."
+    "--recipe",
+    "recipes",
+    multiple=True,
+    type=click.Path(allow_dash=True),
+    metavar="RECIPE",
+    help="A file, else a bundled recipe. May be repeated.",
 )
 @click.option(
     "-t", "steps", multiple=True, metavar="STEP", help="One step, applied after the recipes. May be repeated."

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import gzip
 import io
 import os
 import re
+import warnings
 import zlib
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
@@ -15,7 +18,7 @@ import orjson
 
 from sdfgtool.analysis.findings import Findings
 from sdfgtool.analysis.validation import validate
-from sdfgtool.errors import InvalidProgram
+from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.nodes import Program
 
@@ -25,6 +28,15 @@ WRITERS = {
     "dace": ("sdfgtool.formats.dace_export.writer", "write_for_dace_2"),
     "dace1": ("sdfgtool.formats.dace_export.writer", "write_for_dace_1"),
     "docc": ("sdfgtool.formats.docc.writer", "write"),
+}
+KINDS = {
+    "native": "a native program",
+    "text": "a program in the text form",
+    "dace": "a DaCe 2 program",
+    "dace1": "a DaCe 1 program",
+    "docc": "a docc program",
+    "recipe": "a recipe",
+    "archive": "an archive of arrays",
 }
 LARGEST_FILE = 256 << 20  # Packed or unpacked. CLOUDSC has 4 MB.
 _NON_FINITE = {"Infinity": '"inf"', "-Infinity": '"-inf"', "NaN": '"nan"'}
@@ -70,6 +82,35 @@ def write(program: Program, form: str) -> bytes:
     return content
 
 
+def kind_of(content: bytes) -> str | None:
+    """Which of `KINDS` it seems to be. It may still have faults."""
+    with suppress(InvalidProgram, SyntaxError, ValueError, RecursionError, MemoryError):
+        if _is_json(text := decode(content)):
+            return _kind_of_json(parse_json(text))
+        with warnings.catch_warnings(action="ignore"):
+            return "text" if any(isinstance(each, ast.FunctionDef) for each in ast.parse(text).body) else None
+    return None
+
+
+def kind_at(path: Path) -> str | None:
+    """None also where there is no regular file that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return "archive" if stream.peek().startswith(b"PK\x03\x04") else kind_of(content_of(stream))
+    return None
+
+
+def keep_program_at(path: Path, kind: str | None, remedy: str) -> None:
+    """Refuses to put that kind of content in the place of a program in another format, which may be an original.
+
+    The `remedy` may name that format as `{form}`.
+    """
+    if (found := kind_at(path)) in WRITERS and found != kind:
+        successor = f" by {KINDS[kind]}" if kind else ""
+        raise BadArgument(f"{path} is {KINDS[found]}, and would be overwritten{successor}; {remedy.format(form=found)}")
+
+
 def decode(content: bytes) -> str:
     try:
         is_packed = content.startswith(b"\x1f\x8b")
@@ -101,27 +142,44 @@ def parse_json(text: str) -> Any:
         raise InvalidProgram(f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}{cut}") from None
 
 
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "["))
+
+
+def _kind_of_json(value: Any) -> str | None:
+    match value:
+        case {"format": "sdfgtool"}:
+            return "native"
+        case {"type": "SDFG"}:
+            return "dace1" if str(value.get("dace_version", "0")).startswith(("0", "1.")) else "dace"
+        case {"root": _, "containers": _}:
+            return "docc"
+        case [] | [{"transformation_type": _}, *_] | {"sequence": _}:
+            return "recipe"
+    return None
+
+
 def _parse(content: bytes, name: str, findings: Findings) -> Program:
     text = decode(content)
     if not text.strip():
         raise InvalidProgram("the input is empty")
-    if not text.lstrip().startswith(("{", "[")):
+    if not _is_json(text):
         from sdfgtool.formats.text.reader import read as read_text
 
         return read_text(text, name, findings)
-    match value := parse_json(text):
-        case {"format": "sdfgtool"}:
+    match _kind_of_json(value := parse_json(text)):
+        case "native":
             from sdfgtool.formats.native import read as read_native
 
             return read_native(Json(value))
-        case {"type": "SDFG"}:
+        case "dace" | "dace1":
             from sdfgtool.formats.dace.reader import read as read_dace
 
             return read_dace(Json(value), findings)
-        case {"root": _, "containers": _}:
+        case "docc":
             from sdfgtool.formats.docc.reader import read as read_docc
 
             return read_docc(Json(value), findings)
-        case [{"transformation_type": _}, *_] | {"sequence": _}:
+        case "recipe" if value:
             raise InvalidProgram("this is a recipe, not a program")
     raise InvalidProgram("this JSON is not a DaCe, docc or sdfgtool program")

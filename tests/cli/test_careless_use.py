@@ -42,7 +42,7 @@ def test_an_untidy_recipe_at_an_untidy_path_and_writing_over_the_input(tmp_path)
     recipe = (EXAMPLES.parent / "recipes/parallelize.json").read_bytes()
     (folder / "à 1.json").write_bytes(untidy(recipe))
     (program := folder / "ça va.sdfg").write_bytes(FILE.read_bytes())
-    assert sdfgtool("replay", program, folder / "à 1.json", "-o", program).returncode == 0
+    assert sdfgtool("replay", program, folder / "à 1.json", "--to", "native", "-o", program).returncode == 0
     assert program.read_text() == sdfgtool("replay", FILE, "-", stdin=recipe).stdout
 
 
