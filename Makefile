@@ -62,6 +62,7 @@ bench-tools: setup ## The time of analyze and view, and the accuracy of profile;
 	$(BIN)/python benchmarks/analysis.py $(or $(CLOUDSC),$(EXAMPLES:%=%dace2.sdfg))
 	$(BIN)/python benchmarks/viewing.py $(or $(CLOUDSC),examples/hdiff/dace2.sdfg)
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/profiling.py
+	$(BIN)/python benchmarks/gate.py
 
 gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)

@@ -1,6 +1,6 @@
-"""Checks `profile` itself: what its timers cost, whether they add up, its median, and its regression check.
+"""Checks `profile` itself: what its timers cost, whether they add up, and its median.
 
-docs/performance.md gives the method. It takes about eight minutes, and exits with 1 if a target is missed.
+docs/performance.md gives the method. It takes about three minutes, and exits with 1 if a target is missed.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -29,22 +28,6 @@ SIZES = {
     "jacobi_2d": {"N": 1000, "M": 1000, "steps": 10},
     "mlp": {"B": 600, "K": 600, "H": 600, "M": 600},
     "softmax": {"B": 16, "N": 500, "M": 1000},
-}
-# Each takes 30% longer with 13 steps than with 10.
-REPEATED = {
-    "stencil": """
-def stencil(A: float64[1500, 1500], B: float64[1500, 1500]):
-    for t in range({steps}):
-        for i in map_range(1, 1499, schedule="auto"):
-            for j in map_range(1, 1499, schedule="auto"):
-                B[i, j] = 0.2 * (B[i, j] + A[i - 1, j] + A[i + 1, j] + A[i, j - 1] + A[i, j + 1])
-""",
-    "recurrence": """
-def recurrence(A: float64[200000]):
-    for t in range({steps}):
-        for i in range(1, 200000):
-            A[i] = 0.5 * (A[i - 1] + A[i])
-""",
 }
 CALLS, ROUNDS = 20, 15
 
@@ -104,45 +87,16 @@ def check_timers(kernels, scratch):
     return missed
 
 
-def check_regressions(trials, scratch):
-    """Each trial stores a new report, and judges against that and against the old build."""
-    for name, text in REPEATED.items():
-        for steps in (10, 13):
-            (source := scratch / "program.sdfg.py").write_text(text.format(steps=steps))
-            tool("build", source, "-o", scratch / f"{name}{steps}")
-    verdicts, report = defaultdict(list), scratch / "baseline.json"
-    for trial in range(trials):
-        name = list(REPEATED)[trial % len(REPEATED)]
-        tool("profile", scratch / f"{name}10", "-o", report)
-        for kind, baseline in (("a report", report), ("a build", scratch / f"{name}10")):
-            for steps in (10, 13):
-                found = profile(scratch / f"{name}{steps}", "--baseline", baseline, "--max-slowdown", "5%")
-                verdicts[kind, steps].append(found["baseline"])
-    missed = False
-    for (kind, steps), found in verdicts.items():
-        counts, slowdowns = Counter(each["verdict"] for each in found), [each["slowdown"] for each in found]
-        print(
-            f"{'unchanged' if steps == 10 else '30% slower':<11}against {kind}: tripped {counts['regression']} of "
-            f"{trials} times, {counts['unclear']} unclear; measured {min(slowdowns):+.1%} to {max(slowdowns):+.1%}"
-        )
-        missed |= counts["regression"] > max(trials // 20, 1) if steps == 10 else counts["regression"] < trials
-    print("targets: at most once in 20 trials when unchanged, and always when slower")
-    return missed
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kernels", nargs="*", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--outside", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.outside:
         return time_outside(*options.outside)
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
-        missed = bool(options.kernels) and check_timers(options.kernels, Path(scratch))
-        print()
-        missed |= bool(options.trials) and check_regressions(options.trials, Path(scratch))
+        missed = check_timers(options.kernels, Path(scratch))
     sys.exit(missed)
 
 

@@ -2,9 +2,11 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import count, pairwise
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +39,10 @@ from sdfgtool.ir.tree import path_to
 from sdfgtool.profiling import text
 from sdfgtool.profiling.comparison import CONFIDENCE, ratio
 from sdfgtool.profiling.measurement import Subject, Timing, measure
-from sdfgtool.profiling.regression import Round, against_program, against_report, best_round
+from sdfgtool.profiling.regression import FEWEST_CALLS, Round, Verdict, against_program, against_times, best_round
 from sdfgtool.profiling.report import FORMAT, VERSION, Report, add_rates, is_report, read_report, report_of, roofs_for
 from sdfgtool.profiling.selection import next_level, select
+from sdfgtool.profiling.stored_build import add_build, has_build, stored_subject
 from sdfgtool.runtime.atomic import write_atomically
 
 _USUAL_SLOWDOWN = 0.05
@@ -95,12 +98,12 @@ def _file_option(*names: str, **attributes: Any) -> Callable[[Command], Command]
 @_file_option("--trace", metavar="OUT.json", help="Write one call's timeline, for Perfetto.")
 @_file_option("--plot", metavar="OUT.svg", help="Draw the roofline and the distribution of the times.")
 @click.option("--remeasure", is_flag=True, help="Measure this machine's roofline again.")
-@_file_option("-o", "--output", metavar="REPORT.json", help="Store the best of several rounds, as a baseline.")
+@_file_option("-o", "--output", metavar="REPORT.json", help="Store the times and the built program, as a baseline.")
 @click.option(
     "--baseline",
     type=click.Path(exists=True, path_type=Path),
     metavar="REPORT.json",
-    help="Exit with 1 if slower than this report, or than this program or built folder.",
+    help="Exit with 1 unless shown to be as fast as this report, program or built folder.",
 )
 @click.option("--max-slowdown", callback=_percentage, metavar="P%", help="What --baseline allows.  [default: 5%]")
 @inputs_option
@@ -153,6 +156,10 @@ def profile(
     sizes = stored.get("sizes", {}) if stored else {}
     subjects = prepare_subjects(list(zip(names, callees, strict=True)), inputs, capture, definitions, sizes)
     subjects[: len(chosen)] = map(Subject.instrumented, subjects, chosen)
+    if stored and has_build(stored):
+        scratch = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
+        subjects += filter(None, [stored_subject(stored, str(baseline), subjects[0], scratch)])
+    is_paired = len(subjects) > len(files)
 
     allowed = _USUAL_SLOWDOWN if max_slowdown is None else max_slowdown
     with status_line() as progress:
@@ -160,32 +167,36 @@ def profile(
 
         def timed(these: list[Subject] = subjects, calls: int = repeat) -> list[Timing]:
             progress(f"timing, round {next(rounds)}" if baseline or output else "timing")
-            return measure(these, calls, traces=bool(trace), gauges=bool(as_json or output or stored))
+            gauges = these is subjects and bool(as_json or output or (stored and not is_paired))
+            return measure(these, calls, traces=bool(trace), gauges=gauges)
 
         timings, verdict = timed(), None
-        if stored:
-            verdict, timings[0] = against_report(stored, timings[0], lambda: timed()[0], allowed)
-        elif baseline:
+        if is_paired:
             plain = [each.plain() for each in subjects]
-            verdict = against_program(timings, lambda: timed(plain, max(repeat, 2)), allowed)
+            verdict = against_program(timings, lambda: timed(plain, max(repeat, FEWEST_CALLS)), allowed)
+        elif stored:
+            verdict, timings[0] = against_times(stored, timings[0], lambda: timed()[0], allowed)
         if output and len(files) == 1:
             timings[0] = best_round(timings[0], lambda: timed()[0])
     names, subjects, timings = names[: len(files)], subjects[: len(files)], timings[: len(files)]
     reports = _reports(names, subjects, timings, bool(wanted or plot or remeasure), remeasure)
     if verdict:
-        figures = {"slowdown": verdict.slowdown, "noise": verdict.noise, "rounds": verdict.rounds}
-        reports[0]["baseline"] = {"verdict": verdict.answer, "max_slowdown": allowed, **figures}
-    for warning in _doubts(reports[0], timings, stored):
+        reports[0]["baseline"] = {"max_slowdown": allowed, "alternated": is_paired, **_figures(verdict)}
+    for warning in _doubts(reports[0], timings, None if is_paired else stored):
         warnings.warn(warning, stacklevel=1)
     whole = reports[0] if len(reports) == 1 else {"format": FORMAT, "version": VERSION, "programs": reports}
     _write_files(names if len(names) > 1 else [reports[0]["program"]], reports, timings, trace, plot)
     if output:
-        write_atomically(output, orjson.dumps(whole, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        kept = dict(whole)
+        if len(reports) == 1:
+            built = callees[0].built
+            add_build(kept, subjects[0], built[0] if built and built[1].backend == subjects[0].backend else None)
+        write_atomically(output, orjson.dumps(kept, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
     if as_json:
         print_json(whole)
     else:
         click.echo("\n".join(_text(names, subjects, reports, stored, str(baseline))))
-    if verdict and verdict.answer == "regression":
+    if verdict and verdict.answer != "ok":
         sys.exit(1)
 
 
@@ -223,6 +234,17 @@ def _baseline_callee(file: str, backend: str | None, emulate: bool) -> Callee:
         raise BadArgument(f"the baseline is neither a report nor a program: {error}") from None
 
 
+def _figures(verdict: Verdict) -> Report:
+    return {
+        "verdict": verdict.answer,
+        "slowdown": verdict.slowdown,
+        "low": verdict.low,
+        "high": verdict.high if isfinite(verdict.high) else None,
+        "noise": verdict.slowdown - verdict.low,
+        "rounds": verdict.rounds,
+    }
+
+
 def _reports(
     names: list[str], subjects: list[Subject], timings: list[Timing], with_rates: bool, remeasure: bool
 ) -> list[Report]:
@@ -242,8 +264,10 @@ def _doubts(report: Report, timings: list[Timing], baseline: Report | None) -> I
         yield f"the machine is busy: threads waited for a core for up to {lost:.0%} of the time"
     if not baseline:
         return
+    if has_build(baseline):
+        yield "the baseline's build does not fit this run, so only its stored times count"
     if Round.stored(baseline).was_disturbed:
-        yield "the baseline was timed on a busy machine, and may hide a regression"
+        yield "the baseline was timed on a busy machine, so its times say little"
     then, now = (each | each.get("conditions", {}) | each.get("sizes", {}) for each in (baseline, report))
     for key in ("backend", "cpu", "threads", *report["sizes"]):
         if then.get(key, now[key]) != now[key]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 6  # With fewer, even the whole range is no such interval.
-_TICK = 1e-6  # Milliseconds. No clock tells less.
+TICK = 1e-6  # Milliseconds. No clock tells less.
 
 
 class Ratio(NamedTuple):
@@ -19,14 +19,17 @@ class Ratio(NamedTuple):
 
 
 def ratio(times: Sequence[float], reference: Sequence[float]) -> Ratio:
-    """The median over the pairs of calls, in which drift cancels. Its interval is the sign test's, so it holds for
-    any distribution of the noise.
-    """
-    ratios = sorted(max(time, _TICK) / max(other, _TICK) for time, other in zip(times, reference, strict=True))
-    count, tail, beyond = len(ratios), 0.0, 0
-    while (tail := tail + _chance(beyond, count)) <= (1 - CONFIDENCE) / 2:
+    """The median over the pairs of calls, in which drift cancels."""
+    ratios = [max(time, TICK) / max(other, TICK) for time, other in zip(times, reference, strict=True)]
+    return Ratio(median(ratios), *(median_interval(ratios, CONFIDENCE) or (None, None)))
+
+
+def median_interval(values: Sequence[float], confidence: float) -> tuple[float, float] | None:
+    """The sign test's, so it holds for any distribution of the noise. None if the values are too few."""
+    ordered, tail, beyond = sorted(values), 0.0, 0
+    while (tail := tail + _chance(beyond, len(ordered))) <= (1 - confidence) / 2:
         beyond += 1
-    return Ratio(median(ratios), *((ratios[beyond - 1], ratios[-beyond]) if beyond else (None, None)))
+    return (ordered[beyond - 1], ordered[-beyond]) if beyond else None
 
 
 def _chance(heads: int, tosses: int) -> float:

@@ -123,7 +123,8 @@ class _Turn:
         self.watch, self.timing, self.count = Stopwatch(launcher, arguments, originals), timing, len(subject.timed)
         self.is_emulated = subject.emulate
         self.timers = Timers(self.watch.call, subject.timed) if launcher is subject.with_timers else None
-        self.is_watched = self.watch.warm_up().milliseconds > _WORTH_WATCHING
+        self.fastest = self.watch.warm_up().milliseconds
+        self.is_watched = self.fastest > _WORTH_WATCHING
         if self.timers:
             self.timers.take()
 
@@ -132,7 +133,10 @@ class _Turn:
         if self.is_watched:
             scheduler.start()
         sample = self.watch.time()
-        wait = scheduler.wait(sample.milliseconds) if self.is_watched else Wait()
+        if self.is_watched:
+            wait = scheduler.wait(sample.milliseconds)
+        else:  # A short call that took long has probably waited.
+            wait = Wait(most=sample.milliseconds - self.fastest if sample.milliseconds > 2 * _WORTH_WATCHING else 0.0)
         if sample.of_transfers is not None and not self.is_emulated:  # A GPU may work on while the host waits.
             wait = wait._replace(least=0.0)
         if self.timers:

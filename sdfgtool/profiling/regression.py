@@ -1,9 +1,8 @@
 """Decides whether a program has become slower than its baseline.
 
-The spread within one run says little about the next: a process has its own luck with addresses, and a shared machine
-has slow phases. Such noise mostly slows. So a program is timed in several rounds, each in a fresh process, and is
-judged by its best. What the scheduler and the yardsticks blame on the machine is not held against it. Nor may it hide
-behind a baseline from a slow phase: where there are enough rounds in such a phase, only those count.
+Both answers need evidence: `ok` is an interval that lies wholly within the limit, and `regression` one that lies wholly
+beyond it. Noise can only widen an interval, so it leads to more rounds, and in the end to `unclear`. Each round is a
+fresh process, since a process has its own luck with addresses.
 """
 
 from __future__ import annotations
@@ -11,30 +10,75 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from statistics import median
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sdfgtool.profiling.comparison import ratio
+from sdfgtool.profiling.comparison import TICK, median_interval
 from sdfgtool.profiling.measurement import Timing
 from sdfgtool.profiling.report import Report, is_list_of_times
 
-_FEWEST_ROUNDS, _ROUNDS_TO_STORE, _MOST_ROUNDS = 3, 5, 8
-_PATIENCE = 30  # Seconds, after which the fewest rounds will do.
-_PAUSE = 0.05  # Seconds before the second round. Later ones wait longer, to outlast a slow phase.
-_LEAST_LUCK, _MOST_LUCK = 0.02, 0.1  # By how much the baseline's process may have been luckier than all of these.
+FEWEST_CALLS = 3  # In a round after the first, so that the fewest rounds have enough pairs for an interval.
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 40
+_PATIENCE = 15  # Seconds, after which no round beyond the fewest starts.
+_OVER_ROUNDS = 0.9  # The confidence that the fewest rounds can give.
+_OVER_PAIRS = 0.999  # So high since the interval is looked at after every round.
+_DISTURBED = 0.1  # The part of a call that may or may not have been lost, beyond which waiting can hide work.
 _OTHER_PHASE = 1.12  # A ratio of two times of a yardstick beyond its own noise.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`slowdown` is as measured, and `noise` is how much of that is put down to the machine."""
+    """`slowdown` is as measured, and lies between `low` and `high`. That is infinite if no call was undisturbed."""
 
     answer: Literal["ok", "regression", "unclear"]
     slowdown: float
-    noise: float
+    low: float
+    high: float
     rounds: int
+
+    @staticmethod
+    def of(value: float, low: float, high: float, allowed: float, rounds: int) -> Verdict:
+        """From ratios of times."""
+        slowdown, low, high = value - 1, min(low, value) - 1, max(high, value) - 1
+        return Verdict(
+            "ok" if high <= allowed else "regression" if low > allowed else "unclear", slowdown, low, high, rounds
+        )
+
+
+def against_program(first: Sequence[Timing], again: Callable[[], Sequence[Timing]], allowed: float) -> Verdict:
+    """Each round has the timing of the program, and then that of the baseline, which ran in alternation with it."""
+    rounds = [first]
+    for _ in _further_rounds(lambda: _judge_pairs(rounds, allowed).answer != "unclear"):
+        rounds.append(again())
+    return _judge_pairs(rounds, allowed)
+
+
+def _judge_pairs(rounds: Sequence[Sequence[Timing]], allowed: float) -> Verdict:
+    """Threads that wait for cores can do more work in the same time, so only quiet pairs speak for `ok`."""
+    every, quiet = zip(*(_ratios(now, then) for now, then in rounds), strict=True)
+    low, high = _interval(quiet)
+    value = median(ratio for each in (quiet if high < inf else every) for ratio in each)
+    return Verdict.of(value, max(low, _interval(every)[0]), high, allowed, len(rounds))
+
+
+def _ratios(now: Timing, then: Timing) -> tuple[list[float], list[float]]:
+    """Of all pairs of calls, and of the quiet ones. What a call has certainly lost to other processes is taken off."""
+    times = np.array([now.milliseconds, then.milliseconds])
+    least, most = np.moveaxis(np.array([now.waits, then.waits]), -1, 0)
+    ratios = np.divide(*np.maximum(times - least, TICK))
+    return ratios.tolist(), ratios[(most - least <= _DISTURBED * (times - least)).all(axis=0)].tolist()
+
+
+def _interval(rounds: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """It covers the noise between pairs, and that between processes, which more pairs would not average out."""
+    over_pairs = median_interval([ratio for each in rounds for ratio in each], _OVER_PAIRS)
+    over_rounds = median_interval([median(each) for each in rounds if each], _OVER_ROUNDS)
+    if not over_pairs or not over_rounds:
+        return 0, inf
+    return min(over_pairs[0], over_rounds[0]), max(over_pairs[1], over_rounds[1])
 
 
 class Round(NamedTuple):
@@ -47,7 +91,7 @@ class Round(NamedTuple):
     @staticmethod
     def of(samples: Sequence[float], waits: Sequence[Sequence[float]], yardsticks: Mapping[str, float]) -> Round:
         high, low = np.percentile(np.subtract(np.array(samples)[:, None], waits), 25, axis=0).tolist()
-        return Round(max(low, 1e-6), max(high, 1e-6), yardsticks)
+        return Round(max(low, TICK), max(high, TICK), yardsticks)
 
     @staticmethod
     def measured(timing: Timing) -> Round:
@@ -65,81 +109,50 @@ class Round(NamedTuple):
             yardsticks = {}
         return Round.of(samples, waits, yardsticks)
 
-    def had_it_easier_than(self, other: Round) -> bool:
-        return any(_OTHER_PHASE * own < other.yardsticks.get(name, 0) for name, own in self.yardsticks.items())
+    def over(self, baseline: Round) -> tuple[float, float]:
+        """Bounds on the ratio of the times. A change in the machine's speed may or may not have reached the program."""
+        drifts = [
+            now / then for name, now in self.yardsticks.items() if now and (then := baseline.yardsticks.get(name))
+        ]
+        drifts = [1.0, *(drift for drift in drifts if max(drift, 1 / drift) > _OTHER_PHASE)]
+        return self.low / baseline.high / max(drifts), self.high / baseline.low / min(drifts)
 
     @property
     def was_disturbed(self) -> bool:
-        return self.high > (1 + _MOST_LUCK) * self.low
+        return self.high > (1 + _DISTURBED) * self.low
 
 
-def judge(baseline: Round, rounds: Sequence[Round], allowed: float) -> Verdict:
-    """`unclear` is for when other processes held the threads up for so long that either answer may be true."""
-    count, alike = len(rounds), [each for each in rounds if not each.had_it_easier_than(baseline)]
-    rounds = alike if len(alike) >= _FEWEST_ROUNDS else rounds
-    best = min(each.high for each in rounds)
-    luck = min(max(median(each.high for each in rounds) / best - 1, _LEAST_LUCK), _MOST_LUCK)
-    drifts = (
-        min(each.yardsticks[name] for each in rounds) / then
-        for name, then in baseline.yardsticks.items()
-        if then and name in rounds[0].yardsticks
-    )
-    noise = (1 + luck) * max([1.0, *drifts]) - 1
-    limit = baseline.high * (1 + allowed) * (1 + noise)
-    # A lower bound is loose where threads have waited, so one round may not speak for all.
-    is_certain = median(each.low for each in rounds) > limit
-    answer: Literal["ok", "regression", "unclear"] = (
-        "ok" if best <= limit else "regression" if is_certain else "unclear"
-    )
-    return Verdict(answer, best / baseline.high - 1, noise, count)
-
-
-def against_report(
+def against_times(
     baseline: Report, first: Timing, again: Callable[[], Timing], allowed: float
 ) -> tuple[Verdict, Timing]:
-    """Also returns the best round. One within the limit settles the matter, unless the machine was faster for it."""
+    """For a baseline of which only the stored times are left. Also returns the best round."""
     then, timings = Round.stored(baseline), [first]
-
-    def is_settled() -> bool:
-        rounds = list(map(Round.measured, timings))
-        passed = [each for each in rounds if each.high <= then.high * (1 + allowed)]
-        return len(passed) >= _FEWEST_ROUNDS or not all(each.had_it_easier_than(then) for each in passed)
-
-    for _ in _further_rounds(_MOST_ROUNDS, is_settled):
+    for _ in _further_rounds(lambda: _judge_rounds(then, timings, allowed).answer != "unclear"):
         timings.append(again())
-    return judge(then, list(map(Round.measured, timings)), allowed), _best(timings)
+    return _judge_rounds(then, timings, allowed), _best(timings)
 
 
-def against_program(first: Sequence[Timing], again: Callable[[], Sequence[Timing]], allowed: float) -> Verdict:
-    """Each round has the timing of the program, and then that of the baseline, which ran in alternation with it."""
-    rounds = [first]
-
-    def pooled() -> tuple[float, float, float]:
-        found = ratio(*([time for each in rounds for time in each[side].milliseconds] for side in (0, 1)))
-        return found.value, found.low or 0, found.high or float("inf")
-
-    for _ in _further_rounds(_ROUNDS_TO_STORE, lambda: pooled()[2] <= 1 + allowed):
-        rounds.append(again())
-    value, low, _ = pooled()
-    low = min(low, median(ratio(now.milliseconds, then.milliseconds).value for now, then in rounds))
-    if value <= 1 + allowed:
-        return Verdict("ok", value - 1, value - low, len(rounds))
-    return Verdict("regression" if low > 1 + allowed else "unclear", value - 1, value - low, len(rounds))
+def _judge_rounds(baseline: Round, timings: Sequence[Timing], allowed: float) -> Verdict:
+    rounds = list(map(Round.measured, timings))
+    lows, highs = (
+        median_interval(ends, _OVER_ROUNDS) or (0, inf)
+        for ends in zip(*(each.over(baseline) for each in rounds), strict=True)
+    )
+    return Verdict.of(median(each.high for each in rounds) / baseline.high, lows[0], highs[1], allowed, len(rounds))
 
 
 def best_round(first: Timing, again: Callable[[], Timing]) -> Timing:
     """For a report that may become a baseline: one from a slow phase would hide later regressions."""
-    return _best([first, *(again() for _ in _further_rounds(_ROUNDS_TO_STORE, lambda: False))])
+    return _best([first, *(again() for _ in _further_rounds(lambda: True))])
 
 
 def _best(timings: Sequence[Timing]) -> Timing:
     return min(timings, key=lambda timing: Round.measured(timing).high)
 
 
-def _further_rounds(most: int, is_settled: Callable[[], bool]) -> Iterator[None]:
+def _further_rounds(is_settled: Callable[[], bool]) -> Iterator[None]:
     end = time.monotonic() + _PATIENCE
-    for done in range(1, most):
-        if is_settled() or (done >= _FEWEST_ROUNDS and time.monotonic() > end):
+    for done in range(1, _MOST_ROUNDS):
+        if done >= _FEWEST_ROUNDS and (is_settled() or time.monotonic() > end):
             return
-        time.sleep(_PAUSE * done)
         yield

@@ -148,9 +148,11 @@ def verdict(report: Report, baseline: Report | None, name: str, width: int) -> I
     change = f"{abs(slowdown):.1%} {'slower' if slowdown > 0 else 'less time'} than {printable(name)}"
     colour = {"ok": "green", "regression": "red", "unclear": "yellow"}[answer]
     yield f"{click.style(answer, fg=colour, bold=True)}: {change}"
-    if slowdown > (allowed := found["max_slowdown"]):
-        busy = "; the machine is too busy" * (answer == "unclear")
-        yield f"{100 * allowed:g}% is allowed, and {found['noise']:.1%} may be noise after {rounds} rounds{busy}"
+    low, high = found["low"], found["high"]
+    interval = f"at least {low:+.1%}" if high is None else f"between {low:+.1%} and {high:+.1%}"
+    yield f"{100 * found['max_slowdown']:g}% is allowed; after {rounds} rounds, the change is {interval}"
+    if answer == "unclear" and high is None:
+        yield "the machine is too busy: few calls had their cores to themselves"
     before = element_times(baseline or {})
     grown = [(each["ms"] - before[each["id"]], each) for each in report.get("elements", ()) if each["id"] in before]
     if answer == "regression" and grown:

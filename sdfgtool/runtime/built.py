@@ -20,6 +20,15 @@ def load_built(folder: str | os.PathLike[str]) -> Executable:
 
 
 def folder_launcher(folder: Path, manifest: Manifest, program: Program) -> Launcher:
+    require_cpu(folder, manifest)
+    if manifest.preload:
+        from sdfgtool.runtime.sanitized import SanitizedProcess
+
+        return SanitizedProcess(folder, manifest, program).launch
+    return native_launcher(program, folder / manifest.library, manifest.entry, manifest.packages)
+
+
+def require_cpu(folder: Path, manifest: Manifest) -> None:
     if manifest.machine != platform.machine():
         raise MissingFromMachine(f"{folder} was built for {manifest.machine}, but this machine is {platform.machine()}")
     if missing := sorted(set(manifest.cpu_features) - cpu_features()):
@@ -27,11 +36,6 @@ def folder_launcher(folder: Path, manifest: Manifest, program: Program) -> Launc
             f"{folder} was built for a CPU with {', '.join(missing)}, which this one lacks; build it again "
             "here, or with --arch"
         )
-    if manifest.preload:
-        from sdfgtool.runtime.sanitized import SanitizedProcess
-
-        return SanitizedProcess(folder, manifest, program).launch
-    return native_launcher(program, folder / manifest.library, manifest.entry, manifest.packages)
 
 
 def cpu_features() -> set[str]:

@@ -45,6 +45,33 @@ def test_a_baseline_gives_its_sizes_and_trips_on_a_regression(tmp_path):
     assert "N is 8, but was 9 for the baseline" in done.stderr
 
 
+def test_an_unclear_verdict_does_not_pass(tmp_path):
+    stored = tmp_path / "report.json"
+    stored.write_text(json.dumps({"samples_ms": [1e6], "conditions": {"waits_ms": [[0, 1e6]]}}))
+    (tmp_path / "sitecustomize.py").write_text("from sdfgtool.profiling import regression\nregression._PATIENCE = 0")
+    done = sdfgtool("profile", "--baseline", stored, "-D", "N=9", stdin=SCALE, PYTHONPATH=str(tmp_path))
+    assert done.returncode == 1
+    assert "\nunclear: " in done.stdout
+
+
+def test_a_stored_report_brings_its_build_to_alternate_with(tmp_path):
+    stored = tmp_path / "report.json"
+    sdfgtool("profile", "-D", "N=9", "-o", stored, stdin=SCALE)
+    report = json.loads(stored.read_text())
+
+    def judged(changes, *words):
+        stored.write_text(json.dumps(report | changes))
+        return sdfgtool("profile", "--baseline", stored, "--max-slowdown", "1000000%", "--json", *words, stdin=SCALE)
+
+    # Times from another phase of the machine, by which alone it would be a regression.
+    faster = {"samples_ms": [1e-9], "build": report["build"] | {"median_ms": 1e-9}}
+    found = json.loads(judged(faster).stdout)["baseline"]
+    assert (found["verdict"], found["alternated"]) == ("ok", True)
+    assert not json.loads(judged({}, "-D", "N=12").stdout)["baseline"]["alternated"]
+    done = judged({"build": report["build"] | {"zip": report["build"]["zip"][8:]}})
+    assert (done.returncode, "its build is damaged" in done.stderr) == (2, True)
+
+
 def test_several_programs_get_the_same_inputs_and_a_ratio(tmp_path):
     (program := tmp_path / "scale.sdfg.py").write_text(SCALE)
     trace, plot, stored = tmp_path / "trace.json", tmp_path / "plot.svg", tmp_path / "report.json"
