@@ -296,6 +296,14 @@ PROGRAMS = {
                 for j in range(2):
                     B[i] = B[i] * 0.5 + seen[i] * weights[0, j]
     """,
+    "formulas": """
+        def f(A: float64[N], F: float32[N], K: int64[N], s: float64[2], r: float32[1], k: int64[1]):
+            for i in reduce_range(N, into=[s, r, k], schedule="parallel"):
+                t = 0.1 * A[i]
+                s[i % 2] = s[i % 2] + t + s[i % 2] * t
+                r[0] = r[0] + F[i] - float32(0.5) * r[0] * F[i]
+                k[0] = k[0] + K[i] + 2 * k[0] * K[i]
+    """,
     "results": """
         def f(A: float64[N], __return_0: float64[N], __return_1: float64[N]):
             __return_0[:] = A[:]

@@ -32,17 +32,22 @@ def forward_scalars(program: Program) -> Program:
 
     Sequences are flattened and adjacent blocks merged. Loops, and the operations that remain, keep their ids.
     """
+    return Forwarder(replace(program, body=straightened(program))).run()
+
+
+def straightened(program: Program) -> Sequence:
+    """Its body, with sequences flattened and adjacent blocks merged."""
     sizes = changing_sizes(program)
 
-    def straightened(sequence: Sequence) -> Sequence:
+    def visit(sequence: Sequence) -> Sequence:
         flat = flatten(sequence)
-        inner = (straightened(c) if isinstance(c, Sequence) else map_bodies(c, straightened) for c in flat.children)
+        inner = (visit(c) if isinstance(c, Sequence) else map_bodies(c, visit) for c in flat.children)
         return with_children(flat, merged_blocks(inner, sizes))
 
-    return Forwarder(replace(program, body=straightened(program.body))).run()
+    return visit(program.body)
 
 
-class _Read(NamedTuple):
+class Read(NamedTuple):
     """A place where a scalar is read: the position in the block, the depth in the tree, and the subscript around it."""
 
     position: int
@@ -60,12 +65,12 @@ class Forwarder(BackwardSweep):
     def block(self, block: Block, branch: If | None) -> list[Statement]:
         nodes: dict[int, Operation | If] = dict(enumerate(block.operations))
         end = len(nodes)
-        reads: dict[str, list[_Read]] = defaultdict(list)  # Those below the present position, of the present value.
+        reads: dict[str, list[Read]] = defaultdict(list)  # Those below the present position, of the present value.
         next_write: dict[str, int] = {}
         if branch:
             nodes[end] = branch
             for condition in branch.conditions:
-                _note_reads(condition, _Read(end, 0, None), reads)
+                _note_reads(condition, Read(end, 0, None), reads)
         for position in reversed(range(end)):
             operation = block.operations[position]
             target = operation.target
@@ -76,22 +81,22 @@ class Forwarder(BackwardSweep):
                     nodes[user] = self.inlined(nodes[user], target.name, value)
                 for use in uses:
                     subscript = use.subscript and substitute(use.subscript, {target.name: value})
-                    _note_reads(value, _Read(use.position, use.depth, subscript), reads)
+                    _note_reads(value, Read(use.position, use.depth, subscript), reads)
                 del nodes[position]
                 self.count += 1
                 continue
             next_write[target.name] = position
             for part in parts(target):
-                _note_reads(part, _Read(position, 1, part), reads)
+                _note_reads(part, Read(position, 1, part), reads)
             for expr in expressions(operation)[not accumulates(operation) :]:
-                _note_reads(expr, _Read(position, 0, None), reads)
+                _note_reads(expr, Read(position, 0, None), reads)
         new_branch = nodes.pop(end, None)
         assert not isinstance(new_branch, Operation)
         block = with_operations(block, (node for node in nodes.values() if isinstance(node, Operation)))
         return super().block(block, new_branch)
 
     def movable(
-        self, definition: Operation, uses: list[_Read], nodes: dict[int, Operation | If], next_write: dict[str, int]
+        self, definition: Operation, uses: list[Read], nodes: dict[int, Operation | If], next_write: dict[str, int]
     ) -> Expr | None:
         """The scalar's value, if it can be computed at its uses instead."""
         name, containers = definition.target.name, self.containers
@@ -145,7 +150,7 @@ def _operators(expr: Expr) -> list[Op]:
     return [part for part in subexpressions(expr) if isinstance(part, Op)]
 
 
-def _note_reads(expr: Expr, place: _Read, reads: dict[str, list[_Read]]) -> None:
+def _note_reads(expr: Expr, place: Read, reads: dict[str, list[Read]]) -> None:
     position, pending = place.position, [(expr, place.depth, place.subscript)]
     while pending:
         expr, depth, subscript = pending.pop()
@@ -154,7 +159,7 @@ def _note_reads(expr: Expr, place: _Read, reads: dict[str, list[_Read]]) -> None
         elif inner := parts(expr):
             pending += [(part, depth + 1, part) for part in inner if type(part) is not Const]
         else:
-            reads[expr.name].append(_Read(position, depth, subscript))
+            reads[expr.name].append(Read(position, depth, subscript))
 
 
 def depth_of(expr: Expr) -> int:

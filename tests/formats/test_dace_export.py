@@ -8,6 +8,8 @@ import pytest
 from export_cases import PROGRAMS, case
 from sdfgtool.errors import Unsupported
 from sdfgtool.formats import files
+from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.tree import every, walk
 from sdfgtool.transforms.graph.simplify import simplify
 from support import EXAMPLES, assert_same, parse, run, sample, sdfgtool
 
@@ -71,8 +73,7 @@ STENCIL = """
     def f(A: float64[N, M], B: float64[N, M]):
         for i in map_range(1, N - 1, schedule="parallel"):
             for j in map_range(2, M, schedule="parallel"):
-                t = A[i - 1, j] + A[i + 1, j - 2]
-                B[i, j] = t * t
+                t = A[i - 1, j] + A[i + 1, j - 2]; B[i, j] = t * t
 """
 
 
@@ -117,6 +118,47 @@ def test_a_reduce_loop_is_a_map_with_conflict_resolution():
     document = exported("def f(A: float64[N], s: float64[1]):\n for i in reduce_range(N, into=[s]):\n  s[0] -= A[i]")
     assert len(found(document, "MapEntry")) == 1
     assert [memlet["wcr"] for memlet in memlets(document, "IN_s")] == ["lambda a, b: a + b"]
+
+
+@each_form
+@pytest.mark.parametrize(
+    ("updates", "is_map"),
+    [
+        ("s[0] = s[0] + A[i] + s[0] * A[i]", True),
+        ("t = 0.1 * A[i]; s[0] = s[0] + t - 2.0 * t * s[0]", True),
+        ("s[0] = s[0] + A[i] + s[0] * 0.5", False),
+        ("s[0] = s[0] + A[i] + s[0] * s[0] * A[i]", False),
+        ("s[0] = s[0] + A[i] + s[0] * A[0]", False),
+        ("s[0] = s[0] + A[i] + s[0] * A[i]; s[0] += 1", False),
+    ],
+)
+def test_an_update_with_a_formula_of_its_own_stays_parallel_if_its_order_is_free(updates, is_map, form):
+    header = 'def f(A: float64[N], s: float64[2]):\n for i in reduce_range(N, into=[s], schedule="auto"):\n  '
+    program = parse(header + updates)
+    (loop,) = every(Loop, files.read(files.write(program, form), "export").body)
+    assert (loop.kind, loop.schedule) == (("reduce", "auto") if is_map else ("for", "sequential"))
+    assert_survives(program, form, {"A": np.arange(1.0, 5), "s": np.ones(2)})
+
+
+LINES = """
+    def f(A: float64[N], B: float64[N], s: float64[1]):
+        for i in reduce_range(N, into=[s], schedule="auto"):
+            t = A[i] * 2
+            B[i] = t + 1
+            s[0] += t
+        A[:] = copy(B)
+        s[0] = reduce("add", A[:], axes=[0])
+"""
+
+
+@each_form
+@pytest.mark.parametrize("file", [None, "nbody/dace2.sdfg", "mlp/dace2.sdfg"])
+def test_source_lines_are_kept(file, form):
+    def sources(program):
+        return {node.source for node in walk(program.body) if node.source}
+
+    program = files.load(EXAMPLES / file) if file else parse(LINES)
+    assert sources(files.read(files.write(program, form), "export")) == sources(program) != set()
 
 
 def test_a_map_whose_iterations_conflict_becomes_a_loop():

@@ -18,7 +18,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, op
 from sdfgtool.ir.layout import region_shape, subscript, whole
-from sdfgtool.ir.nodes import Block, Effect, Elementwise, Foreign, Loop, Pop, Push, Sequence, Statement
+from sdfgtool.ir.nodes import Block, Effect, Elementwise, Foreign, Loop, Pop, Push, Sequence, Source, Statement
 from sdfgtool.ir.tree import every, map_bodies, mentioned, rewrite
 from sdfgtool.ir.typecheck import type_of
 
@@ -60,11 +60,11 @@ class EffectLowering:
             case Push((queue,), (Ref() as region,)) if region.slices:
                 count = product(maximum(0, extent) for extent in region_shape(region)).expr()
                 position, element = self.numbered(region)
-                return [self.loop(position, count, self.push(queue, element))]
+                return [self.loop(position, count, self.push(queue, element, node.source))]
             case Push((queue,), (value,)):
-                return self.push(queue, value)
+                return self.push(queue, value, node.source)
             case Pop((queue, target, count)):
-                return self.pop(queue, target, count)
+                return self.pop(queue, target, count, node.source)
             case Foreign(_, inputs):
                 saves = [self.carried(value, node.library != "") for value in inputs]
                 self.data |= {output.name for output in node.outputs}
@@ -93,19 +93,22 @@ class EffectLowering:
     def loop(self, var: str, count: Expr, body: list[Statement]) -> Loop:
         return Loop(var, ZERO, count, self.draft.sequence(body), id=self.draft.private_id())
 
-    def push(self, queue: Ref, value: Expr) -> list[Statement]:
+    def push(self, queue: Ref, value: Expr, source: Source | None) -> list[Statement]:
         draft, length = self.draft, Ref(self.lengths[queue.name], queue.index)
         held = self.scalar("pushed", self.containers[queue.name].dtype)
-        push = Push((queue,), (held,), id=draft.private_id())
+        push = Push((queue,), (held,), id=draft.private_id(), source=source)
         return [draft.assignment(held, value), push, draft.assignment(length, op("add", length, ONE))]
 
-    def pop(self, queue: Ref, target: Ref, count: Ref) -> list[Statement]:
+    def pop(self, queue: Ref, target: Ref, count: Ref, source: Source | None) -> list[Statement]:
         draft, length = self.draft, Ref(self.lengths[queue.name], queue.index)
         moved = Ref(draft.declare("moved", DType.int64))
         held = self.scalar("popped", self.containers[queue.name].dtype)
         position, element = self.numbered(target)
         room = product(maximum(0, extent) for extent in region_shape(target)).expr()
-        one: list[Statement] = [Pop((queue, held), id=draft.private_id()), draft.assignment(element, held)]
+        one: list[Statement] = [
+            Pop((queue, held), id=draft.private_id(), source=source),
+            draft.assignment(element, held),
+        ]
         return [
             draft.assignment(moved, op("min", length, room)),
             draft.assignment(length, op("sub", length, moved)),

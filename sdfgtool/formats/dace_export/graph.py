@@ -125,15 +125,26 @@ class Graph:
         scope.current |= outputs
         if isinstance(unit, CopyUnit):
             self.copy(unit, sources[0], targets[0])
+            ends = (end.node for end, _ in (*targets, *sources) if not end.connector)
+            self.locate(next(ends), unit)  # An edge has no place of its own.
         else:
             for port, (end, memlet) in zip(unit.reads, sources, strict=True):
                 self.edge(end, _End(first, self.connector(unit, port, "IN_")), self.memlet(memlet, port))
             for port, (end, memlet) in zip(unit.writes, targets, strict=True):
                 self.edge(_End(last, self.connector(unit, port, "OUT_")), end, self.memlet(memlet, port))
             self.order(earlier, first)
+            self.locate(first, unit)
         if isinstance(unit, CodeUnit) and unit.kind == "Tasklet":
             self.declare_values(unit, self.nodes[first]["attributes"])
         return next(iter(outputs.values()), last)
+
+    def locate(self, node: int, unit: Unit) -> None:
+        """A node that stands for several lines of a file spans them."""
+        if unit.sources:
+            file = unit.sources[0].file
+            lines = [source.line for source in unit.sources if source.file == file]
+            place = {"start_line": min(lines), "end_line": max(lines), "start_column": 0, "end_column": 0}
+            self.nodes[node]["attributes"].setdefault("debuginfo", {"type": "DebugInfo", **place, "filename": file})
 
     def connector(self, unit: Unit, port: Port, side: str) -> str:
         if isinstance(unit, NestedUnit):

@@ -86,12 +86,12 @@ class Hoister:
         target, value, dtype = self.place(node.target), node.value, self.containers[node.target.name].dtype
         is_transfer = isinstance(value, Ref) and value.index and self.containers[value.name].dtype is dtype
         if isinstance(value, Ref) and is_transfer and target.index and any(map(self.is_remote, (target, value))):
-            return Copy(target, self.place(value), id=node.id)
+            return Copy(target, self.place(value), id=node.id, source=node.source)
         if not self.is_remote(target):
             return replace(node, target=target, value=self.value(value))
         staged = self.staging(target)
         self.before.append(self.draft.assignment(staged, self.value(value)))
-        return Copy(target, staged, id=node.id)
+        return Copy(target, staged, id=node.id, source=node.source)
 
     def staging(self, element: Ref) -> Ref:
         self.data.add(name := self.draft.declare(f"{element.name}_on_host", self.containers[element.name].dtype))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sdfgtool.analysis.forwarding import forward_scalars
 from sdfgtool.formats.dace_export.effects import EffectLowering
+from sdfgtool.formats.dace_export.forwarding import forward_within_lines
 from sdfgtool.formats.dace_export.hoisting import Hoister
 from sdfgtool.formats.dace_export.interface import with_dace_arguments, with_plain_names
 from sdfgtool.formats.dace_export.jumps import with_fewer_jumps
@@ -46,7 +46,7 @@ def lower(program: Program, major: int) -> tuple[Lowered, frozenset[str]]:
         each.target.name for block in every(Block, body) if block.kind == "dataflow" for each in block.operations
     }
 
-    program, updates = choose_maps(forward_scalars(with_plain_names(program)))
+    program, updates = choose_maps(forward_within_lines(with_plain_names(program)))
     operations = every(Operation, program.body)
     data = effects.data | {
         each.target.name for each in operations if each.id in updates or not isinstance(each, Tasklet)
@@ -54,7 +54,7 @@ def lower(program: Program, major: int) -> tuple[Lowered, frozenset[str]]:
     counters = {loop.var for loop in every(Loop, program.body)}
     indices = Indices(program)
     indices.count_from(program, {each.target.name for each in operations})
-    program = with_fewer_jumps(Hoister(program, major, indices, data, updates).program(), major)
+    program = with_fewer_jumps(Hoister(program, major, indices, data, frozenset(updates)).program(), major)
 
     program, symbols, preferred = choose_symbols(program, data, computed)
     parameters = frozenset(loop.var for loop in every(Loop, program.body) if loop.kind != "for")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.updates import update_op
+from sdfgtool.formats.dace_export.code import combiner
+from sdfgtool.formats.dace_export.resolutions import custom_resolution
 from sdfgtool.ir.algebra import direction, poly, trip_count
 from sdfgtool.ir.expr import Expr, Op, Ref, integer, names, op, subexpressions
 from sdfgtool.ir.nodes import Block, Effect, Loop, Operation, Program, Sequence, Statement, Tasklet
@@ -17,23 +20,44 @@ from sdfgtool.ir.tree import every, rewrite, with_operations, written
 from sdfgtool.ir.typecheck import Containers, converted, type_of
 
 
-def choose_maps(program: Program) -> tuple[Program, frozenset[int]]:
+def choose_maps(program: Program) -> tuple[Program, dict[int, str]]:
     """Afterwards each loop that is no `for` can be a map, counts upwards, and shares no scalar but its `reductions`.
 
-    Also gives the ids of the tasklets that need conflict resolution, which now have the form `x = x op y`.
+    Also gives, by id, the conflict resolution of each tasklet that needs one. Those now have the form `x = x op y`, and
+    mean that lambda of `x` and `y`.
     """
     chooser = _Chooser(program)
     body = rewrite(program.body, lambda node: [chooser.loop(node) if isinstance(node, Loop) else node])
-    return replace(program, body=rewrite(body, chooser.with_plain_updates)), frozenset(chooser.updates)
+    wcrs = {each: chooser.custom.get(each) or combiner(name) for each, name in chooser.updates.items()}
+    return replace(program, body=_with_each_operation(body, chooser.plain)), wcrs
+
+
+def _with_each_operation(body: Sequence, change: Callable[[Operation], Operation]) -> Sequence:
+    def visit(node: Statement) -> list[Statement]:
+        return [with_operations(node, map(change, node.operations)) if isinstance(node, Block) else node]
+
+    return rewrite(body, visit)
 
 
 class _Chooser:
     def __init__(self, program: Program) -> None:
-        self.program, self.containers = program, program.containers
+        self.containers = program.containers
+        self.reduced = {name for loop in every(Loop, program.body) for name in loop.reductions}
+        self.custom: dict[int, str] = {}
+        self.program = program = replace(program, body=_with_each_operation(program.body, self.as_analysed))
         self.originals = {loop.id: loop for loop in every(Loop, program.body)}
         self.tasklets = {tasklet.id: tasklet for tasklet in every(Tasklet, program.body)}
         self.in_layouts = names(*(expr for container in self.containers.values() for expr in container.layout_exprs))
         self.updates: dict[int, str] = {}
+
+    def as_analysed(self, operation: Operation) -> Operation:
+        """An update with a lambda of its own reads, writes and commutes as a sum does, which the analyses know."""
+        if not isinstance(operation, Tasklet) or operation.target.name not in self.reduced:
+            return operation
+        if not (resolution := custom_resolution(operation, self.containers)):
+            return operation
+        self.custom[operation.id] = resolution.wcr
+        return replace(operation, value=op("add", operation.target, resolution.share))
 
     @cached_property
     def dependences(self) -> Dependences:
@@ -66,23 +90,21 @@ class _Chooser:
         updates = {tasklet.id: reduction.op for reduction in found.reductions for tasklet in reduction.tasklets}
         if any(update_op(self.tasklets[each], self.containers) != name for each, name in updates.items()):
             return None
+        if any(len({self.custom.get(each.id) for each in reduction.tasklets}) > 1 for reduction in found.reductions):
+            return None
         reduced = {reduction.container for reduction in found.reductions}
         scalars = {name for name in written(loop.body) if not self.containers[name].shape}
         shared = scalars - owned - reduced - self.liveness.private_to(loop)
         return None if shared or reduced & self.in_layouts else updates
 
-    def with_plain_updates(self, statement: Statement) -> list[Statement]:
-        def plain(operation: Operation) -> Operation:
-            if not isinstance(operation, Tasklet) or not (name := self.updates.get(operation.id)):
-                return operation
-            share = _without(operation.value, operation.target, name, self.containers)
-            assert share is not None
-            share = converted(share, self.containers[operation.target.name].dtype, self.containers)
-            return replace(operation, value=op(name, operation.target, share))
-
-        if not isinstance(statement, Block):
-            return [statement]
-        return [with_operations(statement, map(plain, statement.operations))]
+    def plain(self, operation: Operation) -> Operation:
+        if not (name := self.updates.get(operation.id)):
+            return operation
+        tasklet = self.tasklets[operation.id]
+        share = _without(tasklet.value, tasklet.target, name, self.containers)
+        assert share is not None
+        share = converted(share, self.containers[tasklet.target.name].dtype, self.containers)
+        return replace(tasklet, value=op(name, tasklet.target, share))
 
 
 def _without(update: Expr, target: Ref, name: str, containers: Containers) -> Expr | None:

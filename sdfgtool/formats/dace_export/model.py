@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,14 +10,14 @@ from sdfgtool.formats.dace_export.ports import Port
 from sdfgtool.formats.dace_export.symbolic import Indices
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr
-from sdfgtool.ir.nodes import Jump, Loop, Program, While
+from sdfgtool.ir.nodes import Jump, Loop, Node, Program, Source, While
 
 Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """A program that has only what DaCe can say. `updates` has the ids of tasklets with conflict resolution.
+    """A program that has only what DaCe can say. `updates` has the conflict resolutions, by the ids of their tasklets.
 
     `counters` are the loop variables, and `parameters` those of maps, whose types DaCe chooses. The scalars in
     `symbols` are given by the caller, or assigned by loops and transitions.
@@ -25,7 +26,7 @@ class Lowered:
     program: Program
     major: int
     indices: Indices
-    updates: frozenset[int]
+    updates: Mapping[int, str]
     counters: frozenset[str]
     parameters: frozenset[str]
     symbols: frozenset[str]
@@ -44,6 +45,11 @@ class Unit:
     reads: tuple[Port, ...]
     writes: tuple[Port, ...]
     uses: frozenset[str]
+    sources: tuple[Source, ...] = ()
+
+
+def sources_of(*nodes: Node) -> tuple[Source, ...]:
+    return tuple(dict.fromkeys(node.source for node in nodes if node.source))
 
 
 @dataclass(frozen=True, kw_only=True)

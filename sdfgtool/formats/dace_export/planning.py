@@ -21,6 +21,7 @@ from sdfgtool.formats.dace_export.model import (
     Repetition,
     State,
     Unit,
+    sources_of,
 )
 from sdfgtool.formats.dace_export.ordering import fit_in_a_map
 from sdfgtool.formats.dace_export.ports import Port, everything, over_loop, port_for, shape_of, united, without_names
@@ -28,7 +29,7 @@ from sdfgtool.formats.dace_export.symbols import subscript_names
 from sdfgtool.formats.dace_export.tasklets import Run, code_block, tasklet_unit
 from sdfgtool.ir.expr import TRUE, ZERO, Expr, names, refs
 from sdfgtool.ir.nodes import Effect, If, Jump, Loop, Node, Operation, Sequence, Tasklet, While
-from sdfgtool.ir.tree import every, expressions, mentioned, only_inner_loop, written
+from sdfgtool.ir.tree import every, expressions, mentioned, only_inner_loop, walk, written
 
 _Traffic = tuple[list[Port], list[Port]]  # Reads and writes.
 
@@ -195,7 +196,8 @@ class _Planner:
                 chain.block(node)
         if unit and (unit.writes or _stands_alone(unit)):
             self.stored.update(port.name for port in (*unit.reads, *unit.writes))
-            chain.unit(replace(unit, uses=self.with_layouts(unit.uses)))
+            sources = unit.sources or sources_of(*(inner for node in group for inner in walk(node)))
+            chain.unit(replace(unit, uses=self.with_layouts(unit.uses), sources=sources))
 
     def read_by_control(self, *exprs: Expr) -> None:
         self.in_subscripts |= subscript_names(*exprs)
@@ -226,6 +228,7 @@ class _Planner:
         return MapUnit(
             label=loop.label or f"map_{loop.var}",
             loops=tuple(loops),
+            sources=sources_of(*loops),
             body=units,
             private=private,
             reads=outer(port for unit in units for port in unit.reads),

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from sdfgtool.analysis.footprints import operations_and_statements
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.formats.dace_export.code import Code, combiner, type_name
+from sdfgtool.formats.dace_export.code import Code, type_name
 from sdfgtool.formats.dace_export.interface import identifier
 from sdfgtool.formats.dace_export.model import CodeUnit, Entry, Lowered
 from sdfgtool.formats.dace_export.ports import Port, Range, everything, flattened, port_for, shape_of
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Op, Ref, names, parts, refs
 from sdfgtool.ir.layout import address, span
-from sdfgtool.ir.nodes import If, Node, Tasklet
-from sdfgtool.ir.tree import mentioned, written
+from sdfgtool.ir.nodes import If, Node, Source, Tasklet
+from sdfgtool.ir.tree import mentioned, walk, written
 
 _MOST_STORES = 200  # Each access is compared with all stores before it.
 _Ports = dict[Ref | int, Port]  # By element, or for conflict resolution by the id of the assignment.
@@ -33,20 +33,25 @@ class _Store(NamedTuple):
 
 
 class Run:
-    """DaCe loads a tasklet's inputs first and stores its outputs last, so no access may depend on another's store."""
+    """DaCe loads a tasklet's inputs first and stores its outputs last, so no access may depend on another's store.
+
+    A tasklet has one place in the source, so a statement from another line starts a new one.
+    """
 
     def __init__(self, lowered: Lowered) -> None:
         self.lowered, self.containers = lowered, lowered.program.containers
         self.statements: list[Node] = []
         self._stores: tuple[_Store, ...] = ()
+        self._source: Source | None = None
 
     def takes(self, statement: Node) -> bool:
         """Appends the statement if it can."""
-        if len(self._stores) >= _MOST_STORES:
+        source = next((node.source for node in walk(statement) if node.source), self._source)
+        if len(self._stores) >= _MOST_STORES or self._source not in (None, source):
             return False
         if (stores := self._after(statement, self._stores, is_certain=True)) is None:
             return False
-        self._stores = stores
+        self._stores, self._source = stores, source
         self.statements.append(statement)
         return True
 
@@ -104,7 +109,7 @@ def is_direct(ref: Ref, lowered: Lowered) -> bool:
 def _share(tasklet: Tasklet, lowered: Lowered) -> tuple[Expr, str]:
     """The value that goes to the output, and its conflict resolution."""
     if tasklet.id in lowered.updates and isinstance(tasklet.value, Op):
-        return tasklet.value.args[1], combiner(tasklet.value.op)
+        return tasklet.value.args[1], lowered.updates[tasklet.id]
     return tasklet.value, ""
 
 
