@@ -21,6 +21,7 @@ def _isolated_builds(tmp_path_factory):
     """Tests keep out of the user's cache and settings, and use threads even on the smallest inputs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv(FILE_VARIABLE, "")
         for name in ("backend", "repeat"):
             patch.delenv(OPTIONS[name].variable, raising=False)

@@ -68,12 +68,15 @@ def edit(
     click.echo(server.url)
     if sys.stderr.isatty():
         click.echo("the editor is at this address until you press Ctrl-C", err=True)
+    if workspace.recovery.leftovers():
+        click.echo("an editor ended with unsaved work; the page offers to recover it", err=True)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # A tab that is closed in the middle of an answer ends nothing.
     threading.Thread(target=server.http.serve_forever, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         if not no_browser:
             _open_browser(server.url, Path(folder))
         _wait(workspace)
+    workspace.recovery.clear()  # The user has given the work up. Any other end leaves it to be recovered.
 
 
 def _open_browser(url: str, private: Path) -> None:

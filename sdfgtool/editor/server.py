@@ -20,7 +20,7 @@ from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
 from sdfgtool.editor.page import as_json, page_of
-from sdfgtool.editor.storage import WouldOverwrite
+from sdfgtool.editor.storage import NeedsConsent
 from sdfgtool.editor.workspace import OutOfDate, Workspace
 from sdfgtool.errors import BadArgument, SdfgError
 from sdfgtool.formats.document import Json
@@ -59,8 +59,9 @@ class Server:
             response = self._answer(request)
         except HTTPException as error:
             response = _json({"error": error.description}, error.code or 400)
-        except WouldOverwrite as error:
-            response = _json({"error": str(error), "needsConsent": True}, 409)
+        except NeedsConsent as error:
+            question = {"replaced": error.replaced, "losses": error.losses}
+            response = _json({"error": str(error), "question": question}, 409)
         except OutOfDate as error:
             response = _json({"error": str(error), "isOutOfDate": True}, 409)
         except SdfgError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -18,12 +19,13 @@ from sdfgtool.editor.description import costs_of, describe
 from sdfgtool.editor.edits import Edit, unproven
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.properties import choices
+from sdfgtool.editor.recovery import Recovery
 from sdfgtool.editor.retyping import retyped
 from sdfgtool.editor.runs import Runs
-from sdfgtool.editor.storage import Storage
-from sdfgtool.editor.timeline import Timeline
+from sdfgtool.editor.storage import Storage, read_for_editing
+from sdfgtool.editor.timeline import Timeline, Version
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError
-from sdfgtool.formats import files
+from sdfgtool.formats import files, native
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Signature
@@ -60,20 +62,25 @@ class _Examined:
 
 
 class Workspace:
-    """Each command is the method of its name. They run one at a time, and only `stop` can overtake."""
+    """Each command is the method of its name. They take turns, but some overtake a job, which may never end."""
 
     COMMANDS = (
         *("state", "costs", "code", "offers", "preview", "apply", "jump", "edit", "retype", "place"),
-        *("optimize", "run", "profile", "debug", "stop", "save"),
+        *("optimize", "run", "profile", "debug", "stop", "wait", "save", "leftovers", "recover", "discard"),
     )
+    _JOBS = ("optimize", "run", "profile", "debug")
+    _OVERTAKING = ("state", "save")
 
     def __init__(self, path: Path | None, runs: Runs) -> None:
         self.storage, self.runs = Storage(path), runs
         self.timeline = Timeline(*self.storage.open())
-        self._saved, self._revision = self.timeline.current, 0
+        self.recovery, self._recovery_problem = Recovery(self.storage), ""
+        self._saved: Version | None = self.timeline.current
+        self._revision, self._job = 0, ""
         self._examined = _Examined(self.timeline.program)
         self._debugging: Debugging | None = None
-        self._lock = threading.Lock()
+        self._turn = threading.Lock()
+        self._lock = threading.Lock()  # For the timeline and the files. A job holds it only while it changes them.
 
     @property
     def is_unsaved(self) -> bool:
@@ -87,16 +94,29 @@ class Workspace:
     def answer(self, command: str, request: Json) -> Answer:
         if command == "stop":
             return self.stop(request)
-        with self._lock:
-            if command != "state" and request["revision"].get(int) != self._revision:
-                raise OutOfDate("the program was changed in another tab; this is how it is now")
+        if command in self._OVERTAKING:
+            with self._lock:
+                return self._carry_out(command, request)
+        with self._turn:
+            if command not in self._JOBS:
+                with self._lock:
+                    return self._carry_out(command, request)
+            self._job = command
             try:
-                answer: Answer = getattr(self, command)(request)
-            except OSError as error:
-                raise SdfgError(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
-            except (RecursionError, MemoryError):
-                raise SdfgError("the program is nested too deeply, or too large") from None
-            return answer
+                return self._carry_out(command, request)
+            finally:
+                self._job = ""
+
+    def _carry_out(self, command: str, request: Json) -> Answer:
+        if command not in ("state", "wait", "leftovers") and request["revision"].get(int) != self._revision:
+            raise OutOfDate("the program was changed in another tab; this is how it is now")
+        method: Callable[[Json], Answer] = getattr(self, command)
+        try:
+            return method(request)
+        except OSError as error:
+            raise SdfgError(_told(error)) from None
+        except (RecursionError, MemoryError):
+            raise SdfgError("the program is nested too deeply, or too large") from None
 
     def state(self, _: Json | None = None) -> Answer:
         versions = [{"label": each.label, "kind": each.kind} for each in self.timeline.versions]
@@ -110,15 +130,33 @@ class Workspace:
                 "at": self.timeline.at,
                 "file": file,
                 "isUnsaved": self.is_unsaved,
+                "job": self._job,
+                "recoveryProblem": self._recovery_problem,
             },
         }
 
+    def wait(self, _: Json) -> Answer:
+        """The state after the present job, for a page that was loaded during it."""
+        return self.state()
+
     def _changed(self, examined: _Examined | None = None, **more: Any) -> Answer:
         self._revision += 1
+        self._keep_copy()
         if (program := self.timeline.program) is not self._examined.program:
             self._examined = examined or _Examined(program)
             self._end_debugging()
         return self.state() | more
+
+    def _keep_copy(self) -> None:
+        """Work goes on without one, and the page says so."""
+        self._recovery_problem = ""
+        try:
+            if self.is_unsaved:
+                self.recovery.keep(native.write(self.timeline.stored(), self.timeline.current.positions))
+            else:
+                self.recovery.clear()
+        except (OSError, InvalidProgram) as error:
+            self._recovery_problem = _told(error) if isinstance(error, OSError) else str(error)
 
     def _edited(self, program: Program, label: str, **more: Any) -> Answer:
         """It is examined first, so that an edit which cannot even be drawn changes nothing."""
@@ -179,10 +217,11 @@ class Workspace:
 
     def optimize(self, request: Json) -> Answer:
         result = self.runs.optimize(self._examined.valid, _given(request))
-        if result.program != self.timeline.program:
-            self.timeline.add_steps(result.program, "optimize")
         remarks = [f"{each.nest}: {'but ' * each.is_obstacle}{each.text}" for each in result.remarks]
-        return self._changed(remarks=remarks)
+        with self._lock:
+            if result.program != self.timeline.program:
+                self.timeline.add_steps(result.program, "optimize")
+            return self._changed(remarks=remarks)
 
     def run(self, request: Json) -> Answer:
         return self.runs.run(self._examined.valid, _given(request))
@@ -229,13 +268,43 @@ class Workspace:
             if name and name == self.storage.name:
                 raise BadArgument(f"{name} is the program's own file; give the recipe another name")
             recipe = orjson.dumps(self.timeline.recipe(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-            self.storage.write(name, recipe, overwrites)
+            self.storage.export(name, recipe, overwrites)
             return self.state()
         if form != "native" and (errors := self._examined.faults.errors):
             raise InvalidProgram(f"only the native format can hold a program with a fault: {errors[0].message}")
         self.storage.save(self.timeline.stored(), self.timeline.current.positions, name, form, overwrites)
         self._saved = self.timeline.current
+        self._keep_copy()
         return self.state()
+
+    def leftovers(self, _: Json) -> Answer:
+        """None is offered while there is unsaved work, whose place it would take."""
+        found = [] if self.is_unsaved else self.recovery.leftovers()
+        return {
+            "leftovers": [
+                {"key": folder.name, "name": Path(note.file).name, "time": time, "isOutdated": is_outdated}
+                for folder, note, time, is_outdated in found
+            ]
+        }
+
+    def recover(self, request: Json) -> Answer:
+        if self.is_unsaved:
+            raise BadArgument("save the present work first, since the recovered work takes its place")
+        leftover = self.recovery.leftover(request["key"].get(str))
+        timeline = Timeline(*read_for_editing(leftover.program.read_bytes(), str(leftover.program)))
+        examined, note = _Examined(timeline.program), leftover.note
+        self.storage.resume(Path(note.file) if note.file else None, note.form, note.digest)
+        self.recovery.adopt(leftover)
+        self.timeline, self._saved = timeline, None
+        return self._changed(examined)
+
+    def discard(self, request: Json) -> Answer:
+        self.recovery.discard(self.recovery.leftover(request["key"].get(str)))
+        return {}
+
+
+def _told(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 
 def _given(request: Json) -> dict[str, str]:

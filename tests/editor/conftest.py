@@ -12,6 +12,13 @@ from sdfgtool.editor.workspace import Workspace
 from sdfgtool.formats.document import Json
 
 
+@pytest.fixture(autouse=True)
+def recovery_folder(tmp_path_factory, monkeypatch):
+    """No test is offered what another has left unsaved."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(state := tmp_path_factory.mktemp("state")))
+    return state / "sdfgtool/recovery"
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
@@ -84,6 +91,6 @@ def editor(tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content.read_bytes())
         runs = Runs(lambda signature, given, scale: call_arguments(signature, None, given, scale), repeat=2)
-        return Editor(tmp_path / name, runs)
+        return Editor(name and tmp_path / name, runs)
 
     return open_

@@ -122,7 +122,10 @@ def test_a_kernel_is_tiled_edited_profiled_debugged_saved_and_replayed(page, ser
     press(page, "Step")
     expect(page.locator("#variables tr", has_text=re.compile("^j"))).to_have_text("j3int64")
 
-    fill_in(page, "Save as…", "Save", name="edited.sdfg")
+    press(page, "Save as…")
+    page.locator("dialog [name=name]").fill("edited.sdfg")
+    press(page, "Save")
+    fill_in(page, None, "Save anyway")
     expect(page.locator("body")).not_to_have_class("unsaved")
     A, B, C = np.ones((12, 6)), np.ones((6, 10)), np.ones((12, 10))
     assert (run(files.load(tmp_path / "edited.sdfg"), alpha=1.0, beta=9.0, A=A, B=B, C=C)["C"] == 8).all()

@@ -71,7 +71,7 @@ def test_a_request_that_is_too_large_malformed_or_late_is_refused(server):
     assert status == 409 and "another tab" in text
 
 
-def test_unsaved_work_outlasts_a_crash_an_endless_run_and_one_ctrl_c(serve):
+def test_unsaved_work_outlasts_a_crash_an_endless_run_and_one_ctrl_c(serve, recovery_folder):
     process = serve()
 
     def post(command, **request):
@@ -88,8 +88,9 @@ def test_unsaved_work_outlasts_a_crash_an_endless_run_and_one_ctrl_c(serve):
     process.send_signal(signal.SIGINT)
     assert "there is unsaved work" in process.stderr.readline() + process.stderr.readline()
     assert "while k == 0" in post("state")["shown"]["text"]
+    assert list(recovery_folder.iterdir())
     process.send_signal(signal.SIGINT)
-    assert process.wait() == 0
+    assert process.wait() == 0 and not list(recovery_folder.iterdir())
 
 
 def test_a_busy_port_is_named(tmp_path):

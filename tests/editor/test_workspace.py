@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from sdfgtool.editor.storage import WouldOverwrite
+from sdfgtool.editor.storage import NeedsConsent
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError
 from sdfgtool.formats import files
 from sdfgtool.transforms.offers import offers
@@ -53,7 +53,7 @@ def test_a_native_file_keeps_its_history_and_what_was_undone(editor):
 def test_a_file_is_saved_in_its_own_format(editor, tmp_path, source, form):
     work = editor(EXAMPLES / "gemm_loops" / source, source)
     assert work.storage.form == form
-    work("save", name="packed.sdfgz", form=form)
+    work("save", name="packed.sdfgz", form=form, overwrites=True)
     assert gzip.decompress((tmp_path / "packed.sdfgz").read_bytes()) == files.write(work.program, form)
 
 
@@ -73,13 +73,13 @@ def test_only_plain_names_beside_the_file_are_written(editor, tmp_path):
 def test_nothing_is_overwritten_unseen(editor, tmp_path):
     work = editor(PROGRAM)
     (tmp_path / "other").write_text("kept")
-    with pytest.raises(WouldOverwrite, match="exists already"):
+    with pytest.raises(NeedsConsent, match="exists already"):
         work("save", name="other", form="recipe")
     with pytest.raises(BadArgument, match="the program's own file"):
         work("save", name="program.py", form="recipe", overwrites=True)
     work("save", name="program.py", form="text")
     (tmp_path / "program.py").write_text("newer")
-    with pytest.raises(WouldOverwrite, match="changed on disk"):
+    with pytest.raises(NeedsConsent, match="changed on disk"):
         work("save", name="program.py", form="text")
     assert (tmp_path / "program.py").read_text() == "newer"
 
@@ -88,7 +88,7 @@ def test_nothing_is_overwritten_unseen(editor, tmp_path):
 def test_comments_are_not_lost_unasked(editor, remark):
     work = editor(remark + PROGRAM)
     work("save", name="copy.py", form="text")
-    with pytest.raises(WouldOverwrite, match="has comments"):
+    with pytest.raises(NeedsConsent, match="comments and docstrings"):
         work("save", name="program.py", form="text")
     work("save", name="program.py", form="text", overwrites=True)
     work("save", name="program.py", form="text")

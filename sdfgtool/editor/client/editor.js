@@ -5,10 +5,11 @@ import { startDebugging } from "./editing/debugging.js";
 import { startFields } from "./editing/fields.js";
 import { startHistory } from "./editing/history.js";
 import { startSteps } from "./editing/offers.js";
+import { offerLeftovers, startRecovering } from "./editing/recovering.js";
 import { startRetyping } from "./editing/retyping.js";
 import { startRunning } from "./editing/running.js";
 import { startSaving } from "./editing/saving.js";
-import { call, keepFresh, startServer } from "./editing/server.js";
+import { keepFresh, loadProgram, startServer } from "./editing/server.js";
 import { startWiring } from "./editing/wiring.js";
 import { startPage } from "./viewing/page.js";
 import { state, watch } from "./viewing/state.js";
@@ -20,6 +21,7 @@ const sizesGiven = Object.entries(state.setup.arguments).filter(([, text]) => /^
 state.symbols = new Map(sizesGiven.map(([name, text]) => [name, Number(text)]));
 startServer();
 startSaving();
+startRecovering();
 startFields();
 startSteps();
 startHistory();
@@ -35,4 +37,4 @@ watch(
   ["shown", "tabs"],
   keepFresh("code", "Generating code", () => state.tabs.listing === "Code"),
 );
-call("state", {}, { activity: "Loading" });
+loadProgram().then(offerLeftovers);

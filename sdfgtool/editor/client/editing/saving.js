@@ -10,24 +10,23 @@ const FORMAT_NAMES = { dace: "DaCe 2", dace1: "DaCe 1" };
 
 /** Resolves to whether the file was written. */
 async function write(name, form) {
-  const attempt = (overwrites) => call("save", { name, form, overwrites }, { activity: "Saving" });
+  const attempt = (overwrites) => call("save", { name, form, overwrites }, { activity: "Saving", overtakes: true });
   try {
     await attempt(false);
   } catch (error) {
-    if (!error.needsConsent) throw error;
+    if (!error.question) throw error;
+    const { replaced, losses } = error.question;
+    const lead = losses.length > 0 && `Saving as ${FORMAT_NAMES[form] ?? form} loses:`;
     const question = {
-      title: "Overwrite?",
-      note: `${error.message}.`,
-      action: "Overwrite",
+      title: replaced ? "Overwrite?" : `Save ${name} with losses?`,
+      note: [replaced && `${replaced}.`, lead].filter(Boolean).join(" "),
+      items: losses,
+      action: replaced ? "Overwrite" : "Save anyway",
       submit: () => attempt(true),
     };
     if (!(await ask(question))) return false;
   }
-  const losesPositions = !["native", "recipe"].includes(form) && Object.keys(state.shown.positions).length > 0;
-  notify(
-    `Saved ${name}${losesPositions ? ", without the positions: only the native format keeps them" : ""}`,
-    losesPositions ? "warning" : "",
-  );
+  notify(`Saved ${name}`);
   return true;
 }
 

@@ -6,12 +6,13 @@ import { show, state, update } from "../viewing/state.js";
 const PATIENCE_MS = 300;
 const token = new URLSearchParams(location.search).get("token");
 let queue = Promise.resolve();
+let isJobRunning = false;
 
 /** The server has said no, or cannot be reached. */
 export class Refusal extends Error {
   constructor(answer) {
     super(answer.error);
-    this.needsConsent = Boolean(answer.needsConsent);
+    this.question = answer.question;
   }
 }
 
@@ -38,21 +39,33 @@ function adopt({ shown, status }) {
 
 /**
  * `activity` is shown if the answer takes long. A request that `isWanted` no more by its turn gives null, and one
- * that is a function is made only then.
+ * that is a function is made only then. One that `canStop` is a job, which may never end; one that `overtakes` does
+ * not wait for that.
  */
-export function call(command, request = {}, { activity = "Working", canStop = false, isWanted = () => true } = {}) {
+export function call(command, request = {}, options = {}) {
+  const { activity = "Working", canStop = false, overtakes = false, isWanted = () => true } = options;
+  if (overtakes && isJobRunning) return post(command, request);
   const answer = queue.then(async () => {
     if (!isWanted()) return null;
     const timer = setTimeout(() => showActivity(activity, canStop), PATIENCE_MS);
+    isJobRunning = canStop;
     try {
       return await post(command, typeof request === "function" ? request() : request);
     } finally {
+      isJobRunning = false;
       clearTimeout(timer);
       fill(find("activity"));
     }
   });
   queue = answer.catch(() => {});
   return answer;
+}
+
+/** A page that is loaded during a job waits for it as the one that started it did. */
+export function loadProgram() {
+  const loaded = call("state", {}, { activity: "Loading" });
+  call("wait", {}, { activity: "Running", canStop: true, isWanted: () => state.status?.job });
+  return loaded;
 }
 
 function showActivity(activity, canStop) {
