@@ -16,6 +16,7 @@ from sdfgtool.ir.nodes import Einsum, Foreign, Loop, Operation, Program, Tasklet
 from sdfgtool.ir.tree import every, mentioned, walk
 
 _ID_COMMENT = re.compile(r"#\s*@-?\d+\s*")
+_NUMBERING = re.compile(r"_\d+$")
 _NAMES_SHOWN = 5
 _MAPS = "maps, which become serial loops"
 
@@ -27,13 +28,15 @@ class Loss(NamedTuple):
     name: str = ""
 
 
+_Trait = tuple[Loss, object]  # What its loss is called, and its value.
+
+
 def losses_in_writing(program: Program, positions: Positions, content: bytes, own_file: str) -> list[Loss]:
     """`content` is the program in such a format. The lines of a text form in `own_file` count as no source lines."""
     back, findings = files.check(content, "", warnings=False)
     if back is None or findings.errors:
         return [Loss("the whole program, since sdfgtool cannot open the result", findings.errors[0].message)]
-    kept = _traits(back, own_file)
-    losses = [loss for loss, _ in _traits(program, own_file) - kept]
+    losses = list(_missing(_traits(program, own_file), _traits(back, own_file)))
     used = {*mentioned(program.body), *program.arguments, *back.containers}
     losses += [
         Loss("unused arrays", name) for name, each in program.containers.items() if each.shape and name not in used
@@ -72,8 +75,21 @@ def told(losses: list[Loss]) -> list[str]:
     return lines
 
 
-def _traits(program: Program, own_file: str) -> Counter[tuple[Loss, object]]:
-    """All that matters to a user and that a writer may rearrange away: what its loss is called, and its value."""
+def _missing(old: Counter[_Trait], new: Counter[_Trait]) -> Iterator[Loss]:
+    """A reader tells two uses of one name apart by a number, which is no loss."""
+
+    def unnumbered(loss: Loss, value: object) -> _Trait:
+        return loss._replace(name=_NUMBERING.sub("", loss.name)), value
+
+    spare = Counter(unnumbered(*trait) for trait in (new - old).elements())
+    for loss, value in (old - new).elements():
+        spare[unnumbered(loss, value)] -= 1
+        if spare[unnumbered(loss, value)] < 0:
+            yield loss
+
+
+def _traits(program: Program, own_file: str) -> Counter[_Trait]:
+    """All that matters to a user and that a writer may rearrange away."""
     nodes = list(walk(program.body))
     traits = Counter(_loop_traits(program)) + Counter(_data_traits(program))
     for node in nodes:
@@ -89,7 +105,7 @@ def _traits(program: Program, own_file: str) -> Counter[tuple[Loss, object]]:
     return traits
 
 
-def _loop_traits(program: Program) -> Iterator[tuple[Loss, object]]:
+def _loop_traits(program: Program) -> Iterator[_Trait]:
     for loop in every(Loop, program.body):
         if loop.kind != "for":
             yield Loss(_MAPS, loop.var), None
@@ -101,7 +117,7 @@ def _loop_traits(program: Program) -> Iterator[tuple[Loss, object]]:
             yield Loss("unrolling", loop.var), None
 
 
-def _data_traits(program: Program) -> Iterator[tuple[Loss, object]]:
+def _data_traits(program: Program) -> Iterator[_Trait]:
     used = mentioned(program.body)
     for name, container in program.containers.items():
         if name in program.arguments:

@@ -83,6 +83,12 @@ def test_what_a_format_loses_is_named_and_asked_for_once(editor, tmp_path, body,
     assert question(work, "out", form).losses == ["the positions of dragged elements"]
 
 
+def test_a_map_that_comes_back_under_another_name_is_no_loss(editor):
+    work = editor(PROGRAM + "    for i in map_range(N, schedule='auto'):\n        x[i] *= 2\n")
+    work("save", name="a.sdfg", form="dace")
+    assert [loop.kind for loop in every(Loop, editor(name="a.sdfg").program.body)] == ["for", "map"]
+
+
 def test_the_text_form_loses_history_and_source_lines(editor):
     work = editor(KERNEL, "a.sdfg")
     work("apply", step="LoopTiling i tile_size=4")
