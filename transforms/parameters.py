@@ -6,7 +6,7 @@ import ast
 from typing import Any, Literal, get_args, get_origin
 
 from sdfgtool.errors import InvalidProgram, InvalidRecipe
-from sdfgtool.formats.expressions import ExpressionReader
+from sdfgtool.formats.expressions import SourceReader
 from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.expr import Expr
 from sdfgtool.ir.spelling import spell
@@ -17,7 +17,7 @@ _JSON_TYPES = {int: "integer", bool: "boolean", str: "string", float: "number"}
 _DOCC_FUNCTIONS = {"idiv": "tdiv", "imod": "trem", "iabs": "abs", "zext_i64": "int64", "trunc_i32": "int32"}
 
 
-class _Expressions(ExpressionReader):
+class _Expressions(SourceReader):
     """The text form's, and docc's names for functions."""
 
     def call(self, function: str, args: list[ast.expr]) -> Expr:

@@ -6,16 +6,32 @@ passed, a loop variable (`i#7`), or an unknown value (`k?3`). So they can be com
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.updates import update_op
-from sdfgtool.ir.algebra import Poly, poly
-from sdfgtool.ir.dtypes import holds
+from sdfgtool.ir.algebra import Poly, poly, simplify
 from sdfgtool.ir.expansion import letter_extents
-from sdfgtool.ir.expr import ONE, TRUE, ZERO, Cast, Const, Expr, Op, Ref, Slice, map_parts, names, negate, op, parts
+from sdfgtool.ir.expr import (
+    ONE,
+    TRUE,
+    ZERO,
+    Cast,
+    Const,
+    Expr,
+    Op,
+    Ref,
+    Slice,
+    map_parts,
+    names,
+    negate,
+    op,
+    parts,
+    subexpressions,
+)
+from sdfgtool.ir.intervals import Interval, Intervals, is_polynomial_in, wraps_once
 from sdfgtool.ir.nodes import (
     Block,
     Contraction,
@@ -32,6 +48,8 @@ from sdfgtool.ir.nodes import (
 )
 from sdfgtool.ir.tree import accumulates, early_exit, escaping_jumps, expressions, is_return_target, written
 from sdfgtool.ir.typecheck import is_exact_integer, type_of
+
+_LARGEST_OFFSET = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +126,13 @@ class Accesses:
         return max((self.depths.get(name, 0) for name in names(expr)), default=0)
 
 
-def collect(program: Program, arrays_only: bool = False) -> Accesses:
-    """`arrays_only` is quicker, and enough for checking bounds, but not for dependences."""
-    collector = _Collector(program, arrays_only)
+def collect(program: Program, arrays_only: bool = False, values: Mapping[str, int] | None = None) -> Accesses:
+    """`arrays_only` is quicker, and enough for checking bounds, but not for dependences.
+
+    It also takes signed arithmetic with small constants, such as `n + 1`, not to overflow, unless the `values`
+    of the integer arguments are there to tell.
+    """
+    collector = _Collector(program, arrays_only, values)
     collector.sequence(program.body, Scope())
     return collector.found
 
@@ -123,8 +145,22 @@ def variable_of(atom: str) -> str:
     return atom.partition("#")[0]
 
 
+@dataclass(frozen=True, slots=True)
+class _Assigned:
+    """What is known of an integer scalar while it has this `value`, which lies in `interval`.
+
+    If its arithmetic may wrap around, `value` is unknown. It is then `unwrapped`, or else lies in one of `wrapped`.
+    """
+
+    value: Expr
+    interval: Interval
+    unwrapped: Expr | None = None
+    wrapped: tuple[Interval, ...] = ()
+    is_address: bool = False
+
+
 class _Collector:
-    def __init__(self, program: Program, arrays_only: bool) -> None:
+    def __init__(self, program: Program, arrays_only: bool, values: Mapping[str, int] | None) -> None:
         self.containers, self.arrays_only = program.containers, arrays_only
         self.found = Accesses(program)
         self.mutable = written(program.body)
@@ -135,6 +171,10 @@ class _Collector:
         self.values: dict[str, Expr] = {}
         self.owners: dict[str, int] = {}
         self.loop_variables: set[str] = set()
+        fixed = {name: Interval(value, value) for name, value in (values or {}).items() if name not in self.mutable}
+        self.intervals, self.is_hopeful = Intervals.at_start(program).given(fixed), arrays_only and values is None
+        self.assigned: dict[str, _Assigned] = {}
+        self.may_wrap = False  # Whether any of those ever did.
 
     def is_fixed(self, expr: Expr) -> bool:
         """Whether it is over atoms as it stands."""
@@ -152,20 +192,69 @@ class _Collector:
             if not self.containers[name].shape:
                 self.values[name] = self.atom(f"{name}?", len(scope.frames))
 
-    def resolve(self, expr: Expr, scope: Scope) -> Expr:
-        """An index expression over atoms."""
+    def resolve(self, expr: Expr, scope: Scope, through: Mapping[str, Expr] | None = None) -> Expr:
+        """An index expression over atoms. `through` has other values for some scalars."""
         if type(expr) is Const:
             return expr
         if type(expr) is Ref:
+            if through and expr.name in through:
+                return through[expr.name]
             if expr.is_scalar:
                 return self.values.get(expr.name) or (expr if expr.memlet is None else Ref(expr.name))
             if expr.name in self.mutable:
                 return self.atom(f"{expr.name}?", len(scope.frames))
         elif type(expr) is Cast:
-            if holds(expr.dtype, type_of(expr.arg, self.containers)) and is_exact_integer(expr.arg, self.containers):
-                return self.resolve(expr.arg, scope)
+            if self.intervals_for(expr).keeps_value(expr):
+                if self.is_exact(expr.arg):
+                    return self.resolve(expr.arg, scope)
+                if self.is_parameter(own := Cast(type_of(expr.arg, self.containers), expr.arg)):
+                    return simplify(own)
             return self.atom("?", len(scope.frames))
-        return map_parts(expr, lambda part: self.resolve(part, scope))
+        return map_parts(expr, lambda part: self.resolve(part, scope, through))
+
+    def is_parameter(self, conversion: Cast) -> bool:
+        """Though it may wrap around, it has one value throughout a call."""
+        return self.is_fixed(conversion.arg) and wraps_once(conversion, self.containers)
+
+    def is_exact(self, expr: Expr) -> bool:
+        constants = (abs(part.value) for part in subexpressions(expr) if type(part) is Const)
+        if self.is_hopeful and is_exact_integer(expr, self.containers) and max(constants, default=0) < _LARGEST_OFFSET:
+            return True
+        return self.intervals_for(expr).is_exact(expr)
+
+    def assignments_in(self, expr: Expr) -> dict[str, _Assigned]:
+        known = ((name, self.assigned[name]) for name in names(expr) if name in self.assigned)
+        return {name: each for name, each in known if each.value is self.values[name]}
+
+    def intervals_for(self, expr: Expr) -> Intervals:
+        return self.intervals.given({name: each.interval for name, each in self.assignments_in(expr).items()})
+
+    def assign(self, name: str, expr: Expr, scope: Scope) -> None:
+        stored, intervals = Cast(self.containers[name].dtype, expr), self.intervals_for(expr)
+        found = _Assigned(self.resolve(stored, scope), intervals.of(stored))
+        if (self.may_wrap or not self.is_exact(expr)) and intervals.keeps_value(stored):
+            is_address, wrapped = intervals.is_address_arithmetic(expr), tuple(intervals.wrapped(expr))
+            through = self.addresses_in(expr) if is_address else {}
+            if wrapped or through:
+                self.may_wrap, unwrapped = True, self.resolve(expr, scope, through)
+                found = replace(found, unwrapped=unwrapped, wrapped=wrapped, is_address=is_address)
+        self.values[name], self.assigned[name] = found.value, found
+
+    def addresses_in(self, expr: Expr) -> dict[str, Expr]:
+        """The scalars whose arithmetic wraps around just as it would in this subscript."""
+        return {
+            name: each.unwrapped
+            for name, each in self.assignments_in(expr).items()
+            if each.unwrapped and each.is_address and is_polynomial_in(name, expr)
+        }
+
+    def subscript(self, ref: Ref, at: int, scope: Scope) -> Expr:
+        """It also sees through a scalar that would leave the array by wrapping around."""
+        through = self.addresses_in(expr := ref.index[at])
+        for name, each in self.assignments_in(expr).items():
+            if each.unwrapped and each.wrapped and self.intervals_for(expr).leaves_array(name, each.wrapped, ref, at):
+                through[name] = each.unwrapped
+        return self.resolve(expr, scope, through)
 
     def guarded(self, scope: Scope, condition: Expr) -> Scope:
         return scope if condition == TRUE else replace(scope, guards=(*scope.guards, self.condition(condition, scope)))
@@ -173,7 +262,7 @@ class _Collector:
     def condition(self, expr: Expr, scope: Scope) -> Expr:
         if isinstance(expr, Op) and expr.op in ("and", "or", "not"):
             return map_parts(expr, lambda part: self.condition(part, scope))
-        if is_exact_integer(expr, self.containers):
+        if self.is_exact(expr):
             return self.resolve(expr, scope)
         return self.atom("?", len(scope.frames))
 
@@ -228,7 +317,7 @@ class _Collector:
         if not self.arrays_only:
             self.found.entries[loop.id] = scope, self.entry_values(loop)
         changed, first = written(loop), len(self.found.all)
-        outer_owners, outer_variables = self.owners, self.loop_variables
+        outer_owners, outer_variables, outer_intervals = self.owners, self.loop_variables, self.intervals
         self.owners = outer_owners | dict.fromkeys(
             () if self.arrays_only else self.found.liveness.private_to(loop), loop.id
         )
@@ -236,11 +325,12 @@ class _Collector:
         if isinstance(loop, Loop):
             self.values[loop.var] = counter
             self.loop_variables = outer_variables | {loop.var}
+            self.intervals = outer_intervals.inside(loop)
         else:
             self.reads(loop.condition, loop, inside)
         self.sequence(loop.body, inside)
         self.found.by_loop[loop.id] = self.found.all[first:]
-        self.owners, self.loop_variables = outer_owners, outer_variables
+        self.owners, self.loop_variables, self.intervals = outer_owners, outer_variables, outer_intervals
         self.forget(changed, scope)
 
     def entry_values(self, loop: Loop | While) -> dict[str, Expr]:
@@ -271,7 +361,7 @@ class _Collector:
                     self.found.all[at] = replace(self.found.all[at], update=update)
         dtype = self.containers[target.name].dtype
         if target.is_scalar and isinstance(operation, Tasklet) and dtype.is_integer:
-            self.values[target.name] = self.resolve(Cast(dtype, operation.value), scope)
+            self.assign(target.name, operation.value, scope)
         else:
             self.forget([target.name], scope)
 
@@ -299,7 +389,10 @@ class _Collector:
                 self.reads(expr, node, scope)
         is_fixed = not ref.view and ref.name not in self.changing_layouts
         index, frames = [], scope.frames
-        for position in (self.resolve(expr, scope) for expr in ref.index):
+        for position in (
+            self.subscript(ref, at, scope) if self.may_wrap else self.resolve(expr, scope)
+            for at, expr in enumerate(ref.index)
+        ):
             if isinstance(position, Slice):
                 atom = self.atom("#", len(scope.frames) + 1)
                 frames = (*frames, Frame(atom.name, position.start, position.stop, position.step, None))

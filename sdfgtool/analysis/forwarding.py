@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sdfgtool.analysis.sweep import BackwardSweep
 from sdfgtool.ir.dtypes import DType, holds
-from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, names, parts, subexpressions, substitute
+from sdfgtool.ir.expr import Cast, Const, Expr, Ref, names, parts, substitute
 from sdfgtool.ir.merging import changing_sizes, merged_blocks
 from sdfgtool.ir.nodes import Block, If, Operation, Program, Sequence, Statement, Tasklet
 from sdfgtool.ir.tree import (
@@ -20,11 +20,9 @@ from sdfgtool.ir.tree import (
     with_children,
     with_operations,
 )
-from sdfgtool.ir.typecheck import Containers, converted, is_exact_integer, type_of
+from sdfgtool.ir.typecheck import Containers, converted, type_of
 
 _MAX_DEPTH = 24  # Keeps statements readable and trees shallow.
-_PRODUCTS = ("mul", "shl", "pow")
-_POLYNOMIAL = ("add", "sub", "mul", "neg")
 
 
 def forward_scalars(program: Program) -> Program:
@@ -48,11 +46,14 @@ def straightened(program: Program) -> Sequence:
 
 
 class Read(NamedTuple):
-    """A place where a scalar is read: the position in the block, the depth in the tree, and the subscript around it."""
+    """A place where a scalar is read: the position in the block, and the depth in the tree.
+
+    Inside an index expression, `subscript` is the reference that this belongs to, and which of its parts it is.
+    """
 
     position: int
     depth: int
-    subscript: Expr | None
+    subscript: tuple[Ref, int] | None
 
 
 class Forwarder(BackwardSweep):
@@ -80,14 +81,13 @@ class Forwarder(BackwardSweep):
                 for user in dict.fromkeys(use.position for use in uses):
                     nodes[user] = self.inlined(nodes[user], target.name, value)
                 for use in uses:
-                    subscript = use.subscript and substitute(use.subscript, {target.name: value})
-                    _note_reads(value, Read(use.position, use.depth, subscript), reads)
+                    _note_reads(value, _filled(use, target.name, value), reads)
                 del nodes[position]
                 self.count += 1
                 continue
             next_write[target.name] = position
-            for part in parts(target):
-                _note_reads(part, Read(position, 1, part), reads)
+            for at, part in enumerate(parts(target)):
+                _note_reads(part, Read(position, 1, (target, at)), reads)
             for expr in expressions(operation)[not accumulates(operation) :]:
                 _note_reads(expr, Read(position, 0, None), reads)
         new_branch = nodes.pop(end, None)
@@ -112,7 +112,7 @@ class Forwarder(BackwardSweep):
         for use in uses:
             if not isinstance(nodes[use.position], Tasklet | If):
                 return None
-            if use.subscript and not fits_subscript(value, use.subscript, containers):
+            if use.subscript and not self.intervals.fits_part(name, value, *use.subscript):
                 return None
         return value
 
@@ -135,19 +135,13 @@ def as_stored(value: Expr, stored: DType, containers: Containers) -> Expr:
     return value
 
 
-def fits_subscript(value: Expr, subscript: Expr, containers: Containers) -> bool:
-    """A subscript does its arithmetic in 64 bits, so a value that may wrap around cannot move into one."""
-    if not is_exact_integer(value, containers):
-        return False
-    own = _operators(value)
-    narrow = {part.op for part in own if part.op in (*_POLYNOMIAL, *_PRODUCTS) and type_of(part, containers).size < 8}
-    # A signed value that wraps leaves the array, unless a remainder or a mask brings it back, as in a hash.
-    harmless = _POLYNOMIAL if narrow.intersection(_PRODUCTS) else (*_POLYNOMIAL, "min", "max")
-    return not narrow or all(part.op in harmless for part in (*own, *_operators(subscript)))
-
-
-def _operators(expr: Expr) -> list[Op]:
-    return [part for part in subexpressions(expr) if isinstance(part, Op)]
+def _filled(read: Read, name: str, value: Expr) -> Read:
+    if not read.subscript:
+        return read
+    ref, at = read.subscript
+    filled = substitute(ref, {name: value})
+    assert isinstance(filled, Ref)
+    return read._replace(subscript=(filled, at))
 
 
 def _note_reads(expr: Expr, place: Read, reads: dict[str, list[Read]]) -> None:
@@ -155,9 +149,10 @@ def _note_reads(expr: Expr, place: Read, reads: dict[str, list[Read]]) -> None:
     while pending:
         expr, depth, subscript = pending.pop()
         if type(expr) is not Ref:
-            pending += [(part, depth + 1, subscript) for part in parts(expr) if type(part) is not Const]
+            within = None if type(expr) is Cast else subscript
+            pending += [(part, depth + 1, within) for part in parts(expr) if type(part) is not Const]
         elif inner := parts(expr):
-            pending += [(part, depth + 1, part) for part in inner if type(part) is not Const]
+            pending += [(part, depth + 1, (expr, at)) for at, part in enumerate(inner) if type(part) is not Const]
         else:
             reads[expr.name].append(Read(position, depth, subscript))
 

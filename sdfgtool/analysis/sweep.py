@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from sdfgtool.ir.expr import TRUE, Expr, names, parts
+from sdfgtool.ir.intervals import Intervals
 from sdfgtool.ir.merging import changing_sizes
 from sdfgtool.ir.nodes import Block, If, Jump, Loop, Operation, Program, Sequence, Statement, While
 from sdfgtool.ir.tree import accumulates, escaping_jumps, expressions, map_bodies, with_children, written
@@ -30,6 +31,7 @@ class BackwardSweep:
         self.live = {name for name in program.arguments if self.containers[name].shape}
         self.live.update(name for name, container in self.containers.items() if container.persistent)
         self.live_at_target = {"return": set(self.live)}  # By the kind of jump; only what is written on the way.
+        self.intervals = Intervals.at_start(program)
         self._exposed: dict[int, set[str]] = {}
         self._is_probing = False
 
@@ -131,8 +133,10 @@ class BackwardSweep:
             live |= exposed
             outer, again = self.live_at_target, live & written(loop)
             self.live_at_target = {**outer, "break": again, "continue": again}
+            outside = self.intervals
+            self.intervals = outside.inside(loop) if isinstance(loop, Loop) else outside
             loop = map_bodies(loop, self.sequence)
-            self.live_at_target = outer
+            self.live_at_target, self.intervals = outer, outside
             live |= again
             if self.DROPS_EMPTY and isinstance(loop, Loop) and not loop.body.children:
                 live -= added

@@ -7,10 +7,13 @@ from dataclasses import replace
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.ir.algebra import ceil_div, direction, floor_div, maximum, minimum, poly, simplify, trip_count
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.expr import Expr, Op, Ref, names, op, operands_of, subexpressions
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import Cast, Expr, Op, Ref, integer, names, op, operands_of, subexpressions
+from sdfgtool.ir.intervals import Intervals
 from sdfgtool.ir.nodes import Block, If, Jump, Loop, Node, Sequence, Statement, While
+from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import children, escaping_jumps, expressions, mentioned, rewrite, written
-from sdfgtool.ir.typecheck import Containers, type_of
+from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
@@ -20,19 +23,38 @@ def counted_loop(
 ) -> list[Statement] | None:
     """`for (var = init; condition; var = update) body`, ending in a Loop with the id of `at`; None if it is not one."""
     dtype, changed = type_of(Ref(var), draft.containers), written(body)
-    linear = poly(update).linear_in(var) if _is_integral(update, draft.containers) else None
-    if not dtype.is_integer or dtype.size < 4 or not linear or linear[0] != 1 or not linear[1].terms:
+    if not (found := stop_and_step(var, condition, update, draft.containers)) or names(condition, update) & changed:
         return None
-    step = linear[1].expr()
-    stops = [_stop(test, var, direction(step), draft.containers) for test in operands_of("and", condition)]
-    if None in stops or names(condition, update) & changed:
-        return None
-    stop = (minimum if direction(step) > 0 else maximum)(*filter(None, stops))
+    if (integer(init) or 0) < 0 and any(_is_unsigned(test, draft.containers) for test in subexpressions(condition)):
+        return None  # C would compare it as a large number.
+    stop, step = found
     before: list[Statement] = []
     if names(init) & {var, *changed} or not _is_integral(init, draft.containers):
         first = Ref(draft.declare(f"{var}_first", dtype))
         before, init = [draft.assignment(first, init)], first
     return [*before, Loop(var, simplify(init), stop, body, step, id=at.id, label=at.label, source=at.source)]
+
+
+def stop_and_step(var: str, condition: Expr, update: Expr, containers: Containers) -> tuple[Expr, Expr] | None:
+    dtype = type_of(Ref(var), containers)
+    linear = poly(update).linear_in(var) if _is_integral(update, containers) else None
+    if not dtype.is_integer or dtype.size < 4 or not linear or linear[0] != 1 or not linear[1].terms:
+        return None
+    step = linear[1].expr()
+    stops = [_stop(test, var, direction(step), containers) for test in operands_of("and", condition)]
+    return None if None in stops else ((minimum if direction(step) > 0 else maximum)(*filter(None, stops)), step)
+
+
+def _is_unsigned(test: Expr, containers: Containers) -> bool:
+    if not isinstance(test, Op) or test.op not in OPPOSITE:
+        return False
+    return operand_type(test.op, [type_of(side, containers) for side in test.args]) in (DType.uint32, DType.uint64)
+
+
+def _as_index(side: Expr, var: str, containers: Containers) -> Expr:
+    """Unsigned arithmetic wraps around in C too, and in 32 bits it does so well within a loop's reach."""
+    wraps = isinstance(side, Op) and type_of(side, containers) is DType.uint32 and var not in names(side)
+    return Cast(DType.uint32, side) if wraps and not Intervals(containers).is_exact(side) else side
 
 
 def _is_integral(expr: Expr, containers: Containers) -> bool:
@@ -45,6 +67,7 @@ def _stop(test: Expr, var: str, sign: int, containers: Containers) -> Expr | Non
         case Op("not", (Op(name, sides),)) if name in OPPOSITE:
             return _stop(Op(OPPOSITE[name], sides), var, sign, containers)
         case Op("lt" | "le" | "gt" | "ge" as name, (left, right)) if _is_integral(test, containers):
+            left, right = (_as_index(side, var, containers) for side in (left, right))
             negative = (poly(left) - right if name in ("lt", "le") else poly(right) - left) - (name in ("le", "ge"))
             slope, rest = negative.linear_in(var) or (0, negative)
             if slope * sign > 0:
@@ -72,22 +95,30 @@ def with_latch(draft: Draft, body: Sequence, update: list[tuple[Ref, Expr]], lea
     return replace(body, children=(*body.children, *latch()))
 
 
+def final_value(loop: Loop) -> Expr:
+    """What C leaves in the variable, as an index expression. The length of an empty range could overflow."""
+    end = (maximum if direction(loop.step) > 0 else minimum)(loop.start, loop.stop)
+    return (trip_count(loop.start, end, loop.step) * loop.step + loop.start).expr()
+
+
 def keep_final_values(draft: Draft, body: Sequence) -> Sequence:
     """In C a loop's variable outlives it. Where that value is read, an assignment after the loop supplies it."""
     if not _may_outlive(body, draft.containers):
         return body
     after = Liveness(draft.finish(body)).after
 
+    def typed(index: Expr) -> Expr:
+        return index if Intervals(draft.containers).is_exact(index) else widened(index, draft.containers)
+
     def settle(loop: Statement) -> list[Statement]:
         if not isinstance(loop, Loop) or loop.var not in after[loop.id]:
             return [loop]
         var = Ref(loop.var)
         if any(jump.kind == "break" for jump in escaping_jumps(loop.body)):
-            condition = op("lt" if direction(loop.step) > 0 else "gt", var, loop.stop)
+            condition = op("lt" if direction(loop.step) > 0 else "gt", var, typed(loop.stop))
             update = [(var, (poly(var) + loop.step).expr())]
-            return [draft.assignment(var, loop.start), while_loop(draft, loop, condition, loop.body, update)]
-        trips = maximum(0, trip_count(loop.start, loop.stop, loop.step))
-        return [loop, draft.assignment(var, (poly(trips) * loop.step + loop.start).expr())]
+            return [draft.assignment(var, typed(loop.start)), while_loop(draft, loop, condition, loop.body, update)]
+        return [loop, draft.assignment(var, typed(final_value(loop)))]
 
     return rewrite(body, settle)
 

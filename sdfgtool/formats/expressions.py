@@ -9,6 +9,7 @@ from functools import lru_cache, reduce
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ARITY, ONE, Const, Expr, Op, Ref, Slice, View, cast, const, op
+from sdfgtool.ir.literals import wide_value
 from sdfgtool.ir.spelling import unescape
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -155,3 +156,28 @@ class ExpressionReader:
 
     def other(self, node: ast.expr) -> Expr:
         raise Unsupported(f"the expression {excerpt(node)}")
+
+
+class SourceReader(ExpressionReader):
+    """For what people write: `100000 * 100000` has Python's value. Stored files keep C's."""
+
+    def read(self, node: ast.expr) -> Expr:
+        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call) or not _has_only_literals(node):
+            return super().read(node)
+        expr = ExpressionReader().read(node)
+        if (value := wide_value(expr)) is None:
+            return super().read(node)
+        if not DType.int64.lowest <= value <= DType.uint64.highest:
+            raise InvalidProgram(f"{excerpt(node)} does not fit in 64 bits")
+        return const(value, DType.int64 if value <= DType.int64.highest else DType.uint64)
+
+
+def _has_only_literals(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, _, right):
+            return _has_only_literals(right) and _has_only_literals(left)
+        case ast.UnaryOp(_, operand):
+            return _has_only_literals(operand)
+        case ast.Call(ast.Name("min" | "max" | "abs"), args, []):
+            return all(map(_has_only_literals, args))
+    return isinstance(node, ast.Constant) and type(node.value) is int

@@ -7,10 +7,10 @@ from dataclasses import replace
 from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import Cast, Expr, Ref, Slice, map_parts, names, refs, rename
+from sdfgtool.ir.expr import Cast, Expr, Op, Ref, Slice, map_parts, names, refs, rename
 from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, While
 from sdfgtool.ir.tree import every, expressions, map_bodies, map_expressions, map_own_expressions, rewrite
-from sdfgtool.ir.typecheck import Containers, converted
+from sdfgtool.ir.typecheck import Containers, converted, type_of
 
 
 def clone(body: Sequence, body_id: int, draft: Draft) -> Sequence:
@@ -47,8 +47,20 @@ def renamed(body: Sequence, old: str, new: str, draft: Draft) -> Sequence:
 def widened(index: Expr, containers: Containers) -> Expr:
     """An index expression as a typed one that means the same."""
     if isinstance(index, Ref | Cast):
-        return converted(index, DType.int64, containers)
-    return map_parts(index, lambda part: widened(part, containers))
+        return index if type_of(index, containers).is_float else converted(index, DType.int64, containers)
+    typed = map_parts(index, lambda part: widened(part, containers))
+    if (
+        not isinstance(typed, Op)
+        or (dtype := type_of(typed, containers)) in (DType.int64, DType.bool)
+        or dtype.is_float
+    ):
+        return typed
+    # Constants and comparisons alone decide its type, as in `1 << i`.
+    wide = (
+        arg if (typed.op, at) == ("select", 0) else converted(arg, DType.int64, containers)
+        for at, arg in enumerate(typed.args)
+    )
+    return Op(typed.op, tuple(wide))
 
 
 def with_counter(body: Sequence, var: str, value: Expr, draft: Draft) -> Sequence:

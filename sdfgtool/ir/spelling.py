@@ -4,7 +4,8 @@ import keyword
 import math
 
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import COMPARISONS, ONE, Cast, Const, Expr, Op, Ref, Slice, const
+from sdfgtool.ir.expr import COMPARISONS, ONE, Cast, Const, Expr, Op, Ref, Slice, const, map_parts
+from sdfgtool.ir.literals import wide_value
 
 _SELECT, _NOT, _COMPARE, _UNARY, _POWER, _ATOM = 0, 3, 4, 11, 12, 13
 _INFIX = {
@@ -63,6 +64,8 @@ def _spell(expr: Expr) -> tuple[str, int]:
             return f"{spell(start)}:{dtype}({end}){f':{spell(step)}' if step != ONE else ''}", _SELECT
         case Slice(start, stop, step):
             return ":".join(map(spell, (start, stop) if step == ONE else (start, stop, step))), _SELECT
+        case Op() if wide_value(expr) is not None:  # Bare literals would be read with Python's arithmetic.
+            return _spell(_with_types(expr))
         case Op("select", (condition, yes, no)):
             return f"{spell(yes, 1)} if {spell(condition, 1)} else {spell(no)}", _SELECT
         case Op(name, (arg,)) if name in _PREFIX:
@@ -74,6 +77,14 @@ def _spell(expr: Expr) -> tuple[str, int]:
             return f"{spell(left, precedence + (not chains))} {sign} {spell(right, precedence + 1)}", precedence
     assert isinstance(expr, Op)
     return f"{expr.op}({spell_all(expr.args)})", _ATOM
+
+
+def _with_types(expr: Expr) -> Expr:
+    return (
+        Cast(expr.dtype, Const(expr.value, const(expr.value).dtype))
+        if type(expr) is Const
+        else map_parts(expr, _with_types)
+    )
 
 
 def _constant(constant: Const) -> str:

@@ -82,7 +82,7 @@ def converted(expr: Expr, dtype: DType, containers: Containers) -> Expr:
 
 
 def is_exact_integer(expr: Expr, containers: Containers) -> bool:
-    """Whether a typed expression means the same as an index expression: no rounding, and no unsigned wrap-around."""
+    """Whether it has no rounding and no unsigned arithmetic. `Intervals.is_exact` also rules out signed overflow."""
     if isinstance(expr, Op):
         types = [type_of(arg, containers) for arg in expr.args]
         signed = expr.op in ("and", "or", "not") or promote(*types).is_signed

@@ -18,6 +18,7 @@ from sdfgtool.analysis.wellformed import extent_mismatch
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.ir.algebra import direction, evaluate, poly
 from sdfgtool.ir.expr import Expr, const, names, refs, substitute
+from sdfgtool.ir.intervals import LONGEST, array_lengths
 from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import Container, Loop, Node, Operation, Program
 from sdfgtool.ir.spelling import spell, spell_all
@@ -38,14 +39,19 @@ class Signature:
         self.scalars = {container.name: container for container in containers if not container.shape}
         self.results = [name for name in self.arrays if _RESULT.fullmatch(name)]
         self.written = written(program.body) & self.arrays.keys()
+        self._lengths = array_lengths(program)
         self._sizes = lru_cache(maxsize=256)(self._checked_sizes)
 
     @cached_property
     def accesses(self) -> Accesses:
-        """After an affine schedule, those of the origin: they reach the same elements, by far simpler ranges."""
+        return collect(self._plainest, arrays_only=True)
+
+    @property
+    def _plainest(self) -> Program:
+        """After an affine schedule, the origin: it reaches the same elements, by far simpler ranges."""
         history = self.program.history
         is_rescheduled = history and any(step.get("transformation_type") == "AffineSchedule" for step in history.steps)
-        return collect(history.origin if history and is_rescheduled else self.program, arrays_only=True)
+        return history.origin if history and is_rescheduled else self.program
 
     def bind(self, given: Mapping[str, Any], rearrange: bool = False) -> dict[str, Any]:
         """Every argument, in order. With `rearrange`, an array with other strides is copied instead of refused."""
@@ -85,6 +91,9 @@ class Signature:
         """The integer arguments, and the layout that each array must have. The same for most calls, hence cached."""
         sizes, given = self.derive_sizes(dict(integers), dict(layouts)), dict(layouts)
         self._require((name for name, scalar in self.scalars.items() if scalar.dtype.is_integer), sizes)
+        for name in sorted(self._lengths):
+            if not 0 <= sizes[name] <= LONGEST:
+                raise BadArgument(f"{name} is {sizes[name]}, which cannot be the length of an array")
         try:
             needed = {name: self.layout(name, sizes, given[name][0] if name in given else None) for name in self.arrays}
             lengths = {name: int(np.prod(shape)) for name, (shape, _) in needed.items()}
@@ -137,8 +146,9 @@ class Signature:
                     problem = f"its step {spell(step)} is {value}"
             if problem:
                 raise InvalidProgram(f"{describe(node)}: {problem}")
-        for access, problem in outside_at(self.accesses, sizes, lengths):
-            raise InvalidProgram(f"{describe(access.node)}: {problem}")
+        if any(outside_at(self.accesses, sizes, lengths)):  # Unless some integer wraps around at just these sizes.
+            for access, problem in outside_at(collect(self._plainest, arrays_only=True, values=sizes), sizes, lengths):
+                raise InvalidProgram(f"{describe(access.node)}: {problem}")
 
     def _laid_out(self, name: str, array: Array | None, layout: Layout, rearrange: bool) -> Array:
         if array is not None:

@@ -77,8 +77,8 @@ DEAD_CODE = [
 ]
 LOOPS = [
     ("k = 0; s = 2; while k < m:;  A[k] = 1;  k = k + s", "for k in range(0, m, 2):;  A[k] = 1"),
-    ("k = 0; e = m - 1; while k < e:;  A[k] = 1;  k = k + 1;  e = m - 1", "for k in range(m - 1):;  A[k] = 1"),
-    ("k = 0; while k < m:;  A[k] = 1;  k = k + 1; K[0] = k", "for k in range(m):;  A[k] = 1; K[0] = max(0, m)"),
+    ("k = 0; e = m - 1; while k < e:;  A[k] = 1;  k = k + 1;  e = m - 1", "for k in range(int64(m - 1)):;  A[k] = 1"),
+    ("k = 0; while k < m:;  A[k] = 1;  k = k + 1; K[0] = k", "for k in range(m):;  A[k] = 1; K[0] = max(int64(0), m)"),
     (
         "T: float64[2]; T[:] = 0; for i in range(3):;  for j in range(2):;   T[j] = 1;   T[j] += C[i, j]; "
         " A[i] = T[0] * T[1]",
@@ -106,7 +106,7 @@ def test_it_simplifies(before, after):
         pytest.param("if A[3] < 0:;  B[0] = 1; elif A[3] >= 0:;  B[1] = 1", "elif", id="NaN takes neither branch"),
         pytest.param("if m > 0:;  B[0] = A[m - 1]; else:;  B[0] = 0", "else:", id="a guarded read"),
         pytest.param("u: uint32 = n; k = u - 1; K[0] = k; A[k % 6] = 1", "k = ", id="an unsigned value wraps"),
-        pytest.param("a: int32 = n * 2000000011; b: int32 = a % 6; A[b] = 1", "a = ", id="a signed product wraps"),
+        pytest.param("a: int32 = n * 2000000011; b: int32 = a % 6; A[b] = 1", "int32(", id="a signed product wraps"),
         pytest.param("z = 0; K[0] = z; if m > 9:;  A[n // z] = 1", "n // z", id="a division by zero never runs"),
         pytest.param("B[:] = 0; for i in range(6):;  if A[i] > 0:;   B[i] = 1", "B[0:6] = 0", id="trap 5"),
         pytest.param("B[:] = 0; for i in range(6):;  B[i] = B[5 - i] + 1", "B[0:6] = 0", id="it reads ahead"),

@@ -7,9 +7,9 @@ from dataclasses import replace
 from sdfgtool.analysis.forwarding import depth_of
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, Const, Expr, names, op, refs
+from sdfgtool.ir.intervals import Intervals
 from sdfgtool.ir.logic import is_exhaustive
 from sdfgtool.ir.nodes import Block, If, Sequence, Tasklet
-from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.graph.facts import Facts
 from sdfgtool.transforms.graph.folding import convert, opposite, truth
 
@@ -25,16 +25,16 @@ def with_branches(node: If, cases: list[tuple[Expr, Sequence]]) -> If:
     return replace(node, conditions=tuple(each for each, _ in cases), bodies=tuple(body for _, body in cases))
 
 
-def tidied(node: If, containers: Containers) -> If | None:
+def tidied(node: If, intervals: Intervals) -> If | None:
     """With `else` where the last condition must hold, `elif` for a branch alone in an `else`, and no idle end."""
-    cases = list(zip(node.conditions, node.bodies, strict=True))
+    cases, containers = list(zip(node.conditions, node.bodies, strict=True)), intervals.containers
     while cases and not cases[-1][1].children:
         cases.pop()
     if not cases:
         return None
     condition, last = cases[-1]
     may_be_else = condition != TRUE and 1 < len(cases) <= _MAX_COMPARED
-    if may_be_else and is_exhaustive((each for each, _ in cases), containers):
+    if may_be_else and is_exhaustive((each for each, _ in cases), containers, intervals):
         cases[-1] = condition, last = TRUE, last
     if condition == TRUE and len(cases) == 2 and not cases[0][1].children:
         cases = [(opposite(cases[0][0], containers), last)]

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 
-from sdfgtool.analysis.forwarding import fits_subscript
+from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, direction, poly, simplify
-from sdfgtool.ir.dtypes import DType, holds
-from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice, integer, map_parts, names, op, subexpressions
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice, integer, map_parts, names, subexpressions
+from sdfgtool.ir.intervals import RING, Intervals, limits, wraps_once
 from sdfgtool.ir.layout import address
-from sdfgtool.ir.typecheck import Containers, is_exact_integer, type_of
+from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.tree import written
+from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.graph.folding import convert, folded
 
 _MAX_SIZE = 15  # Of a value that is repeated at each use, in nodes.
-_RING = ("add", "sub", "mul", "neg")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,8 +33,9 @@ class Version:
 class Facts:
     """A write makes a new version, and so outdates at no cost whatever was computed from the old one."""
 
-    def __init__(self, containers: Containers) -> None:
-        self.containers = containers
+    def __init__(self, program: Program) -> None:
+        self.containers, self.intervals = program.containers, Intervals.at_start(program)
+        self.parameters = set(program.arguments) - written(program.body)
         self.versions: dict[str, Version | None] = {}
 
     def value_of(self, name: str) -> Expr | None:
@@ -68,7 +72,7 @@ class Facts:
             return True
         for size, part in enumerate(subexpressions(value)):
             if isinstance(part, Op):
-                is_plain = part.op in (*_RING, "min", "max") or (
+                is_plain = part.op in (*RING, "min", "max") or (
                     part.op in INTEGER_DIVISIONS and bool(integer(part.args[1]))
                 )
             else:
@@ -84,10 +88,13 @@ class Facts:
         if not isinstance(value, Op) or not dtype.is_signed:
             return value
         for part in subexpressions(value):
-            is_ring = isinstance(part, Ref) or (isinstance(part, Op) and part.op in _RING)
+            is_ring = isinstance(part, Ref) or (isinstance(part, Op) and part.op in RING)
             if not isinstance(part, Const) and not (is_ring and type_of(part, self.containers) is dtype):
                 return value
-        collected = simplify(value)
+        try:
+            collected = simplify(value)
+        except InvalidProgram:  # Its constants outgrow 64 bits.
+            return value
         return convert(collected, dtype, self.containers) if self._is_symbolic(collected) else value
 
     def typed(self, expr: Expr) -> Expr:
@@ -107,50 +114,61 @@ class Facts:
 
     def place(self, ref: Ref) -> Ref:
         """The same element or region, with simpler subscripts."""
-        new = map_parts(ref, self.index)
+        positions = count()
+        new = map_parts(ref, lambda part: self.index(part, (ref, next(positions))))
         assert isinstance(new, Ref)
         return new
 
     def range(self, start: Expr, stop: Expr, step: Expr) -> tuple[Expr, Expr, Expr]:
-        new = self.index(step, is_bound=True)
+        new = self.index(step)
         if new is not step and (not poly(new).terms or direction(new) != direction(step)):
             new = step  # How a step is written decides which way it counts.
-        return self.index(start, is_bound=True), self.index(stop, is_bound=True), new
+        return self.index(start), self.index(stop), new
 
-    def index(self, expr: Expr, is_bound: bool = False) -> Expr:
+    def index(self, expr: Expr, part_of: tuple[Ref, int] | None = None) -> Expr:
         if type(expr) is Const and expr.dtype is DType.int32:
             return expr
         if type(expr) is Slice:
             ends = iter(self.range(expr.start, expr.stop, expr.step))
             return map_parts(expr, lambda _: next(ends))
-        # Unlike a subscript, a bound may be anything, so a product that wraps around cannot be ruled out.
-        new = self._in_index(expr, op("max", expr, expr) if is_bound else expr)
+        new = self._in_index(expr, part_of)
+        if new is not expr and self._overflows(new):
+            return expr
         if type(new) is Op or type(new) is Const:
-            new = simplify(new)
+            try:
+                new = simplify(new)
+            except InvalidProgram:  # Its constants outgrow 64 bits.
+                return expr
         # Code that divides by zero may never run, but it is invalid once that is evident.
         return expr if new is expr or new == expr or _divides_by_zero(new) else new
 
-    def _in_index(self, expr: Expr, whole: Expr) -> Expr:
+    def _in_index(self, expr: Expr, part_of: tuple[Ref, int] | None) -> Expr:
         if type(expr) is Op:
-            return map_parts(expr, lambda part: self._in_index(part, whole))
+            return map_parts(expr, lambda part: self._in_index(part, part_of))
         value = self.typed(expr)
         if value is expr and type(expr) is not Cast:
             return expr
         bare = self._without_widening(value)
         if type(bare) is not Op:
             return expr if type(bare) is Cast and type(expr) is Ref else bare
-        if fits_subscript(bare, whole, self.containers):
+        if self.intervals.is_exact(bare):
             return bare
-        return value if type(expr) is Cast else expr
+        if type(expr) is Ref and part_of and self.intervals.fits_part(expr.name, bare, *part_of):
+            return bare
+        # A value that may wrap around stays typed. The analyses know it again by its text, if it never changes.
+        typed = Cast(type_of(bare, self.containers), bare)
+        is_parameter = names(bare) <= self.parameters and wraps_once(typed, self.containers)
+        return typed if is_parameter or type(expr) is Cast else expr
+
+    def _overflows(self, index: Expr) -> bool:
+        """Whether a part surely leaves 64 bits, where the algebra of the integers no longer holds."""
+        if type(index) is Op and any(map(self._overflows, index.args)):
+            return True
+        return not names(index) and not self.intervals.of(index, is_index=True).meets(limits(DType.int64))
 
     def _without_widening(self, value: Expr) -> Expr:
         """An index is computed in 64 bits anyway."""
-        while (
-            isinstance(value, Cast)
-            and value.dtype.is_integer
-            and is_exact_integer(value.arg, self.containers)
-            and holds(value.dtype, type_of(value.arg, self.containers))
-        ):
+        while isinstance(value, Cast) and self.intervals.keeps_value(value):
             value = value.arg
         return value
 

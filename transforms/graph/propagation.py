@@ -56,7 +56,7 @@ def propagate(program: Program, counts: Counter[str]) -> Program:
 class _Propagation:
     def __init__(self, program: Program, counts: Counter[str]) -> None:
         self.containers, self.counts = program.containers, counts
-        self.facts = Facts(program.containers)
+        self.facts = Facts(program)
         self.sizes = changing_sizes(program)
         self.draft = Draft(program)
 
@@ -137,7 +137,8 @@ class _Propagation:
             self.counts["TrivialLoopElimination"] += 1
             facts.versions.update(before)
             return [self.sequence(with_counter(loop.body, loop.var, start, self.draft))]
-        body = self.sequence(loop.body)
+        outside, facts.intervals = facts.intervals, facts.intervals.inside(replace(loop, start=start, stop=stop))
+        body, facts.intervals = self.sequence(loop.body), outside
         facts.forget(changed)
         is_header_same = start is loop.start and stop is loop.stop and step is loop.step
         self.counts["ConstantPropagation"] += not is_header_same
@@ -201,7 +202,7 @@ class _Propagation:
             if not always_jumps(body):
                 agreed = self.values(changed) if agreed is None else _common(agreed, self.values(agreed))
             facts.versions.update(before)
-        new = tidied(with_branches(node, cases), self.containers)
+        new = tidied(with_branches(node, cases), facts.intervals)
         selection = new and as_selection(new, facts)
         self.counts["BranchSimplification"] += (
             bool(selection) or not new or new.conditions != tuple(c for c, _ in cases)
@@ -239,15 +240,13 @@ def _with_known_sizes(program: Program, counts: Counter[str]) -> Program:
     sizes, changing = changing_sizes(program) - set(program.arguments), written(program.body)
     writers = [node for node in walk(program.body) if not isinstance(node, Block | Sequence | If | While | Jump)]
     writes = Counter(name for node in writers for name in ([node.var] if isinstance(node, Loop) else written(node)))
-    facts, once = Facts(program.containers), {name for name in sizes if writes[name] == 1}
+    facts, once = Facts(program), {name for name in sizes if writes[name] == 1}
     for node in writers:
         if isinstance(node, Tasklet) and node.target.name in once and names(node.value).isdisjoint(changing):
             facts.assign(node.target.name, node.value)
     arrays = (
         each for each in program.containers.values() if not facts.versions.keys().isdisjoint(names(*each.layout_exprs))
     )
-    laid_out = {
-        array.name: new for array in arrays if (new := array.with_layout(lambda expr: facts.index(expr, True))) != array
-    }
+    laid_out = {array.name: new for array in arrays if (new := array.with_layout(facts.index)) != array}
     counts["ConstantPropagation"] += len(laid_out)
     return replace(program, containers={**program.containers, **laid_out}) if laid_out else program

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from sdfgtool.analysis.findings import Finding, Findings
 from sdfgtool.errors import InvalidProgram, suggestion
-from sdfgtool.formats.expressions import ExpressionReader, excerpt, expanded
+from sdfgtool.formats.expressions import SourceReader, excerpt, expanded
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.algebra import direction, simplify
 from sdfgtool.ir.draft import Draft
@@ -120,7 +120,7 @@ def _axes(node: ast.expr | None, default: range) -> tuple[int, ...]:
     return tuple(axes)
 
 
-class TextReader(ExpressionReader):
+class TextReader(SourceReader):
     def __init__(self, text: str, file: str, findings: Findings) -> None:
         self.file, self.findings, self.draft = file, findings, Draft()
         self.containers = self.draft.containers
