@@ -23,6 +23,17 @@ def code(text):
     return {"string_data": text, "language": "Python"}
 
 
+def cpp(text):
+    return {"string_data": text, "language": "CPP"}
+
+
+def in_cpp(state, **attributes):
+    """Makes C++ of the state's only tasklet."""
+    (tasklet,) = (node["attributes"] for node in state["nodes"] if node["type"] == "Tasklet")
+    tasklet |= {"code": cpp(tasklet["code"]["string_data"]), **attributes}
+    return state
+
+
 def subset(text):
     ranges = []
     for part in text.split(", "):

@@ -2,23 +2,13 @@
 
 import numpy as np
 import pytest
-from formats.dace_files import State, array, conditional, findings_of, load, loop, scalar, sdfg
+from formats.dace_files import State, array, conditional, cpp, findings_of, in_cpp, load, loop, scalar, sdfg
 
 from sdfgtool.ir.nodes import Foreign
 from sdfgtool.ir.tree import every
 from support import run
 
 SUM = "lambda a, b: a + b"
-
-
-def cpp(text):
-    return {"string_data": text, "language": "CPP"}
-
-
-def in_cpp(state, **attributes):
-    (tasklet,) = (node["attributes"] for node in state["nodes"] if node["type"] == "Tasklet")
-    tasklet |= {"code": cpp(tasklet["code"]["string_data"]), **attributes}
-    return state
 
 
 def typed(state, **types):
@@ -32,7 +22,7 @@ def test_cpp_tasklets_with_their_surroundings():
     rows = State()
     text = "double total = 0; for (int k = 0; k < N; ++k) total += row[k];\nout = twice(total) + i * GAIN; // M"
     rows.compute(text, "y[0]", rows.map("i", "0:2"), SUM, row="A[i, 0:N]")
-    truncated = typed(State().compute("a += 1; out = a + 0.75;", "y[1]", a="A[0, 1]"), a="int32", out="int64")
+    truncated = State().compute("a += 1; out = int(a + 0.25);", "y[1]", a="A[0, 1]")
     through_pointer = typed(
         State().compute("*out = __state->base;", "t[0]"), out={"type": "pointer", "dtype": "float64"}
     )

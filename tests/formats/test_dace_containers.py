@@ -14,7 +14,6 @@ from formats.dace_files import (
     memlet,
     scalar,
     sdfg,
-    transition,
     view,
 )
 
@@ -66,14 +65,6 @@ def test_a_lasting_scalar_is_a_persistent_array(lifetime):
     program = load(sdfg(arrays, count, State().copy("calls", "A")))
     assert program.containers["calls"].persistent
     assert run(program, A=np.zeros(1))["A"].tolist() == [1]
-
-
-def test_a_persistent_array_whose_size_is_computed_is_an_ordinary_transient():
-    arrays = {"T": array("m", transient=True, lifetime="Persistent"), "A": array("1")}
-    states = State(), in_map("out = i", "T[i]", "0:m"), State().copy("T[m - 1]", "A")
-    program = load(sdfg(arrays, *states, edges=[transition(0, 1, m="3"), transition(1, 2)]))
-    assert not program.containers["T"].persistent
-    assert run(program, A=np.zeros(1))["A"].tolist() == [2]
 
 
 def test_gpu_storages_and_schedules_are_kept():

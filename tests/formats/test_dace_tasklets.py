@@ -92,9 +92,10 @@ def test_a_guarded_input_is_not_out_of_bounds_and_a_dynamic_output_keeps_its_val
 
 @pytest.mark.parametrize("text", ["out = 2.5", "t = 2.5\nout = t"])
 def test_the_type_of_an_output_connector_converts(text):
-    state = State().compute(text, "y[0]")
+    state = State().compute(text, "t[0]")
     state.attributes_of(0)["out_connectors"]["out"] = "int32"
-    assert run(load(sdfg({"y": array("1")}, state)), y=np.zeros(1))["y"][0] == 2
+    arrays = {"y": array("1"), "t": scalar(transient=True)}
+    assert run(load(sdfg(arrays, state, State().copy("t", "y"))), y=np.zeros(1))["y"][0] == 2
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sdfgtool.errors import InvalidProgram
-from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.algebra import Poly, poly, product
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice
-from sdfgtool.ir.layout import extent, region_strides, subscript, whole, window
+from sdfgtool.ir.layout import extent, region_shape, region_strides, subscript, whole, window
 from sdfgtool.ir.nodes import Container
-from sdfgtool.ir.spelling import spell
+from sdfgtool.ir.spelling import spell, spell_all
 
 Subset = tuple[Expr, ...]  # An index for each dimension of which it has one element, and a slice for each other one.
 
@@ -24,6 +24,7 @@ class Descriptor(NamedTuple):
     shape: tuple[Expr, ...] = (ONE,)
     strides: tuple[Expr, ...] = (ONE,)
     offset: tuple[Expr, ...] = (ZERO,)
+    is_scalar: bool = False
 
 
 class Binding:
@@ -128,6 +129,25 @@ def alias(descriptor: Descriptor, container: Container, origin: Ref, confined: b
     return Binding(descriptor, container, window(origin, container, descriptor.shape, descriptor.strides))
 
 
+def reach(shape: tuple[Expr, ...], strides: tuple[Expr, ...]) -> Poly:
+    """The elements from the first to the last, gaps included."""
+    return sum(((poly(size) - 1) * stride for size, stride in zip(shape, strides, strict=True)), poly(1))
+
+
+def misfit(binding: Binding, origin: Ref) -> str | None:
+    """What is amiss if an alias has as many elements as the region that it stands for, and yet not those."""
+    descriptor, shape = binding.descriptor, region_shape(origin)
+    if binding.region.view is origin.view or (product(descriptor.shape) - product(shape)).terms:
+        return None
+    strides = region_strides(origin, binding.container)
+    if not (reach(descriptor.shape, descriptor.strides) - reach(shape, strides)).terms:
+        return None
+    return (
+        f"{descriptor.name} stands for {spell(origin)}, which has the strides ({spell_all(strides)}), but with its "
+        f"own strides ({spell_all(descriptor.strides)}) it reaches other elements of {origin.name}, here as in DaCe"
+    )
+
+
 def _widened(
     origin: Ref, container: Container, sizes: list[Expr], strides: tuple[Expr, ...], confined: bool
 ) -> Ref | None:
@@ -154,5 +174,5 @@ def _widened(
 
 def renamed(binding: Binding, descriptor: Descriptor) -> Binding | None:
     """The same binding under another descriptor, if that equals its own."""
-    is_equal = descriptor[1:] == binding.descriptor[1:]
+    is_equal = descriptor[1:-1] == binding.descriptor[1:-1]
     return Binding(descriptor, binding.container, binding.region, binding.dropped) if is_equal else None

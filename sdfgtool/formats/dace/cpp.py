@@ -25,6 +25,9 @@ _LEVELS: list[dict[str, ast.boolop | ast.operator | ast.cmpop]] = [
     {"*": ast.Mult(), "/": ast.Div(), "%": ast.Mod()},
 ]
 _PREFIXES: dict[str, ast.unaryop] = {"!": ast.Not(), "-": ast.USub(), "+": ast.UAdd(), "~": ast.Invert()}
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.])(\w+)\s*(?:(?:[-+*/%&|^]|//|\*\*|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--|[(,=]\s*&)\s*(\w+)"
+)
 _CASTS = ("int", "long", "float", "double", "bool")
 
 
@@ -33,6 +36,11 @@ def code_of(block: Json) -> tuple[str, str]:
     if type(block.value) is str:
         return block.value, "Python"
     return block.field("string_data", str, ""), block.field("language", str, "Python")
+
+
+def assigned_names(text: str) -> set[str]:
+    """Those that Python or C++ seems to assign, or whose address it takes."""
+    return {before or after for before, after in _ASSIGNMENT.findall(text)}
 
 
 def condition_of(block: Json) -> ast.expr | None:

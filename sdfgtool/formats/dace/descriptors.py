@@ -47,7 +47,7 @@ def describe(name: str, entry: Json, index: Read) -> Descriptor:
     if attributes.field("veclen", int, 1) != 1:
         raise Unsupported(f"the vector type of {name}")
     if kind == "Scalar":
-        return Descriptor(name, dtype)
+        return Descriptor(name, dtype, is_scalar=True)
     shape, strides, offset = (tuple(map(index, attributes[key])) for key in ("shape", "strides", "offset"))
     strides, offset = strides or row_major(shape), offset or (ZERO,) * len(shape)
     if not 0 < len(shape) == len(strides) == len(offset):
@@ -55,9 +55,13 @@ def describe(name: str, entry: Json, index: Read) -> Descriptor:
     return Descriptor(name, dtype, shape, strides, offset)
 
 
-def lifetime_of(attributes: Json) -> str:
-    """`Persistent` stands for `External` too. A thread's own memory is an iteration's."""
-    if attributes.raw("storage") == "CPU_ThreadLocal":
+def is_thread_local(attributes: Json) -> bool:
+    return bool(attributes.raw("storage") == "CPU_ThreadLocal")
+
+
+def lifetime_of(attributes: Json, is_in_map: bool) -> str:
+    """`Persistent` stands for `External` too. In a map, a thread's own memory is an iteration's."""
+    if is_in_map and is_thread_local(attributes):
         return "Scope"
     lifetime = attributes.field("lifetime", str, "SDFG" if attributes.raw("toplevel") else "Scope")
     return "Persistent" if lifetime in _LASTING else lifetime
@@ -70,6 +74,8 @@ def container_for(descriptor: Descriptor, kind: str, attributes: Json, persisten
         raise Unsupported(f"the storage {spelled} of {name}")
     if kind == "Stream" and not is_transient:
         raise Unsupported(f"the stream {name} as an argument")
+    if kind == "Stream" and persistent:
+        raise Unsupported(f"the persistent stream {name}")
     storage = "stream" if kind == "Stream" else _STORAGES[spelled]
     is_plain = storage in ("default", "stack", "heap") and not persistent
     is_single = kind == "Scalar" or (is_transient and all(size == ONE for size in descriptor.shape))

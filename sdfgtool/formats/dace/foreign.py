@@ -7,18 +7,19 @@ import re
 import orjson
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.formats.dace.cpp import code_of
+from sdfgtool.formats.dace.cpp import assigned_names
 from sdfgtool.formats.dace.descriptors import dtype_of
 from sdfgtool.formats.dace.expressions import is_builtin, type_named
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Operand, Port
 from sdfgtool.formats.dace.scope import Scope
-from sdfgtool.formats.dace.writes import Piece, assignment, beside, pop, store
-from sdfgtool.formats.document import Json
+from sdfgtool.formats.dace.streams import pop
+from sdfgtool.formats.dace.surroundings import STATE, first_call_code, global_code, with_own_state
+from sdfgtool.formats.dace.writes import Piece, assignment, beside, store
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref
+from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, names
 from sdfgtool.ir.layout import subscript
-from sdfgtool.ir.nodes import Foreign, Node, Sequence, Statement
+from sdfgtool.ir.nodes import Foreign, Node, Statement
 from sdfgtool.ir.typecheck import converted
 
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
@@ -29,42 +30,17 @@ _KEYWORDS = ("if", "for", "while", "switch", "sizeof", "return", "decltype", "st
 _NO_MEANING = ("debuginfo", "guid")
 
 
-def note_code(attributes: Json, scope: Scope) -> None:
-    """Keeps the C++ that an SDFG or a tasklet has for the start of the source, and for the start and end of a run."""
-    for kind in ("global", "init", "exit"):
-        for entry in filter(None, (attributes[f"{kind}_code"], attributes[f"code_{kind}"])):
-            is_single = type(entry.value) is str or "string_data" in entry.get(dict)
-            for target, block in [("frame", entry)] if is_single else entry.items():
-                if (text := code_of(block)[0]).strip():
-                    guarded = f"#if defined(__CUDACC__) || defined(__HIPCC__)\n{text}\n#endif"
-                    scope.shared.note_code(kind, guarded if target == "cuda" else text)
-    for declaration in attributes["state_fields"]:
-        scope.shared.note_code("field", declaration.get(str))
-
-
-def global_code(scope: Scope) -> str:
-    texts = list(scope.shared.code.get("global", ()))
-    if fields := scope.shared.code.get("field"):
-        texts.append(f"static struct {{ {' '.join(fields)} }} __state_fields, *__state = &__state_fields;")
-    return "\n".join(texts)
-
-
-def with_init_and_exit(body: list[Statement], scope: Scope) -> list[Statement]:
-    def run(kind: str) -> list[Statement]:
-        texts, draft = scope.shared.code.get(kind), scope.draft
-        if not texts:
-            return []
-        code = _Code("\n".join(texts), Node(id=draft.private_id(), label=f"{kind}_code"), scope)
-        code.add_free_names({}, {})
-        return [code.statement(side_effects=True)]
-
-    first, last = run("init"), run("exit")
-    return [*first, *([Sequence(tuple(body), kind="call", id=scope.draft.private_id())] if last else body), *last]
+def init_and_exit(scope: Scope) -> list[Statement]:
+    if not (text := first_call_code(scope.shared)):
+        return []
+    code = _Code(text, Node(id=scope.draft.private_id(), label="init_code"), scope)
+    code.add_free_names({}, {})
+    return [code.statement(side_effects=True)]
 
 
 def result_type(function: str, scope: Scope) -> DType | None:
     """That of a function which the global code declares, if it is a plain number."""
-    text = _COMMENT_OR_STRING.sub(" ", global_code(scope))
+    text = _COMMENT_OR_STRING.sub(" ", global_code(scope.shared))
     found = re.findall(rf"(unsigned\s+|long\s+)?([\w:]+)\s+{re.escape(function)}\s*\(", text)
     types = {None if prefix else type_named(name.replace("::", ".")) for prefix, name in found if name != "return"}
     return types.pop() if len(types) == 1 else None
@@ -109,7 +85,9 @@ class _Code:
     """What does not fit a `Foreign` directly goes through a temporary, filled `before` it or stored `after` it."""
 
     def __init__(self, text: str, at: Node, scope: Scope) -> None:
-        self.text, self.bare, self.at, self.scope = text, _COMMENT_OR_STRING.sub(" ", text), at, scope
+        self.text, self.at, self.scope = with_own_state(text), at, scope
+        self.bare = _COMMENT_OR_STRING.sub(" ", self.text)
+        self.assigned = assigned_names(self.bare)
         self.inputs: dict[str, Expr] = {}
         self.outputs: dict[str, Ref] = {}
         self.before: list[Piece] = []
@@ -119,7 +97,7 @@ class _Code:
         shared, at, outputs = self.scope.shared, self.at, dict(self.outputs)
         if side_effects is None:
             calls = (name.replace("::", ".") for name in _CALL.findall(self.bare))
-            acts = "__state" in self.bare or any(name not in _KEYWORDS and not is_builtin(name) for name in calls)
+            acts = STATE in self.bare or any(name not in _KEYWORDS and not is_builtin(name) for name in calls)
             side_effects = acts and (not shared.busy or not outputs)
         if side_effects or not outputs:
             outputs[""] = shared.outside
@@ -153,8 +131,8 @@ class _Code:
         else:
             self.inputs[name] = region
 
-    def value_type(self, port: Port) -> DType:
-        return dtype_of(port.declared, port.connector) if port.declared else port.operand.binding.container.dtype
+    def value_type(self, port: Port, is_output: bool = False) -> DType:
+        return port.value_type(is_output) or port.operand.binding.container.dtype
 
     def add_output(self, port: Port, others: list[Operand]) -> None:
         name, operand, scope = port.connector, port.operand, self.scope
@@ -165,10 +143,11 @@ class _Code:
                 raise Unsupported(f"several memlets on the pointer {name} of C++ code")
             self.pointer(name, operand.ref if operand.ref.slices else operand.unsqueezed(), True)
             return
-        dtype, element = self.value_type(port), _first(operand)
+        dtype, element = self.value_type(port, True), _first(operand)
         is_shared = any(other.ref.name == element.name and not other.is_single for other in others)
         is_copied = sum(other.edge.source_connector == name for other in others)
-        if dtype is operand.binding.container.dtype and not (operand.wcr or is_shared or is_copied):
+        moves = any(names(scope.symbols.get(each, ZERO)) & names(*element.index) for each in self.assigned)
+        if dtype is operand.binding.container.dtype and not (operand.wcr or is_shared or is_copied or moves):
             self.outputs[name] = element
             return
         if name not in self.outputs:
@@ -215,7 +194,10 @@ class _Code:
                 else:
                     self.inputs[name] = binding.select(binding.everything())
             elif is_known and (value := scope.value(name)):
-                self.inputs[name] = scope.as_declared(name, value)
+                if name in self.assigned and name not in scope.constants:
+                    self.outputs[name] = scope.assigned_by_code(name, value)
+                else:
+                    self.inputs[name] = scope.as_declared(name, value)
 
 
 def _first(operand: Operand) -> Ref:

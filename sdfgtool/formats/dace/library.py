@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from string import ascii_letters
 
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace import products
 from sdfgtool.formats.dace.bindings import Descriptor, owned
+from sdfgtool.formats.dace.copies import paired_by_layout
 from sdfgtool.formats.dace.foreign import read_unknown_node
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.library_nodes import LibraryNode
 from sdfgtool.formats.dace.memlets import Operand, Port
+from sdfgtool.formats.dace.resolutions import recognised
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.writes import Piece, assignment, beside, nest, resolved_copy, update
-from sdfgtool.ir.algebra import poly
-from sdfgtool.ir.expr import ONE, ZERO, Const, Ref, Slice, op
+from sdfgtool.ir.algebra import poly, product
+from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, Slice, const, op
 from sdfgtool.ir.layout import extent, region_shape, row_major, subscript
 from sdfgtool.ir.nodes import Cholesky, Copy, Elementwise, Reduce, Solve, Transpose
 from sdfgtool.ir.typecheck import converted
@@ -33,7 +36,7 @@ def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], s
     if stream := next((port.operand for port in (*inputs, *outputs) if port.operand.is_stream), None):
         raise Unsupported(f"the stream {stream.edge.data} as an operand of {name}")
     node = LibraryNode(vertex, inputs, outputs[0].operand, scope)
-    if node.output.wcr and not (name == "Reduce" and not node.attributes["identity"]):
+    if node.output.wcr and name != "Reduce":  # That one has only its own lambda.
         return _resolved(node, _READERS[name])
     pieces = _READERS[name](node)
     return node.before + pieces
@@ -60,10 +63,17 @@ def _reduce(node: LibraryNode) -> list[Piece]:
     source, target, scope = node.input(), node.output.ref, node.scope
     axes = tuple(sorted(set(_squeezed(node.axes("axes", source, range(len(source.subset))), source))))
     initial = node.scale("identity", ZERO) if node.attributes["identity"] else None
-    wcr = node.attributes.field("wcr", str, "lambda a, b: a")
+    wcr = recognised(node.attributes.field("wcr", str, "lambda a, b: a"), scope)
+    if not axes and (source.ref.slices or len(source.subset) > 1):
+        if initial is None:
+            scope.warn(f"DaCe reduces over extents of 1 by a copy, which overwrites {target.name}")
+        return [Copy(target, source.ref, **node.place)]
     if initial is None and node.output.wcr:
         scope.shared.resolved.append(target.name)
-    if name := node.operator(wcr):
+    name, dtypes = node.operator(wcr), [scope.containers[each.name].dtype for each in (target, source.ref)]
+    if name in ("min", "max") and initial and all(dtype.is_float for dtype in dtypes):
+        return _extremum(node, name, axes, converted(initial, dtypes[0], scope.containers))
+    if name:
         return [Reduce(target, source.ref, name, axes, initial, **node.place)]
     value = node.saved(source.ref, source.ref) if source.ref.name == target.name else source.ref
     kept = [size for axis, size in enumerate(region_shape(value)) if axis not in axes]
@@ -78,6 +88,19 @@ def _reduce(node: LibraryNode) -> list[Piece]:
         return update(wcr, total, subscript(value, index), node.at, scope)
 
     return [nest(region_shape(value), fold, scope, axes)]
+
+
+def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], initial: Expr) -> list[Piece]:
+    """Of floats. DaCe forgets all before a NaN. Of its possible orders, this is the one in which the NaNs go first."""
+    value, target, scope = node.input().ref, node.output.ref, node.scope
+    bounded: Expr = op(name, Ref(target.name, target.index, target.view), initial)
+    if not (count := product(region_shape(value)[axis] for axis in axes)).constant:
+        bounded = op("select", op("gt", count.expr(), ZERO), bounded, initial)
+    nan = const(math.nan, scope.containers[target.name].dtype)
+    return [
+        Reduce(target, value, f"f{name}", axes, nan, **node.place),
+        Elementwise(target, bounded, id=scope.draft.private_id(), source=node.at.source),
+    ]
 
 
 def _transpose(node: LibraryNode) -> list[Piece]:
@@ -100,7 +123,8 @@ def _merge(node: LibraryNode) -> list[Piece]:
 
 
 def _copy(node: LibraryNode) -> list[Piece]:
-    return [Copy(node.output.ref, node.input("_cpy_in").ref, **node.place)]
+    source, target = paired_by_layout(node.input("_cpy_in"), node.output)
+    return [Copy(target.ref, source.ref, **node.place)]
 
 
 def _fill(node: LibraryNode) -> list[Piece]:

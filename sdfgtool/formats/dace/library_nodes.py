@@ -8,10 +8,11 @@ from sdfgtool.analysis.updates import COMMUTATIVE
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Operand, Port
+from sdfgtool.formats.dace.resolutions import apply_lambda
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.subsets import text_of
 from sdfgtool.formats.dace.symbolic import Factor
-from sdfgtool.formats.dace.writes import Piece, apply_lambda
+from sdfgtool.formats.dace.writes import Piece
 from sdfgtool.ir.expr import ZERO, Expr, Op, Ref
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import Elementwise

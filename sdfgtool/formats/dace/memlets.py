@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sdfgtool.errors import InvalidProgram, Unsupported
-from sdfgtool.formats.dace.bindings import Binding, Subset, alias, squeezed
+from sdfgtool.formats.dace.bindings import Binding, Subset, alias, misfit, squeezed
+from sdfgtool.formats.dace.descriptors import dtype_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.views import view_edge, viewed
 from sdfgtool.ir.algebra import poly, product
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, Expr, Ref, Slice
 from sdfgtool.ir.layout import extent
 
@@ -44,12 +46,19 @@ class Operand:
         return Slice not in map(type, self.subset)
 
     @property
+    def is_of_a_scalar(self) -> bool:
+        return self.binding.descriptor.is_scalar
+
+    @property
     def is_stream(self) -> bool:
         return self.binding.container.storage == "stream"
 
     @property
     def is_dynamic(self) -> bool:
-        return bool(self.edge.memlet.raw("dynamic")) or self.edge.memlet.raw("num_accesses") in ("-1", -1)
+        memlet = self.edge.memlet
+        if self.is_stream and str(memlet.raw("volume")) not in ("None", "1"):  # The code pops as often as it likes.
+            return True
+        return bool(memlet.raw("dynamic")) or memlet.raw("num_accesses") in ("-1", -1)
 
     @property
     def wcr(self) -> str:
@@ -66,6 +75,18 @@ class Port(NamedTuple):
     connector: str
     declared: Any
     operand: Operand
+
+    def value_type(self, is_output: bool) -> DType | None:
+        """That of a tasklet's connector which holds one value. DaCe reinterprets an array's bytes as that type."""
+        if self.declared is None or (type(self.declared) is dict and self.declared.get("type") == "pointer"):
+            return None
+        dtype, operand = dtype_of(self.declared, self.connector), self.operand
+        own = operand.binding.container.dtype
+        takes_low_bytes = dtype.size == own.size or (dtype.size < own.size and not is_output)
+        is_assigned = operand.is_stream or (is_output and not operand.wcr and operand.is_of_a_scalar)
+        if dtype is own or is_assigned or (dtype.is_integer and own.is_integer and takes_low_bytes):
+            return dtype
+        raise Unsupported(f"the connector {self.connector}, which sees the {own} of {operand.edge.data} as {dtype}")
 
 
 class Memlets:
@@ -134,6 +155,8 @@ class Memlets:
             if descriptor.dtype is not owner.container.dtype:
                 raise Unsupported(f"the view {access.data}, which sees {owner.container.dtype} as {descriptor.dtype}")
             self._views[access] = alias(descriptor, owner.container, origin)
+            if problem := misfit(self._views[access], origin):
+                self.scope.shared.findings.add(f"the view {problem}", access.at, "warning")
         return self._views[access]
 
     def is_copy(self, edge: Edge) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.formats.dace.bindings import Binding, alias, owned, renamed
-from sdfgtool.formats.dace.cpp import assignments_of
+from sdfgtool.formats.dace.bindings import Binding, alias, misfit, owned, renamed
+from sdfgtool.formats.dace.cpp import assigned_names, assignments_of, code_of
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Port
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.shared import subregions
 from sdfgtool.formats.document import Json
+from sdfgtool.ir.dtypes import promote
 from sdfgtool.ir.expr import ONE, Ref, names, refs
 from sdfgtool.ir.nodes import Statement
 from sdfgtool.ir.typecheck import converted, type_of
@@ -24,9 +25,13 @@ def enter(vertex: Vertex, inputs: list[Port], outputs: list[Port], outer: Scope)
         raise Unsupported(f"the nested SDFG in the file {path}; load it with load_external in DaCe and save again")
     inner = Scope(sdfg, outer.shared, outer, vertex.id)
     for name, entry in vertex.attributes["symbol_mapping"].items():
+        if name in outer.constants and name in inner.constants:  # DaCe does not pass it.
+            continue
         value = outer.subsets.number(entry)
         implied = type_of(value, outer.containers)
         dtype = inner.symbol_type(name) or implied
+        if outer.floors and dtype.is_float and implied.is_float:  # DaCe 2 widens the symbol to its value.
+            dtype = promote(dtype, implied)
         inner.define(name, converted(value, dtype, outer.containers) if dtype.is_float or implied.is_float else value)
     # Since 2.0, a connector with the outer descriptor is indexed like it. Else it starts where its memlet does.
     connectors = [
@@ -51,7 +56,10 @@ def _connected(port: Port, inner: Scope, copies: list[Statement] | None) -> Bind
     container, origin = operand.binding.container, operand.binding.select(operand.subset)
     is_single = operand.is_single and all(size == ONE for size in descriptor.shape)
     if descriptor.dtype is container.dtype or copies is None or not is_single:
-        return alias(descriptor, container, origin, confined=True)
+        binding = alias(descriptor, container, origin, confined=True)
+        if problem := misfit(binding, origin):
+            inner.warn(f"the connector {problem}")
+        return binding
     own = inner.declare(port.connector, descriptor.dtype, "SDFG")
     copies.append(inner.draft.assignment(Ref(own), operand.ref))
     return owned(descriptor, inner.containers[own])
@@ -64,6 +72,8 @@ def _assigned_symbols(sdfg: Json) -> set[str]:
             found.update(name for name, _ in assignments_of(region["attributes"][key]))
         for edge in region["edges"]:
             found.update(edge["attributes"]["data"]["attributes"].field("assignments", dict, {}))
+        for node in (node for block in region["nodes"] for node in block["nodes"] if node.raw("type") == "Tasklet"):
+            found |= assigned_names(code_of(node["attributes"]["code"])[0])
     return found
 
 

@@ -6,12 +6,14 @@ import re
 from dataclasses import replace
 
 from sdfgtool.analysis.findings import Findings
-from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.errors import InvalidProgram, Unsupported, suggestion
 from sdfgtool.formats.c_loops import keep_final_values
-from sdfgtool.formats.dace.foreign import global_code, with_init_and_exit
+from sdfgtool.formats.dace.foreign import init_and_exit
+from sdfgtool.formats.dace.lifetimes import on_one_thread, size_persistent_arrays
 from sdfgtool.formats.dace.regions import read_sdfg
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.shared import Shared
+from sdfgtool.formats.dace.surroundings import global_code
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.ownership import place_locals
 from sdfgtool.ir.nodes import Program, Sequence
@@ -60,8 +62,12 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
         if name not in scope.arrays:
             scope.declared.setdefault(name, "int64")
             scope.value(name)
-    draft = shared.draft
-    body = keep_final_values(draft, Sequence(tuple(with_init_and_exit(read_sdfg(document, scope), scope)), id=0))
+    draft, statements = shared.draft, read_sdfg(document, scope)
+    body = keep_final_values(draft, Sequence((*init_and_exit(scope), *statements), id=0))
+    listed = _listed_arguments(scope)
+    for name in sorted(scope.unread):
+        scope.withdraw(name)
+    size_persistent_arrays(body, shared)
 
     def confines(name: str, sequence: Sequence) -> bool:
         lifetime = shared.lifetimes[name]
@@ -72,9 +78,23 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
             return lifetime != "SDFG" and (bool(draft.containers[name].shape) or name in shared.zeroed)
         return sequence.id == shared.homes.get(name) or (sequence.id in shared.map_bodies and lifetime == "Scope")
 
-    body = place_locals(draft, body, shared.lifetimes, confines, shared.zeroed)
+    body = on_one_thread(place_locals(draft, body, shared.lifetimes, confines, shared.zeroed), shared.thread_local)
     # The Python function's own parameters keep their order; results and symbols follow by name.
-    listed = [name for name in scope.attributes.field("arg_names", list, []) if str(name) in shared.arguments]
     others = sorted(shared.arguments, key=lambda name: (not draft.containers[name].shape, name))
-    name, arguments = scope.attributes.field("name", str), tuple(dict.fromkeys([*map(str, listed), *others]))
-    return replace(draft.finish(body), name=name, arguments=arguments, global_code=global_code(scope))
+    name, arguments = scope.attributes.field("name", str), tuple(dict.fromkeys([*listed, *others]))
+    return replace(draft.finish(body), name=name, arguments=arguments, global_code=global_code(shared))
+
+
+def _listed_arguments(scope: Scope) -> list[str]:
+    """DaCe gives each name in `arg_names` a position, so a symbol there is an argument even if nothing reads it."""
+    shared, listed = scope.shared, [name.get(str) for name in scope.attributes["arg_names"]]
+    for at, name in enumerate(listed):
+        with shared.findings.catching(None):
+            if name in listed[:at]:
+                raise InvalidProgram(f"arg_names lists {name} twice")
+            if name in scope.declared and name not in scope.arrays:
+                scope.list_symbol(name)
+            elif name not in scope.arrays or not scope.is_argument(name):
+                known = suggestion(name, shared.arguments)
+                raise InvalidProgram(f"arg_names lists {name}, which is neither an argument nor a symbol{known}")
+    return [name for name in listed if name in shared.arguments]

@@ -9,7 +9,6 @@ from functools import partial
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.c_loops import counted_loop, while_loop, with_latch
 from sdfgtool.formats.dace.cpp import assignments_of, code_of, condition_of
-from sdfgtool.formats.dace.foreign import note_code
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.machines import Leave, Machine, Transition
 from sdfgtool.formats.dace.memlets import Port
@@ -19,17 +18,18 @@ from sdfgtool.formats.dace.shared import branches
 from sdfgtool.formats.dace.states import read_state
 from sdfgtool.formats.dace.structuring import structure
 from sdfgtool.formats.dace.subsets import text_of
+from sdfgtool.formats.dace.surroundings import note_code
 from sdfgtool.formats.dace.views import find_references
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.expr import TRUE, Const, Expr, Ref, const, names, negate
 from sdfgtool.ir.nodes import Block, If, Jump, Node, Sequence, Statement, Tasklet, While
-from sdfgtool.ir.tree import walk
+from sdfgtool.ir.tree import walk, with_children
 
 _PLAIN_REGIONS = ("ControlFlowRegion", "NamedRegion", "FunctionCallRegion", "UnstructuredControlFlow")
 
 
 def read_sdfg(sdfg: Json, scope: Scope) -> list[Statement]:
-    note_code(scope.attributes, scope)
+    note_code(scope.attributes, scope.shared)
     find_references(sdfg, scope)
     return _Regions(scope).region(sdfg, "return")
 
@@ -82,6 +82,7 @@ class _Regions:
     def condition(self, entry: Json | None, at: Node) -> Expr:
         if not entry:
             return TRUE
+        self.scope.shared.reading = lambda: at
         with self.findings.catching(at):
             condition = self.scope.code.read(syntax) if (syntax := condition_of(entry)) else TRUE
             return const(bool(condition.value)) if isinstance(condition, Const) else condition
@@ -93,6 +94,7 @@ class _Regions:
     def assignments(self, data: Json, at: Node) -> list[Statement]:
         if not data.raw("assignments"):
             return []
+        self.scope.shared.reading = lambda: at
         values: dict[str, Expr] = {}
         for name, text in data["assignments"].items():
             values[name] = const(0)
@@ -135,13 +137,14 @@ class _Regions:
         attributes, draft = entry["attributes"], self.draft
 
         def assignments(key: str) -> list[tuple[Ref, Expr]]:
+            self.scope.shared.reading = lambda: at
             return [
                 self.assignment(name, self.scope.code.read(value)) for name, value in assignments_of(attributes[key])
             ]
 
         init, inverted = assignments("init_statement"), attributes["inverted"].get(bool, False)
         condition = TRUE if inverted else self.condition(attributes["loop_condition"], at)
-        body, update = self.sequence(entry, "continue"), assignments("update_statement")
+        body, update = self.sequence(entry, None if inverted else "continue"), assignments("update_statement")
         at = replace(at, source=at.source or next((node.source for node in walk(body) if node.source), None))
         if len(init) == len(update) == 1 and init[0][0] == update[0][0] and not inverted:
             (var, first), (_, following) = *init, *update
@@ -151,8 +154,11 @@ class _Regions:
         if not inverted:
             return [*start, while_loop(draft, at, condition, body, update)]
         leave_if = negate(self.condition(attributes["loop_condition"], at))
+        # DaCe puts the update into the body, so `continue` skips it, and also a test that comes before it.
+        steps = [draft.assignment(target, value) for target, value in update]
         if attributes["update_before_condition"].get(bool, True):
-            body = with_latch(draft, body, update, leave_if)
+            body = with_latch(draft, with_children(body, (*body.children, *steps)), [], leave_if)
         else:
-            body = with_latch(draft, with_latch(draft, body, [], leave_if), update)
+            test = with_latch(draft, draft.sequence([]), update=[], leave_if=leave_if)
+            body = with_children(body, (*body.children, *test.children, *steps))
         return [*start, While(TRUE, body, id=at.id, label=at.label, source=at.source)]

@@ -16,6 +16,7 @@ from sdfgtool.formats.dace.descriptors import (
     container_for,
     describe,
     dtype_of,
+    is_thread_local,
     lifetime_of,
 )
 from sdfgtool.formats.dace.records import member_name, split_records
@@ -52,7 +53,13 @@ class Scope:
         self.references: dict[str, Reference] = {}
         self.symbols: dict[str, Expr] = {}
         self.code, self.subsets = ControlCode(self), Subsets(self)
+        self.changes = 0  # Counts the tasklets that assign symbols.
+        self.unread: set[str] = set()  # Symbols that tasklets assign, and that nothing has read so far.
         self._describing: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        """Of a place where DaCe does not compute what the file seems to say."""
+        self.shared.findings.add(message, self.shared.reading(), "warning")
 
     def place(self, entry: Json) -> Node:
         """The id, label and source line of a block or transition."""
@@ -88,6 +95,7 @@ class Scope:
 
     def value(self, name: str) -> Expr | None:
         if name in self.symbols:
+            self.unread.discard(name)
             return self.symbols[name]
         if name in self.constants and not self.is_constant_array(name):
             descriptor, value = constant_parts(self.constants[name])
@@ -132,6 +140,8 @@ class Scope:
         """The container of a symbol that is about to be set to this value."""
         if name in self.arrays:
             raise InvalidProgram(f"{name} is a container, so no edge may assign it")
+        if name in self.unread:
+            self.withdraw(name)
         if name not in self.symbols:
             if (dtype := self.symbol_type(name)) is None:
                 implied = type_of(value, self.containers)
@@ -141,6 +151,39 @@ class Scope:
         if not isinstance(target, Ref) or target.name in self.shared.busy:
             raise InvalidProgram(f"{name} cannot be assigned here")
         return target
+
+    def is_variable(self, name: str) -> bool:
+        """Whether a tasklet that assigns this name changes a symbol. DaCe 1 knows only the declared ones there."""
+        if name in self.arrays or name in self.constants:
+            return False
+        value = self.symbols.get(name)
+        is_parameter = isinstance(value, Ref) and value.name in self.shared.busy
+        return name in self.declared or (value is not None and (self.shared.since_2 or is_parameter))
+
+    def assigned_by_code(self, name: str, value: Expr) -> Ref:
+        """Unlike an edge, a tasklet does not define a symbol: if anything reads it, its first value is the caller's."""
+        self.changes += 1
+        if name not in self.symbols and self.call is None and self.value(name):
+            self.unread.add(name)
+        target = self.symbols.get(name) or self.assigned(name, value)
+        if not isinstance(target, Ref) or target.name in self.shared.busy:
+            raise Unsupported(f"a tasklet that assigns {name}, the parameter of a scope around it")
+        return target
+
+    def list_symbol(self, name: str) -> None:
+        """Makes an argument of it, whether or not its first value is read."""
+        self.unread.discard(name)
+        if name in self.symbols and self.symbols[name] == Ref(name):
+            self.shared.lifetimes.pop(name, None)
+            self.shared.arguments[name] = None
+        elif name not in self.shared.arguments:
+            self._argument(Container(name, self.symbol_type(name) or DType.int32))
+
+    def withdraw(self, name: str) -> None:
+        """Takes an unread symbol from the arguments."""
+        self.unread.remove(name)
+        for container in names(self.symbols[name]):
+            del self.shared.arguments[container]
 
     def define(self, name: str, value: Expr) -> None:
         if name in self.symbols or name in self.constants or self.parent:  # It may have been read as something else.
@@ -187,6 +230,9 @@ class Scope:
     def is_view(self, name: str) -> bool:
         return self.kinds.get(name) in VIEWS
 
+    def is_argument(self, name: str) -> bool:
+        return not self.entry_of(name)["attributes"].field("transient", bool, False)
+
     def owns(self, name: str) -> bool:
         """Whether this SDFG allocates the container."""
         is_transient = self.entry_of(name)["attributes"].field("transient", bool, False)
@@ -232,14 +278,12 @@ class Scope:
             if self.call is not None:
                 raise InvalidProgram(f"{name} is neither a transient nor a connector of its nested SDFG")
             return owned(descriptor, self._argument(container_for(descriptor, kind, attributes, False)))
-        if (lifetime := lifetime_of(attributes)) == "Persistent":
-            sizes = names(*descriptor.shape, *descriptor.strides)
-            if kind != "Stream" and all(
-                size in self.shared.arguments and not self.containers[size].shape for size in sizes
-            ):
-                return owned(descriptor, self.shared.add(container_for(descriptor, kind, attributes, True)))
-            lifetime = "SDFG"
-        return owned(descriptor, self._transient(container_for(descriptor, kind, attributes, False), lifetime))
+        lifetime = lifetime_of(attributes, bool(self.shared.busy))
+        container = container_for(descriptor, kind, attributes, lifetime == "Persistent")
+        container = self.shared.add(container) if container.persistent else self._transient(container, lifetime)
+        if is_thread_local(attributes) and container.shape:
+            self.shared.thread_local.add(container.name)
+        return owned(descriptor, container)
 
 
 def _listed_symbols(sdfg: Json) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +11,15 @@ from sdfgtool.formats.document import Json
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.nodes import Container, Source
+from sdfgtool.ir.nodes import Container, Node, Source
+
+
+@dataclass
+class Team:
+    """The threads of a `CPU_Persistent` map. They share out the maps inside it, which have `shared_effects`."""
+
+    shares_work: bool = False
+    shared_effects: int = 0
 
 
 @dataclass
@@ -33,9 +41,13 @@ class Shared:
     busy: set[str] = field(default_factory=set)  # Those of them that cannot be used again just now.
     map_bodies: set[int] = field(default_factory=set)
     resolved: list[str] = field(default_factory=list)  # The target of each write with conflict resolution.
+    extrema: set[int] = field(default_factory=set)  # The ids of those writes that take a float's minimum or maximum.
+    thread_local: set[str] = field(default_factory=set)
+    team: Team | None = None
+    reading: Callable[[], Node | None] = lambda: None  # The element that a warning is about.
     ordered: int = 0  # Counts the statements that two threads must not run at once.
     constants: dict[int, Container] = field(default_factory=dict)  # By the identity of their JSON.
-    code: dict[str, list[str]] = field(default_factory=dict)  # C++ by its kind: global, init, exit or field.
+    code: dict[str, dict[object, str]] = field(default_factory=dict)  # C++ by its kind, and by what it is once for.
     _numbers: dict[str, int] = field(default_factory=dict)
     _outside: Ref | None = None
 
@@ -66,13 +78,33 @@ class Shared:
         finally:
             self.open_sequences = outer
 
+    @contextmanager
+    def forming_team(self) -> Iterator[Team]:
+        outer, self.team = self.team, Team()
+        try:
+            yield self.team
+        finally:
+            self.team = outer
+
+    @contextmanager
+    def sharing_out(self) -> Iterator[None]:
+        """Around a concurrent map. In a team, each of its iterations runs on one thread only."""
+        team, effects, self.team = self.team, self.effects, None
+        try:
+            yield
+        finally:
+            self.team = team
+            if team:
+                team.shares_work, team.shared_effects = True, team.shared_effects + self.effects - effects
+
     def note_access(self, name: str) -> None:
         known = self.around.get(name)
         self.around[name] = self.open_sequences if known is None else known & self.open_sequences
 
-    def note_code(self, kind: str, text: str) -> None:
-        if text.strip() and text not in self.code.setdefault(kind, []):
-            self.code[kind].append(text)
+    @property
+    def effects(self) -> int:
+        """Counts the statements that do more when they run twice."""
+        return self.ordered + len(self.resolved)
 
     def number(self, sdfg: Json) -> None:
         """Region by region, in the file's order: each block followed by its nodes and edges, then the transitions."""

@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache, partial
 from typing import get_args
 
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.bindings import Descriptor, owned
 from sdfgtool.formats.dace.cpp import condition_of
+from sdfgtool.formats.dace.generation import generation_order
 from sdfgtool.formats.dace.graph import Edge, Vertex, read_graph
 from sdfgtool.formats.dace.library import read_library_node
 from sdfgtool.formats.dace.memlets import Memlets, Port
 from sdfgtool.formats.dace.references import Reference, Undecided
+from sdfgtool.formats.dace.resolutions import in_any_order
 from sdfgtool.formats.dace.scope import Scope
+from sdfgtool.formats.dace.streams import StreamCopies, pop, while_popping
 from sdfgtool.formats.dace.tasklets import read_tasklet
 from sdfgtool.formats.dace.units import Unit, in_order
-from sdfgtool.formats.dace.writes import Piece, assignment, beside, copy, in_blocks, pop, while_popping
+from sdfgtool.formats.dace.writes import Piece, assignment, beside, copy, in_blocks
 from sdfgtool.formats.document import Json
-from sdfgtool.ir.expr import ONE, TRUE, ZERO, Ref, Slice, negate
-from sdfgtool.ir.nodes import Axis, If, Loop, LoopKind, Node, Schedule, Sequence, Statement, Tasklet, Threads
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import ONE, TRUE, ZERO, Ref, Slice, const, negate
+from sdfgtool.ir.nodes import Axis, Foreign, If, Loop, LoopKind, Node, Schedule, Sequence, Statement, Tasklet, Threads
+from sdfgtool.ir.tree import every, mentioned
 
 ReadNested = Callable[[Vertex, list[Port], list[Port], Scope], Sequence]
 _SCHEDULES: dict[str, Schedule] = {
     **dict.fromkeys(("Default", "GPU_Default", "SVE_Map"), "auto"),
     **dict.fromkeys(("Sequential", "Unrolled"), "sequential"),
-    **dict.fromkeys(("CPU_Multicore", "CPU_Persistent"), "parallel"),
+    "CPU_Multicore": "parallel",
     **dict.fromkeys(("GPU_Device", "GPU_Persistent"), "gpu_device"),
     **dict.fromkeys(("GPU_ThreadBlock", "GPU_ThreadBlock_Dynamic"), "gpu_block"),
 }
@@ -36,6 +43,8 @@ def read_state(entry: Json, scope: Scope, read_nested: ReadNested) -> list[State
     if entry.raw("nodes") == [] and entry.raw("edges") == []:
         return []
     at = scope.place(entry)
+    if entry["attributes"].raw("symbol_instrument") == "Restore":
+        raise Unsupported("restoring symbols from a data report")
     children = _State(read_graph(entry, scope), scope, read_nested).contents(None, at.id)
     return [Sequence(children, kind="state", id=at.id, label=at.label)] if children else []
 
@@ -44,6 +53,7 @@ class _State:
     def __init__(self, vertices: list[Vertex], scope: Scope, read_nested: ReadNested) -> None:
         self.scope, self.read_nested, self.memlets = scope, read_nested, Memlets(scope)
         self.shared, self.findings, self.draft = scope.shared, scope.shared.findings, scope.draft
+        self.streams, self.generated = StreamCopies(scope), cache(partial(generation_order, vertices))
         self.members: dict[Vertex | None, list[Vertex]] = defaultdict(list)
         for vertex in vertices:
             self.members[vertex.parent].append(vertex)
@@ -51,7 +61,8 @@ class _State:
     def contents(self, parent: Vertex | None, sequence_id: int) -> tuple[Statement, ...]:
         pieces: list[Piece] = []
         with self.shared.inside(sequence_id):
-            for unit in in_order(self.members[parent], parent, self.memlets):
+            for unit in in_order(self.members[parent], parent, self.memlets, self.generated):
+                self.shared.reading = partial(getattr, unit, "at")
                 try:
                     pieces += self.for_each_target(unit, self.unit)
                 except InvalidProgram as error:
@@ -105,7 +116,10 @@ class _State:
         if last.target_connector == "set" and (reference := self.scope.references.get(last.target.data)):
             settings = reference.redirection(self.memlets.origin(edge))
             return [assignment(target, value, beside(at, self.scope)) for target, value in settings]
-        return copy(*self.memlets.ends(edge), at, self.scope)
+        origin, destination = self.memlets.ends(edge)
+        if origin.is_stream or destination.is_stream:
+            return self.streams.copy(origin, destination, at)
+        return copy(origin, destination, at, self.scope)
 
     def check_outer_memlets(self, entry: Vertex) -> None:
         """They only summarise the inner ones, so their ranges are not read."""
@@ -142,14 +156,19 @@ class _State:
 
     def map(self, entry: Vertex) -> list[Piece]:
         attributes, shared = entry.attributes, self.shared
-        if (spelled := attributes.field("schedule", str, "Default")) not in _SCHEDULES:
+        if (spelled := attributes.field("schedule", str, "Default")) == "CPU_Persistent":
+            return self.team(entry)
+        if spelled not in _SCHEDULES:
             raise Unsupported(f"the schedule {spelled}")
         parameters, ranges = list(attributes["params"]), list(attributes["range"]["ranges"])
         if not 0 < len(parameters) == len(ranges):
             raise InvalidProgram(f"the map has {len(parameters)} parameters but {len(ranges)} ranges")
         self.check_outer_memlets(entry)
         first_resolved, ordered, body_id = len(shared.resolved), shared.ordered, self.draft.private_id()
+        schedule, changes = _SCHEDULES[spelled], self.scope.changes
         with ExitStack() as in_force:
+            if schedule != "sequential":
+                in_force.enter_context(shared.sharing_out())
             loads = self.loads(entry, in_force)
             headers = [
                 (self.bounds(bounds, entry), in_force.enter_context(self.scope.parameter(name.get(str))))
@@ -157,10 +176,11 @@ class _State:
             ]
             body = Sequence(self.contents(entry, body_id), id=body_id)
         shared.map_bodies.add(body.id)
-        schedule = _SCHEDULES[spelled]
-        if shared.ordered > ordered and schedule not in ("gpu_device", "gpu_block"):
+        if (shared.ordered > ordered or self.scope.changes > changes) and not schedule.startswith("gpu"):
             schedule = "sequential"
-        reductions = tuple(dict.fromkeys(shared.resolved[first_resolved:])) if schedule != "sequential" else ()
+        reductions: tuple[str, ...] = ()
+        if schedule != "sequential":
+            body, reductions = self.reducing(body, [var for _, var in headers], first_resolved)
         kind: LoopKind = "for" if schedule == "sequential" else "reduce" if reductions else "map"
         label, source = attributes.field("label", str, ""), entry.source
         grid = _threads(attributes["gpu_block_size"], len(headers)) if schedule == "gpu_device" else {}
@@ -169,6 +189,41 @@ class _State:
             loop = Loop(*header, threads=grid.get(position), id=entry.id + position, label=label, source=source)
             body = self.draft.sequence([loop])
         return [*loads, *body.children]
+
+    def reducing(self, body: Sequence, parameters: list[str], first_resolved: int) -> tuple[Sequence, tuple[str, ...]]:
+        """The body of a concurrent map, and the containers in which its iterations resolve conflicts."""
+        body, apart = in_any_order(body, self.shared.extrema, parameters)
+        return body, tuple(name for name in dict.fromkeys(self.shared.resolved[first_resolved:]) if name not in apart)
+
+    def team(self, entry: Vertex) -> list[Piece]:
+        """Each thread runs a `CPU_Persistent` map's body once, with its number as the parameter, whatever the range."""
+        attributes, shared, scope, at = entry.attributes, self.shared, self.scope, entry.at
+        size, parameters = attributes.field("omp_num_threads", int, 0), list(attributes["params"])
+        if not parameters:
+            raise InvalidProgram("the map has no parameter")
+        self.check_outer_memlets(entry)
+        first_resolved, effects, ordered = len(shared.resolved), shared.effects, shared.ordered + scope.changes
+        count, body_id = Ref(scope.declare("threads", DType.int32)), self.draft.private_id()
+        with ExitStack() as in_force:
+            loads, team = self.loads(entry, in_force), in_force.enter_context(shared.forming_team())
+            number = in_force.enter_context(scope.parameter(parameters[0].get(str)))
+            in_force.enter_context(scope.naming("__omp_num_threads", const(size) if size > 0 else count))
+            body = Sequence(self.contents(entry, body_id), id=body_id)
+        shared.map_bodies.add(body_id)
+        if any(re.search(r"\bomp[_ ]", node.code) for node in every(Foreign, body)):
+            raise Unsupported("C++ that uses OpenMP in a CPU_Persistent map")
+        is_ordered = shared.ordered + scope.changes > ordered
+        has_own_effects = shared.effects - effects > team.shared_effects
+        if size > 0 and not team.shares_work:
+            body, reductions = (body, ()) if is_ordered else self.reducing(body, [number], first_resolved)
+            kind: LoopKind = "for" if is_ordered else "reduce" if reductions else "map"
+            schedule: Schedule = "sequential" if is_ordered else "parallel"
+            header = number, ZERO, const(size), body, ONE, kind, schedule, reductions
+            return [*loads, Loop(*header, id=at.id, label=at.label, source=at.source)]
+        if has_own_effects or mentioned(body) & {number, count.name}:
+            cause = "how its threads share the maps in it" if size > 0 else "the number of threads; set omp_num_threads"
+            raise Unsupported(f"a CPU_Persistent map whose result depends on {cause}")
+        return [*loads, body]
 
     def consume(self, entry: Vertex) -> list[Piece]:
         """One processing element takes chunks of one element, which is among the orders that DaCe allows."""

@@ -20,6 +20,8 @@ _LITERAL_KINDS = {"i": "int", "u": "uint", "f": "float"}
 class Symbolic(Code):
     """Shapes, ranges and symbol mappings, where `/` is exact until something rounds it."""
 
+    is_verbatim = False
+
     def parse(self, text: str) -> Expr:
         return self.read(_without_dollars(text))
 
@@ -57,6 +59,8 @@ class Symbolic(Code):
 
 class Factor(Code):
     """A library node's number, such as its alpha. Here `/` is exact, and SymPy's `I` may be the imaginary unit."""
+
+    is_verbatim = False
 
     def parse(self, text: str) -> Expr:
         return self.read(_without_dollars(text))

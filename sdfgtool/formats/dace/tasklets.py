@@ -8,15 +8,16 @@ from collections.abc import Callable
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.c_loops import counted_loop
 from sdfgtool.formats.dace.cpp import code_of
-from sdfgtool.formats.dace.descriptors import dtype_of
 from sdfgtool.formats.dace.expressions import Code, dtype_named, is_builtin
-from sdfgtool.formats.dace.foreign import note_code, read_cpp_tasklet
+from sdfgtool.formats.dace.foreign import read_cpp_tasklet
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Operand, Port
 from sdfgtool.formats.dace.procedures import is_procedure, procedure_call, without_output_arguments
 from sdfgtool.formats.dace.scope import Scope
+from sdfgtool.formats.dace.streams import pop
+from sdfgtool.formats.dace.surroundings import note_code
 from sdfgtool.formats.dace.vectors import by_lanes, is_vector
-from sdfgtool.formats.dace.writes import Piece, assignment, beside, in_blocks, pop, store
+from sdfgtool.formats.dace.writes import Piece, assignment, beside, in_blocks, store
 from sdfgtool.formats.expressions import excerpt, expanded, parse_statements
 from sdfgtool.ir.algebra import direction, poly
 from sdfgtool.ir.dtypes import DType
@@ -32,7 +33,7 @@ def read_tasklet(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope:
     attributes = vertex.attributes
     text, language = code_of(attributes["code"].required())
     if not _OWN_CODE.isdisjoint(attributes.value):
-        note_code(attributes, scope)
+        note_code(attributes, scope.shared)
     if language == "CPP":
         return read_cpp_tasklet(text, vertex, inputs, outputs, scope) if text.strip() else []
     if language != "Python":
@@ -58,7 +59,7 @@ class _Tasklet(Code):
         self.outputs: dict[str, list[Operand]] = {}
         for port in outputs:
             self.outputs.setdefault(port.connector, []).append(port.operand)
-        self.input_types, self.output_types = _value_types(inputs), _value_types(outputs)
+        self.input_types, self.output_types = _value_types(inputs, False), _value_types(outputs, True)
         self.locals: dict[str, Ref] = {}
         self.hoisted: list[Piece] = []
         self.is_placed = False
@@ -92,6 +93,8 @@ class _Tasklet(Code):
         pointers = [self.connector(ast.unparse(node.value)) for node in subscripts if isinstance(node.ctx, ast.Store)]
         changed = {operand.ref.name for operands in self.outputs.values() for operand in operands}
         changed |= {operand.ref.name for operand in pointers if operand}
+        counters = {ast.unparse(node.target) for node in syntax if isinstance(node, ast.For)}
+        changed |= self.changed_outside(assigned - counters, indexed)
         by_reference = {name for name, each in self.inputs.items() if each.is_dynamic and values.get(name) == each.ref}
         loads: list[Piece] = [
             self.assign(self.local(name, type_of(value, self.containers)), value)
@@ -104,12 +107,28 @@ class _Tasklet(Code):
             if name in assigned and name not in indexed and all(map(_is_stored_last, operands))
         }
         body = self.suite(statements)
+        for name in self.locals.keys() & self.scope.symbols.keys():
+            if names(self.scope.symbols[name]) & names(*(out.ref for each in deferred for out in self.outputs[each])):
+                raise Unsupported(f"the tasklet's local {name}, which hides a symbol that its memlets use")
         stores = [
             store(out, local, self.place(), self.scope)
             for name, local in deferred.items()
             for out in self.outputs[name]
         ]
         return [*pops, *loads, *body, *stores]
+
+    def changed_outside(self, assigned: set[str], indexed: set[str]) -> set[str]:
+        """The containers of the symbols and scalars that the code may assign without a connector."""
+        scope, free = self.scope, assigned - self.inputs.keys() - self.outputs.keys()
+        changed = names(*(scope.symbols[name] for name in free if name in scope.symbols))
+        variables = names(*(scope.symbols[name] for name in free & scope.symbols.keys() if scope.is_variable(name)))
+        for name, operand in (*self.inputs.items(), *((name, each[0]) for name, each in self.outputs.items())):
+            is_pointer = name in indexed or not operand.is_single or (operand.is_dynamic and name in self.inputs)
+            if is_pointer and (moved := variables & names(operand.ref)):
+                raise Unsupported(
+                    f"a tasklet that assigns {min(moved)}, on which a pointer to {operand.edge.data} depends"
+                )
+        return {*changed, *(scope.bindings[name].container.name for name in free if name in scope.bindings)}
 
     def local(self, name: str, dtype: DType) -> Ref:
         self.bound[name] = self.locals[name] = Ref(self.scope.declare(name, dtype))
@@ -162,6 +181,8 @@ class _Tasklet(Code):
             return self.name(owner)
         if function in self.scope.declared:
             self.scope.symbol_type(function)  # Refuses a callback by that name.
+        if function == "floor" and len(args) == 1 and self.is_verbatim:  # C's, which makes a float of an integer.
+            return op("floor", self.read(args[0]))
         if is_builtin(function) or not is_procedure(function, self.scope):
             return super().call(function, args)
         result, pieces = procedure_call(function, list(map(self.argument, args)), self.vertex, self.scope)
@@ -203,17 +224,23 @@ class _Tasklet(Code):
                 return [*saves, *(piece for target, save in pairs for piece in self.store(target, save.target))]
             case ast.Assign([target], value):
                 return self.store(target, self.read(value))
+            case ast.Assign([*targets, last], value) if self.is_memory(last):
+                return self.chained(targets, last, self.read(value))
             case ast.Assign(targets, value):
                 save = self.saved("value", self.read(value))
                 return [save, *(piece for target in targets for piece in self.store(target, save.target))]
             case ast.Pass() | ast.Expr(ast.Constant()):
                 return []
+            case ast.AugAssign(ast.Name(name), _, _) if self.is_outside(name):
+                return self.update_outside(name, self.read(expanded(statement).value))
             case ast.AugAssign():
                 return self.lowered(expanded(statement))
             case ast.AnnAssign(ast.Name(name) as target, annotation, value):
+                dtype = dtype_named(ast.unparse(annotation), name)
                 if name not in self.locals and name not in self.outputs:
-                    self.local(name, dtype_named(ast.unparse(annotation), name))
-                return self.store(target, self.read(value)) if value else []
+                    self.local(name, dtype)
+                    return self.store(target, self.read(value)) if value else []
+                return self.store(target, self.through(dtype, self.read(value))) if value else []
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name) as target, "push"), [value], [])) if any(
                 operand.is_stream for operand in self.outputs.get(name, ())
             ):
@@ -233,6 +260,7 @@ class _Tasklet(Code):
 
     def loop(self, name: str, bounds: list[Expr], body: list[ast.stmt]) -> list[Piece]:
         start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
+        outer = dict(self.bound), dict(self.locals)
         var = self.locals.get(name) or self.local(name, DType.int64)
         test = op("lt" if direction(step) > 0 else "gt", var, stop)
         counted = counted_loop(
@@ -240,7 +268,42 @@ class _Tasklet(Code):
         )
         if counted is None:
             raise Unsupported(f"a loop over {name} whose body changes its range, in a tasklet")
+        if name in self.scope.symbols or name in self.scope.declared:  # The loop has only hidden it.
+            self.bound, self.locals = outer
         return list(counted)
+
+    def is_outside(self, name: str) -> bool:
+        """Whether it names a symbol or a container, and no connector or local."""
+        is_hidden = name in self.locals or self.connector(name)
+        return not is_hidden and (
+            name in self.scope.symbols or name in self.scope.declared or name in self.scope.arrays
+        )
+
+    def update_outside(self, name: str, value: Expr) -> list[Piece]:
+        if name not in self.scope.arrays:
+            return [self.assign(self.scope.assigned_by_code(name, value), value)]
+        binding = self.scope.binding(name)
+        self.scope.shared.ordered += 1
+        return [self.assign(binding.select(binding.everything()), value)]
+
+    def is_memory(self, target: ast.expr) -> bool:
+        """Whether assigning to it writes a container at once."""
+        if isinstance(target, ast.Subscript):
+            return bool(self.connector(ast.unparse(target.value)))
+        operands = self.outputs.get(ast.unparse(target), [])
+        return any(each.is_dynamic for each in operands) and not any(each.is_stream for each in operands)
+
+    def chained(self, targets: list[ast.expr], last: ast.expr, value: Expr) -> list[Piece]:
+        """The others get what the last target holds afterwards, or with conflict resolution what it held before."""
+        operand = self.connector(ast.unparse(last.value if isinstance(last, ast.Subscript) else last))
+        if operand and operand.wcr:
+            self.scope.shared.ordered += 1
+            save = self.saved("old", self.read(last))
+            first = [save, *self.store(last, value)]
+        else:
+            save = self.saved("value", self.through(self.declared_type(last), value))
+            first = [save, *self.store(last, save.target)]
+        return [*first, *(piece for target in targets for piece in self.store(target, save.target))]
 
     def saved(self, wanted: str, value: Expr) -> Tasklet:
         return self.assign(Ref(self.scope.declare(wanted, type_of(value, self.containers))), value)
@@ -252,6 +315,9 @@ class _Tasklet(Code):
             case ast.Name(name) if name in self.outputs:
                 value = self.through(self.output_types.get(name), value)
                 return self.stores(name, value, lambda out: _only_element(name, out))
+            case ast.Name(name) if name not in self.inputs and self.scope.is_variable(name):
+                self.bound[name] = symbol = self.scope.assigned_by_code(name, value)
+                return [self.assign(symbol, value)]
             case ast.Name(name):
                 return [self.assign(self.local(name, type_of(value, self.containers)), value)]
             case ast.Subscript(ast.Name(name), index) if operand := self.connector(name):
@@ -269,13 +335,9 @@ class _Tasklet(Code):
         return [*computed, *[store(out, value, self.place(), self.scope, element(out)) for out in operands]]
 
 
-def _value_types(ports: list[Port]) -> dict[str, DType]:
+def _value_types(ports: list[Port], are_outputs: bool) -> dict[str, DType]:
     """Of the connectors that hold a value of a type of their own."""
-    return {
-        name: dtype_of(declared, name)
-        for name, declared, _ in ports
-        if declared is not None and not (type(declared) is dict and declared.get("type") == "pointer")
-    }
+    return {port.connector: dtype for port in ports if (dtype := port.value_type(are_outputs))}
 
 
 def _is_stored_last(output: Operand) -> bool:

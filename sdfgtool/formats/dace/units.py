@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from itertools import count
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import count, pairwise
 
-from sdfgtool.errors import InvalidProgram
+from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.formats.dace.cpp import assigned_names, code_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
 from sdfgtool.formats.dace.memlets import Memlets
 from sdfgtool.formats.dace.references import Undecided
+from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.ordering import execution_order
 
 Unit = Vertex | Edge
+Rank = tuple[int, int]
 
 
-def in_order(members: list[Vertex], parent: Vertex | None, memlets: Memlets) -> list[Unit]:
-    """The `members` of this scope that compute, and its copies."""
+def in_order(
+    members: list[Vertex], parent: Vertex | None, memlets: Memlets, generated: Callable[[], dict[Vertex, int]]
+) -> list[Unit]:
+    """The `members` of this scope that compute, and its copies. `generated` gives the order in which DaCe has them."""
     units: dict[int, Unit] = {}
     predecessors: dict[int, list[int]] = {}
     accesses: dict[int, str] = {}
@@ -46,6 +53,7 @@ def in_order(members: list[Vertex], parent: Vertex | None, memlets: Memlets) -> 
             units[edge.id], predecessors[edge.id] = edge, []
     if len(units) < 2:
         return list(units.values())
+    scope = memlets.scope
     # The access nodes of a map lie outside it. Stand-ins for them make reads precede writes inside it too.
     stand_ins = count(-1, -1)
     for unit_id, unit in units.items() if parent else ():
@@ -59,12 +67,89 @@ def in_order(members: list[Vertex], parent: Vertex | None, memlets: Memlets) -> 
             if edge.data and edge.target.entry is parent:
                 predecessors[write := next(stand_ins)] = [unit_id]
                 accesses[write] = edge.last().target.data if is_copy else edge.data
-    return [units[unit_id] for unit_id in execution_order(predecessors, accesses) if unit_id in units]
+    # Only for arrays does a read go before a write that no edge orders.
+    streams = {node for node, name in accesses.items() if _is_stream(name, scope)}
+    accesses |= {node: f"queue {node}" for node in streams}
+
+    def ordered(nodes: Iterable[int]) -> list[Unit]:
+        order = execution_order({node: predecessors[node] for node in nodes}, accesses)
+        return [units[node] for node in order if node in units]
+
+    order, positions = ordered(predecessors), generated()
+    ranks = {unit.id: _rank(unit, positions) for unit in order}
+    if not streams and all(ranks[left.id] <= ranks[right.id] for left, right in pairwise(order)):
+        return order
+    if streams or _is_order_felt(order, ranks, scope):
+        waiting = {unit.id for unit in order if _waits(unit, scope)}
+        order = ordered(sorted(predecessors, key=lambda node: (node in waiting, ranks.get(node, (-1, 0)))))
+    _warn_of_overtaken_writes(order, ranks, scope)
+    return order
+
+
+def _is_stream(name: str, scope: Scope) -> bool:
+    return name in scope.containers and scope.containers[name].storage == "stream"
+
+
+def _waits(unit: Unit, scope: Scope) -> bool:
+    """Code waits for an element that it pops. So the pushes go first, which leaves the queue's order as it is."""
+    is_code = isinstance(unit, Vertex) and unit.kind != "ConsumeEntry"
+    return is_code and any(scope.kinds.get(edge.data) == "Stream" for edge in _edges(unit)[0])
+
+
+def _rank(unit: Unit, positions: dict[Vertex, int]) -> Rank:
+    """A copy is made at its source, or where it arrives if it comes from outside a map."""
+    if isinstance(unit, Vertex):
+        return positions.get(unit, 0), 0
+    return positions.get(unit.source if unit.source.data else unit.target, 0), unit.id
+
+
+def _is_order_felt(order: list[Unit], ranks: dict[int, Rank], scope: Scope) -> bool:
+    """Whether DaCe's order may give other results: two write one container, or code acts without memlets."""
+    latest: dict[str, Rank] = {}
+    for unit in order:
+        if isinstance(unit, Vertex) and _acts_unseen(unit, scope):
+            return True
+        for edge in _edges(unit)[1]:
+            name = edge.target.data or edge.data
+            name = "views" if scope.is_view(name) else name
+            if name and latest.setdefault(name, ranks[unit.id]) > ranks[unit.id]:
+                return True
+            latest[name] = ranks[unit.id]
+    return False
+
+
+def _acts_unseen(vertex: Vertex, scope: Scope) -> bool:
+    if vertex.is_entry:
+        inside = (edge.target for edge in vertex.outgoing)
+        return any(_acts_unseen(each, scope) for each in dict.fromkeys(inside))
+    if vertex.kind != "Tasklet":
+        return False
+    text, language = code_of(vertex.attributes["code"])
+    return language != "Python" or any(map(scope.is_variable, assigned_names(text) - vertex.outlets.keys()))
+
+
+def _warn_of_overtaken_writes(order: list[Unit], ranks: dict[int, Rank], scope: Scope) -> None:
+    """Of each write that DaCe makes before a read of the same subset, which goes first here."""
+    readers: dict[str, list[tuple[Unit, Edge]]] = defaultdict(list)
+    for unit in order:
+        incoming, outgoing = _edges(unit)
+        for edge in outgoing:
+            name = edge.target.data
+            for reader, read in readers[name] if name and scope.kinds.get(name) != "Stream" else ():
+                is_other = read.data == edge.data and read.memlet.raw("subset") != edge.memlet.raw("subset")
+                if ranks[reader.id] > ranks[unit.id] and not is_other:
+                    problem = f"no edge orders this write of {name} and its read by element {reader.id}"
+                    scope.shared.findings.add(f"{problem}; here the read goes first, in DaCe not", unit.at, "warning")
+        for edge in incoming:
+            if edge.data:
+                readers[edge.source.data].append((unit, edge))
 
 
 def _access(vertex: Vertex, memlets: Memlets) -> str:
     """Takes note of an access node. Returns the name of the memory behind it."""
     scope = memlets.scope
+    if vertex.attributes.raw("instrument") == "Restore":
+        raise Unsupported(f"restoring {vertex.data} from a data report")
     try:
         container = memlets.binding(vertex).container
     except Undecided as undecided:

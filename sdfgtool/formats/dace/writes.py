@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
 
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.errors import InvalidProgram, Unsupported
-from sdfgtool.formats.dace.expressions import Code
+from sdfgtool.formats.dace.copies import paired_on_edge
 from sdfgtool.formats.dace.memlets import Operand
+from sdfgtool.formats.dace.resolutions import apply_lambda, recognised, skipping_nan
 from sdfgtool.formats.dace.scope import Scope
-from sdfgtool.formats.expressions import parse_expression
 from sdfgtool.ir.algebra import product
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import TRUE, ZERO, Expr, Ref, op
+from sdfgtool.ir.expr import ZERO, Expr, Ref
 from sdfgtool.ir.layout import region_shape, subscript
-from sdfgtool.ir.nodes import Block, Copy, If, Jump, Loop, Node, Operation, Pop, Push, Statement, Tasklet, While
+from sdfgtool.ir.nodes import Block, Copy, Loop, Node, Operation, Push, Statement, Tasklet
 from sdfgtool.ir.typecheck import converted
 
 Piece = Operation | Statement
@@ -44,18 +43,24 @@ def assignment(target: Ref, value: Expr, at: Node) -> Tasklet:
     return Tasklet(target, value, id=at.id, label=at.label, source=at.source)
 
 
-def store(target: Operand, value: Expr, at: Node, scope: Scope, element: Ref | None = None) -> Piece:
+def store(
+    target: Operand, value: Expr, at: Node, scope: Scope, element: Ref | None = None, is_copy: bool = False
+) -> Piece:
     """Writes one element of the operand, by default its only one."""
     element = element or target.ref
     if target.is_stream:
         scope.shared.ordered += 1
-        return Push((_queue(target, element),), (value,), id=at.id, label=at.label, source=at.source)
+        return Push((queue_of(target, element),), (value,), id=at.id, label=at.label, source=at.source)
     if not (wcr := target.wcr):
         return assignment(element, value, at)
     # Conflict resolution is spelled out as an update. Unless threads can share it, the maps around it become loops.
-    tasklet = update(wcr, element, value, at, scope)
+    tasklet = update(wcr if is_copy else recognised(wcr, scope), element, value, at, scope)
     scope.shared.resolved.append(element.name)
-    scope.shared.ordered += update_op(tasklet, scope.containers) is None
+    if update_op(tasklet, scope.containers) is None:
+        if (freed := skipping_nan(tasklet)) and update_op(freed, scope.containers):
+            scope.shared.extrema.add(tasklet.id)
+        else:
+            scope.shared.ordered += 1
     return tasklet
 
 
@@ -64,18 +69,10 @@ def update(wcr: str, old: Ref, new: Expr, at: Node, scope: Scope) -> Tasklet:
     return assignment(old, apply_lambda(wcr, scope, Ref(old.name, old.index, old.view), new), at)
 
 
-def apply_lambda(wcr: str, scope: Scope, old: Expr, new: Expr) -> Expr:
-    match parse_expression(wcr):
-        case ast.Lambda(ast.arguments(args=[first, second]), body):
-            return Code(scope, {first.arg: old, second.arg: new}).read(body)
-    raise InvalidProgram(f"a conflict resolution is a lambda of two arguments, not {wcr!r}")
-
-
 def copy(source: Operand, target: Operand, at: Node, scope: Scope) -> list[Piece]:
-    if source.is_stream:
-        return _drain(source, target, at, scope)
-    if target.is_stream or (source.is_single and target.is_single):
-        return [store(target, source.ref, at, scope)]
+    if source.is_single and target.is_single:
+        return [store(target, source.ref, at, scope, is_copy=True)]
+    source, target = paired_on_edge(source, target, scope)
     if target.wcr:
         return resolved_copy(source.ref, target, at, scope)
     return [Copy(target.ref, source.ref, id=at.id, source=at.source)]
@@ -91,7 +88,7 @@ def resolved_copy(value: Ref, target: Operand, at: Node, scope: Scope) -> list[P
         before, value = [Copy(saved, value, id=scope.draft.private_id(), source=at.source)], saved
 
     def element(index: list[Ref]) -> Piece:
-        return store(target, subscript(value, index), at, scope, subscript(target.ref, index))
+        return store(target, subscript(value, index), at, scope, subscript(target.ref, index), is_copy=True)
 
     return [*before, nest(shape, element, scope)]
 
@@ -113,31 +110,7 @@ def nest(
     return inner
 
 
-def pop(stream: Operand, target: Ref, at: Node, scope: Scope) -> Pop:
-    scope.shared.ordered += 1
-    count = Ref(scope.declare("popped", DType.int64))
-    return Pop((_queue(stream, stream.ref), target, count), id=at.id, label=at.label, source=at.source)
-
-
-def while_popping(popping: Pop, condition: Expr, body: list[Piece], at: Node, draft: Draft) -> While:
-    """Runs the body for each element, for as long as the condition holds."""
-    leave = draft.sequence([Jump("break", id=draft.private_id())])
-    if_empty = If((op("eq", popping.outputs[2], ZERO),), (leave,), id=draft.private_id())
-    whole = draft.sequence(in_blocks([popping, if_empty, *body], draft))
-    return While(condition, whole, id=at.id, label=at.label, source=at.source)
-
-
-def _drain(source: Operand, target: Operand, at: Node, scope: Scope) -> list[Piece]:
-    if target.wcr:
-        raise Unsupported(f"conflict resolution on a copy from the stream {source.binding.descriptor.name}")
-    if not target.is_stream:
-        return [pop(source, target.ref, at, scope)]
-    element = Ref(scope.declare("element", source.binding.container.dtype))
-    popping, push = pop(source, element, beside(at, scope), scope), store(target, element, beside(at, scope), scope)
-    return [while_popping(popping, TRUE, [push], at, scope.draft)]
-
-
-def _queue(stream: Operand, element: Ref) -> Ref:
+def queue_of(stream: Operand, element: Ref) -> Ref:
     if element.slices:
         raise Unsupported(f"using several queues of the stream {stream.binding.descriptor.name} at once")
     return element

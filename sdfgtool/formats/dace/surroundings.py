@@ -1,0 +1,57 @@
+"""The C++ around a program: global code, state fields, and the code that runs once before and once after all calls."""
+
+from __future__ import annotations
+
+import re
+
+from sdfgtool.formats.dace.cpp import code_of
+from sdfgtool.formats.dace.shared import Shared
+from sdfgtool.formats.document import Json
+
+STATE = "__state_fields"  # Not `__state`, which in a file for DaCe would be DaCe's own.
+_STATE = re.compile(r"\b__state\b")
+_AT_UNLOAD = "struct __at_unload { void (*run)(); ~__at_unload() { run(); } };"
+
+
+def note_code(attributes: Json, shared: Shared) -> None:
+    """Keeps that of an SDFG or a tasklet. Equal declarations count once, but all init and exit code runs."""
+    for kind in ("global", "init", "exit"):
+        for key in (f"{kind}_code", f"code_{kind}"):
+            entry = attributes[key]
+            is_single = type(entry.value) is str or "string_data" in entry.get(dict, {})
+            for target, block in [("frame", entry)] if is_single else entry.items():
+                if not (text := code_of(block)[0]).strip():
+                    continue
+                if target == "cuda":
+                    text = f"#if defined(__CUDACC__) || defined(__HIPCC__)\n{text}\n#endif"
+                if kind == "global":
+                    shared.code.setdefault(kind, {})[text] = text
+                else:
+                    shared.code.setdefault(key, {})[id(attributes.value), target] = text
+    for declaration in attributes["state_fields"]:
+        shared.code.setdefault("field", {})[declaration.get(str)] = declaration.get(str)
+
+
+def with_own_state(text: str) -> str:
+    return _STATE.sub(STATE, text)
+
+
+def global_code(shared: Shared) -> str:
+    texts = _texts(shared, "global")
+    if fields := _texts(shared, "field"):
+        texts.append(f"static struct {{ {' '.join(fields)} }} {STATE}[1];")
+    return "\n".join([*texts, _AT_UNLOAD] if first_call_code(shared) else texts)
+
+
+def first_call_code(shared: Shared) -> str:
+    """Runs the init code on the first call only, and then has the exit code run when the library is unloaded."""
+    first = [*_texts(shared, "init_code"), *(f"{{\n{text}\n}}" for text in _texts(shared, "code_init"))]
+    last = [*(f"{{\n{text}\n}}" for text in _texts(shared, "code_exit")), *_texts(shared, "exit_code")]
+    if not first and not last:
+        return ""
+    lines = "static const __at_unload __once = [&] {", *first, "return __at_unload{[] {", *last, "}};", "}();"
+    return "\n".join(lines)
+
+
+def _texts(shared: Shared, kind: str) -> list[str]:
+    return list(shared.code.get(kind, {}).values())
