@@ -11,6 +11,7 @@ from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.expr import Expr
 from sdfgtool.ir.spelling import spell
 from sdfgtool.transforms.catalog import Field
+from sdfgtool.transforms.known_keys import OF_STORAGE, require_known
 
 _WORDS = {int: "an integer", bool: "true or false", str: "text", float: "a number", Expr: "an expression, as text"}
 _JSON_TYPES = {int: "integer", bool: "boolean", str: "string", float: "number"}
@@ -30,7 +31,9 @@ def kind_in_words(field: Field) -> str:
 
 def from_json(field: Field, value: Any) -> Any:
     if get_origin(field.kind) is Literal:
-        value = value.get("value", value) if isinstance(value, dict) else value  # docc's storage is an object.
+        if isinstance(value, dict):  # docc's storage is an object.
+            require_known(value, OF_STORAGE, f"{field.name} has no key")
+            value = value.get("value", value)
         if value in get_args(field.kind):
             return value
     elif field.kind is Expr and type(value) in (str, int):
@@ -51,7 +54,15 @@ def json_schema(field: Field) -> dict[str, Any]:
     schema: dict[str, Any] = {"description": field.meaning}
     if get_origin(field.kind) is Literal:
         choices = {"enum": list(get_args(field.kind))}
-        schema["anyOf"] = [choices, {"type": "object", "properties": {"value": choices}, "required": ["value"]}]
+        schema["anyOf"] = [
+            choices,
+            {
+                "type": "object",
+                "properties": {"value": choices},
+                "required": ["value"],
+                "propertyNames": {"enum": list(OF_STORAGE)},
+            },
+        ]
     else:
         schema["type"] = _JSON_TYPES.get(field.kind, ["string", "integer"])
     return schema if field.is_required else schema | {"default": to_json(field.default)}

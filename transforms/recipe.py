@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sdfgtool.errors import InvalidRecipe, suggestion
+from sdfgtool.transforms import known_keys
 from sdfgtool.transforms.catalog import Description, Field, describe_step
+from sdfgtool.transforms.known_keys import require_known
 from sdfgtool.transforms.parameters import from_json, to_json
 from sdfgtool.transforms.roles import ByResult, Role, parse_role
 from sdfgtool.transforms.step import AccessNode, Step
+
+_NAME = "transformation_type"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Request:
 
 def parse_recipe(document: Any, source: str) -> list[Request]:
     steps = document["sequence"] if isinstance(document, dict) and "sequence" in document else document
+    if steps is not document:
+        require_known(document, known_keys.OF_RECIPE, f"{source}: a recipe has no key")
     if not isinstance(steps, list):
         is_program = isinstance(document, dict) and {"root", "nodes", "body"} & document.keys()
         raise InvalidRecipe(
@@ -39,7 +45,9 @@ def parse_recipe(document: Any, source: str) -> list[Request]:
         entry = entry if isinstance(entry, dict) else {}
         description = None
         try:
-            if not isinstance(name := entry.get("transformation_type"), str):
+            if not isinstance(name := entry.get(_NAME), str):
+                misspelled = [key for key in entry if key != _NAME and suggestion(str(key), [_NAME])]
+                require_known(misspelled, [_NAME], "a step has no key")
                 raise InvalidRecipe("a step is an object with a transformation_type")
             description = describe_step(name)
             place += f" ({name})"
@@ -57,6 +65,12 @@ def _request(
     entry: dict[str, Any], place: str, description: Description, aliases: Mapping[str, Description | None]
 ) -> Request:
     subgraph = _object(entry, "subgraph")
+    require_known(entry, known_keys.of_step(description), "it has no key")
+    require_known(_object(entry, "parameters"), known_keys.of_parameters(description), "it has no parameter")
+    positions = [str(position) for position in range(len(description.roles))]
+    for key in (key for key in subgraph if key not in positions):
+        taken = ", ".join(f'"{at}" ({field.name})' for at, field in enumerate(description.roles))
+        raise InvalidRecipe(f'its subgraph has no role "{key}"; it takes {taken or "none"}')
     given = entry | _object(entry, "parameters")  # Older recipes keep parameters beside the step's name.
     roles = {}
     for position, field in enumerate(description.roles):
@@ -75,9 +89,7 @@ def _older_role(entry: dict[str, Any], field: Field) -> Any:
     """The Einsum steps, and older recipes, name elements beside the step's name."""
     if field.kind is AccessNode and "container" in entry:
         return {"container": entry["container"]}
-    keys = (
-        key for key in (f"{field.name}_element_id", field.name) if type(entry.get(key)) is int or key.endswith("_id")
-    )
+    keys = (f"{field.name}_element_id", field.name)
     return next(({"element_id": entry[key]} for key in keys if key in entry), None)
 
 
@@ -103,7 +115,6 @@ def _role(entry: Any, position: int, aliases: Mapping[str, Description | None]) 
 
 
 def _parameter(field: Field, given: Mapping[str, Any]) -> Any:
-    """Unknown keys are ignored, as in docc, whose versions record different ones."""
     if field.name not in given:
         if field.is_required:
             raise InvalidRecipe(f"the parameter {field.name} is missing: {field.meaning}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from sdfgtool.transforms import parameters, roles
+from sdfgtool.transforms import known_keys, parameters, roles
 from sdfgtool.transforms.catalog import ALIASES, Description, describe_step, step_names
 
 
@@ -55,11 +55,17 @@ def reference_page() -> str:
 
 def recipe_schema() -> dict[str, Any]:
     def with_key(key: str, schema: dict[str, Any], **others: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": {key: schema, **others}, "required": [key]}
+        return {
+            "type": "object",
+            "properties": {key: schema, **others},
+            "required": [key],
+            "additionalProperties": False,
+        }
 
     text, integer = {"type": "string"}, {"type": "integer"}
     role = [
         with_key("element_id", integer),
+        {"type": "object", "properties": {"element_id": integer}, "required": ["element_id", "type"]},
         with_key("loop", text, nth={"type": "integer", "minimum": 0}),
         with_key("container", text),
         with_key("select", {"enum": list(roles.SELECTIONS)}),
@@ -69,7 +75,12 @@ def recipe_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "sdfgtool recipe",
-        "anyOf": [{"$ref": "#/$defs/steps"}, with_key("sequence", {"$ref": "#/$defs/steps"})],
+        "anyOf": [
+            {"$ref": "#/$defs/steps"},
+            with_key(
+                "sequence", {"$ref": "#/$defs/steps"}, **{key: {} for key in known_keys.OF_RECIPE if key != "sequence"}
+            ),
+        ],
         "$defs": {"role": {"anyOf": role}, "steps": steps},
     }
 
@@ -91,13 +102,16 @@ def _step_schema(step: Description) -> dict[str, Any]:
                 "type": "object",
                 "properties": {position: {"$ref": "#/$defs/role"} for position in subgraph},
                 "required": [position for position, field in subgraph.items() if field.is_required],
+                "additionalProperties": False,
             },
             "parameters": {
                 "type": "object" if needed else ["object", "null"],
                 "properties": {field.name: parameters.json_schema(field) for field in step.parameters},
                 "required": needed,
+                "propertyNames": {"enum": known_keys.of_parameters(step)},
             },
         },
+        "propertyNames": {"enum": list(dict.fromkeys(known_keys.of_step(step)))},
         "required": ["transformation_type", *["parameters"] * bool(needed)],
         **({"anyOf": [{"required": ["subgraph"]}, {"required": older}]} if older else {}),
     }

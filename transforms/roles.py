@@ -10,6 +10,7 @@ from sdfgtool.errors import InvalidRecipe, suggestion
 from sdfgtool.ir.expr import refs
 from sdfgtool.ir.nodes import Loop, Node, Operation, Program
 from sdfgtool.ir.tree import describe, every, expressions, is_innermost, outermost_loops, path_to, walk
+from sdfgtool.transforms.known_keys import require_known
 from sdfgtool.transforms.step import AccessNode
 
 SELECTIONS: dict[str, Callable[[Node], list[Loop]]] = {
@@ -96,7 +97,11 @@ def kind_in_words(kind: type) -> str:
 
 
 def parse_role(entry: Any) -> Role:
-    """Beside `element_id`, docc records the element's header, which is ignored as docc ignores it."""
+    """Beside `element_id`, docc records the element's `type` and header, which are ignored as docc ignores them."""
+    if isinstance(entry, Mapping) and not {"element_id", "type"} <= entry.keys():
+        require_known(entry, (*_KEYS, "nth"), "a role has no key")
+        if len(ways := [key for key in _KEYS if key in entry]) > 1 or (ways and "nth" in entry and ways != ["loop"]):
+            raise InvalidRecipe(f"{ways[0]} does not go with {[*ways, 'nth'][1]}")
     match entry:
         case {"element_id": int(element_id)} if not isinstance(element_id, bool):
             return ById(element_id)
