@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sdfgtool.analysis.work import work
-from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import path_to
@@ -15,7 +15,7 @@ from sdfgtool.transforms.catalog import Description, describe_step, step_names
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import step_as_json
 from sdfgtool.transforms.replayer import subject_node
-from sdfgtool.transforms.step import Context, Step
+from sdfgtool.transforms.step import Context, Step, failure_in_words
 
 _TYPICAL_SIZE = 1000
 
@@ -40,8 +40,12 @@ class Candidates:
 
     def __init__(self, program: Program) -> None:
         self.context, _ = without_false_promises(Context(program))
-        descriptions = map(describe_step, step_names())
-        self._all = [(each, step) for each in descriptions for step in each.step.candidates(self.context)]
+        self._all: list[tuple[Description, Step]] = []
+        for description in map(describe_step, step_names()):
+            try:
+                self._all += [(description, step) for step in description.step.candidates(self.context)]
+            except Exception as error:
+                warnings.warn(f"{description.name} is left out: {failure_in_words(error)}", stacklevel=1)
         self._efforts: dict[int, int] = {}
 
     def offers(self, is_wanted: Callable[[Step], bool] = lambda step: True) -> list[Offer]:
@@ -51,8 +55,8 @@ class Candidates:
             try:
                 if is_wanted(step) and step.apply(self.context).context is not self.context:
                     found.append(Offer(description, step, None, self._gain(step)))
-            except Refused as reason:
-                found.append(Offer(description, step, str(reason), 0))
+            except Exception as error:  # One candidate must not cost the list.
+                found.append(Offer(description, step, failure_in_words(error), 0))
         return sorted(found, key=lambda offer: (offer.refusal is not None, -offer.gain))
 
     def _gain(self, step: Step) -> float:

@@ -13,7 +13,7 @@ from sdfgtool.ir.tree import describe
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import Request, step_as_json
 from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, Element, Role, Selection, element
-from sdfgtool.transforms.step import AccessNode, Context, Step, recorded
+from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
 
 Results = Mapping[str, int | list[int]]
 
@@ -146,7 +146,8 @@ class _Replayer:
     def apply(self, request: Request, elements: Mapping[str, Element]) -> Results:
         step = request.description.step(**elements, **request.parameters)
         try:
-            outcome = step.apply(self.context)
+            with refusing_when_stuck():
+                outcome = step.apply(self.context)
         except Refused as refusal:
             raise Refused(f"refused {subject_of(step)}: {refusal}") from None
         self.context = outcome.context

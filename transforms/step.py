@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self, cast, get_origin, get_type_hints
@@ -11,6 +12,8 @@ from typing import Annotated, Any, ClassVar, Self, cast, get_origin, get_type_hi
 from sdfgtool.analysis.accesses import collect
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.analysis.presburger import TooHard
+from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import History, Loop, Program
 from sdfgtool.ir.tree import every, path_to
 
@@ -92,6 +95,30 @@ class AccessNode:
 
     container: str
     node: int | None = None
+
+
+@contextmanager
+def refusing_when_stuck() -> Iterator[None]:
+    """Around a step's work: a proof that cannot be finished is a refusal."""
+    try:
+        yield
+    except Exception as error:
+        if reason := _limit_met(error):
+            raise Refused(reason) from None
+        raise
+
+
+def failure_in_words(error: Exception) -> str:
+    """For a search, which goes on even after a fault in sdfgtool or a plug-in."""
+    if isinstance(error, SdfgError):
+        return str(error)
+    return _limit_met(error) or f"internal error ({type(error).__name__}: {error})"
+
+
+def _limit_met(error: Exception) -> str | None:
+    if isinstance(error, TooHard) or type(error).__module__.startswith("islpy"):  # isl may not be loaded.
+        return "isl found no answer within its limits"
+    return "the program is nested too deeply" if isinstance(error, RecursionError) else None
 
 
 def recorded(before: Program, steps: Iterable[Mapping[str, Any]], after: Program) -> Program:

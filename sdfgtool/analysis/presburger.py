@@ -21,7 +21,7 @@ _BUDGET = 300_000  # isl's count of operations for one question: about a tenth o
 
 
 class TooHard(Exception):
-    """isl ran out of its budget."""
+    """isl ran out of its budget, or gave up."""
 
 
 _budgeted: list[islpy.Context] = []  # Those of the open `solver` calls.
@@ -39,6 +39,8 @@ def solver(budget: int = _BUDGET) -> Iterator[Callable[[str], islpy.Set]]:
     _budgeted.append(context)
     try:
         yield partial(islpy.Set, context=context)
+    except islpy.Error as error:
+        raise TooHard from error
     except Exception:
         try:  # A spent budget shows in many ways, even as None for a string, but then isl refuses the least of jobs.
             islpy.Set("{ [0] }", context)

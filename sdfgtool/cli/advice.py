@@ -14,7 +14,7 @@ from sdfgtool.ir.expr import ONE, const
 from sdfgtool.ir.nodes import Loop, Node, Operation, Tasklet
 from sdfgtool.ir.tree import children, every, is_innermost, only_inner_loop, outermost_loops, path_to
 from sdfgtool.transforms.catalog import describe_step
-from sdfgtool.transforms.step import Context
+from sdfgtool.transforms.step import Context, refusing_when_stuck
 
 _HOT_SPOTS, _LEAST_SHARE = 3, 0.02
 _LARGEST_NEST = 120  # Operations. The loops inside a larger one are looked at one by one.
@@ -112,7 +112,8 @@ class _Adviser:
     def applies(self, name: str, loop: Loop, **parameters: Any) -> bool:
         step: Any = describe_step(name).step
         try:
-            return bool(step(loop, **parameters).apply(self.context).context.program != self.report.program)
+            with refusing_when_stuck():
+                return bool(step(loop, **parameters).apply(self.context).context.program != self.report.program)
         except Refused:
             return False
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sdfgtool.errors import Refused
+from sdfgtool.analysis.validation import validate
+from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import describe, path_to, walk
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import step_as_json
-from sdfgtool.transforms.step import Context, Outcome, Step
+from sdfgtool.transforms.replayer import subject_node
+from sdfgtool.transforms.step import Context, Outcome, Step, failure_in_words, recorded
 
 _EFFORT = 1_500_000  # Elements of the program, summed over all attempts: each takes time in proportion to them.
 
@@ -33,14 +36,24 @@ class State:
     remarks: tuple[Remark, ...] = ()
 
 
+def first_fault(before: Program, after: Program) -> str | None:
+    errors = validate(recorded(before, (), after), warnings=False).errors
+    return str(errors[0]) if errors else None
+
+
 @dataclass
 class Attempts:
-    """To take steps back, put an earlier `state` in place. `effort` bounds the time, and does so repeatably."""
+    """To take steps back, put an earlier `state` in place. `effort` bounds the time, and does so repeatably.
+
+    `failures` are the parts of the search that broke down. They stay on record when steps are taken back.
+    """
 
     state: State
     progress: Callable[[str], None] = lambda text: None
     effort: int = _EFFORT
+    validates: bool = False  # Whether each step's result is validated, which is slow.
     refusal: str = field(default="", init=False)
+    failures: list[Remark] = field(default_factory=list, init=False)
 
     @property
     def context(self) -> Context:
@@ -65,13 +78,33 @@ class Attempts:
         self.progress(f"{len(state.steps)} steps, trying {name}")
         try:
             outcome = step.apply(self.context)
+            if self.validates and (fault := first_fault(self.program, outcome.context.program)):
+                raise SdfgError(f"it would leave the program invalid: {fault}")
         except Refused as refusal:
             self.refusal = str(refusal)
+            return None
+        except Exception as error:
+            self.refusal = self._fail(name, subject_node(step), error)
             return None
         self.state = replace(
             state, context=outcome.context, steps=(*state.steps, step_as_json(describe_step(name), step))
         )
         return outcome
+
+    @contextmanager
+    def trying(self, what: str, node: Node | None = None) -> Iterator[None]:
+        """Around a heuristic. If it breaks down, its steps are taken back and the search goes on after it."""
+        before = self.state
+        try:
+            yield
+        except Exception as error:
+            self.state = before
+            self._fail(what, node, error)
+
+    def _fail(self, what: str, node: Node | None, error: Exception) -> str:
+        reason = failure_in_words(error)
+        self.failures.append(Remark(self.nest_of(node) if node else "the program", f"{what} failed: {reason}", True))
+        return reason
 
     def check_maps(self) -> None:
         """As a replay does before its first step that relies on them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from sdfgtool.analysis.work import operations
@@ -64,9 +65,15 @@ class Fuser:
             found = [each.id for line in lines(self.attempts.program.body) for each in line if isinstance(each, Loop)]
             # What recomputing costs is known only once the later nests have taken theirs.
             for loop_id in found[::-1] if isinstance(fuse, partial) else found:
-                while (loop := self.attempts.loop(loop_id)) and not self.is_heavy(loop) and fuse(loop):
+                while (loop := self.attempts.loop(loop_id)) and self.tries("fusion", fuse, loop):
                     pass
         return self.attempts.state.steps is not before
+
+    def tries(self, what: str, change: Callable[[Loop], bool], loop: Loop) -> bool:
+        """Whether it has changed the program."""
+        with self.attempts.trying(what, loop):
+            return not self.is_heavy(loop) and change(loop)
+        return False
 
     def shrink(self) -> None:
         """Arrays that one innermost loop has to itself, as they are in files that another tool has fused."""
@@ -175,18 +182,24 @@ class Fuser:
         """Moves inwards each loop that walks memory more closely than the innermost one of its perfect nest."""
         attempts, before = self.attempts, self.attempts.state.steps
         for loop_id in [loop.id for loop in every(Loop, attempts.program.body)]:
-            if (loop := attempts.loop(loop_id)) and not self.is_heavy(loop) and self.belongs_innermost(loop):
-                start, moving, nest = attempts.state, loop, attempts.nest_of(loop)
-                while only_inner_loop(moving):
-                    if not (outcome := attempts.apply(LoopInterchange(moving))):
-                        attempts.state = start
-                        self.failed.add(("reorder", loop, loop))
-                        break
-                    moving = attempts.context.loop(outcome.results["inner"])
-                else:
-                    attempts.merge_remarks([nest], attempts.nest_of(moving))
-                    attempts.remark(attempts.nest_of(moving), f"made loop {loop.var} innermost")
+            if loop := attempts.loop(loop_id):
+                self.tries("loop interchange", self.move_inwards, loop)
         return attempts.state.steps is not before
+
+    def move_inwards(self, loop: Loop) -> bool:
+        if not self.belongs_innermost(loop):
+            return False
+        attempts = self.attempts
+        start, moving, nest = attempts.state, loop, attempts.nest_of(loop)
+        while only_inner_loop(moving):
+            if not (outcome := attempts.apply(LoopInterchange(moving))):
+                attempts.state = start
+                self.failed.add(("reorder", loop, loop))
+                return False
+            moving = attempts.context.loop(outcome.results["inner"])
+        attempts.merge_remarks([nest], attempts.nest_of(moving))
+        attempts.remark(attempts.nest_of(moving), f"made loop {loop.var} innermost")
+        return True
 
     def belongs_innermost(self, loop: Loop) -> bool:
         chain, containers = perfect_chain(loop), self.attempts.program.containers

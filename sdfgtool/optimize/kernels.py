@@ -18,14 +18,16 @@ from sdfgtool.transforms.gpu.transform_program import GPUTransformSDFG
 
 def make_kernels(attempts: Attempts, target: Target) -> None:
     for nest in outermost_loops(attempts.program.body):
-        expose_parallelism(attempts, nest)
+        with attempts.trying("the search for an order", nest):
+            expose_parallelism(attempts, nest)
     old = {kernel.id for kernel in kernels_in(attempts.program.body)}
     outcome = attempts.apply(GPUTransformSDFG(), is_needed=True)
     for note in outcome.notes if outcome else (attempts.refusal,):
         attempts.remark("the program", note, is_obstacle=True)
     for kernel in kernels_in(attempts.program.body):
         if kernel.id not in old:
-            _shape(attempts, kernel, target)
+            with attempts.trying("shaping the kernel", kernel):
+                _shape(attempts, kernel, target)
 
 
 def _shape(attempts: Attempts, kernel: Loop, target: Target) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.ir.tree import describe, outermost_loops
-from sdfgtool.optimize.attempts import Attempts, Remark, State
+from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.library import accumulate_products, expand_library_nodes
@@ -24,44 +23,63 @@ from sdfgtool.transforms.step import Context, recorded
 
 @dataclass(frozen=True)
 class Optimized:
-    """The program's history has the steps."""
+    """The program's history has the steps. `failures` are those of the remarks that tell of a breakdown."""
 
     program: Program
     remarks: tuple[Remark, ...]
+    failures: tuple[Remark, ...] = ()
 
 
 def optimize(program: Program, target: Target, progress: Callable[[str], None] = lambda text: None) -> Optimized:
-    attempts = Attempts(State(Context(program)), progress)
-    scheduler = Scheduler(attempts, target)
-    if target.strict_fp:
-        attempts.apply(StrictFloatingPoint(), is_needed=True)
+    """Whatever breaks down in the search costs only the candidate that it was about."""
+    _search(attempts := Attempts(State(Context(program)), progress), target)
+    if first_fault(program, attempts.program):  # Again, to find the step that is to blame.
+        _search(attempts := Attempts(State(Context(program)), progress, validates=True), target)
+    failures = tuple(dict.fromkeys(attempts.failures))
+    remarks = tuple(dict.fromkeys((*attempts.state.remarks, *failures)))
+    return Optimized(recorded(program, attempts.state.steps, attempts.program), remarks, failures)
+
+
+def _search(attempts: Attempts, target: Target) -> None:
+    if (
+        target.strict_fp
+        and not attempts.apply(StrictFloatingPoint(), is_needed=True)
+        and not attempts.program.strict_fp
+    ):
+        raise SdfgError(f"the floating-point order cannot be fixed: {attempts.refusal}")
     attempts.apply(Simplify(), is_needed=True)
-    attempts.check_maps()
-    expand_library_nodes(attempts)
+    with attempts.trying("checking the maps"):  # All later steps rely on them.
+        attempts.check_maps()
+        _restructure(attempts, target)
+
+
+def _restructure(attempts: Attempts, target: Target) -> None:
+    scheduler, fuser = Scheduler(attempts, target), Fuser(attempts, target)
+
+    def stage(what: str, run: Callable[[], object]) -> None:
+        with attempts.trying(what):
+            run()
+
+    stage("expanding library nodes", lambda: expand_library_nodes(attempts))
     attempts.apply(SinkScalars())
     _tidy(attempts)
     parallel = attempts.apply(Parallelize(), is_needed=True)
     obstacles = parallel.notes if parallel else (attempts.refusal,)
     if target.choices.blas and not attempts.program.strict_fp:
-        scheduler.find_products()
-    fuser = Fuser(attempts, target)
-    fuser.run()
+        stage("the search for products", scheduler.find_products)
+    stage("fusion", fuser.run)
     if attempts.apply(SinkScalars()):
         _tidy(attempts)
-        fuser.run()
-    fuser.explain()
+        stage("fusion", fuser.run)
+    stage("explaining fusion", fuser.explain)
     _tidy(attempts)
     if target.is_gpu:
-        make_kernels(attempts, target)
+        stage("making kernels", lambda: make_kernels(attempts, target))
     else:
-        accumulate_products(attempts)
-        scheduler.run()
+        stage("accumulating products", lambda: accumulate_products(attempts))
+        stage("scheduling", scheduler.run)
         _tidy(attempts)
-        _explain_threads(attempts, obstacles)
-    result = recorded(program, attempts.state.steps, attempts.program)
-    if errors := validate(result, warnings=False).errors:
-        raise SdfgError(f"optimizing would leave the program invalid: {errors[0]}")
-    return Optimized(result, tuple(dict.fromkeys(attempts.state.remarks)))
+        stage("explaining threads", lambda: _explain_threads(attempts, obstacles))
 
 
 def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:
@@ -80,7 +98,7 @@ def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:
 
 def _tidy(attempts: Attempts) -> None:
     before = attempts.state
-    if before.steps[-1]["transformation_type"] != "Simplify":
+    if before.steps and before.steps[-1]["transformation_type"] != "Simplify":
         attempts.apply(Simplify(), is_needed=True)
         if attempts.program is before.context.program:
             attempts.state = before

@@ -17,6 +17,7 @@ from sdfgtool.transforms.affine.model import Model, Unit, kind_of, union
 
 Member = Mapping[Unit, Poly]  # A possible loop: its time for each unit.
 _LARGEST_SKEW, _LARGEST_SHIFT = 6, 12
+_DEEPEST_WITH_SIZES = 5  # Each loop that a size bounds multiplies the time of isl's scheduler, unseen by its budget.
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,7 @@ class Remainder:
         """Loops in none of which a dependence runs backwards, so that they may nest in any order and be tiled."""
         if members := self._new_among(self.tiled):  # Loops that run along a tile's edges need the least code.
             return members
-        context = islpy.DEFAULT_CONTEXT
-        context.set_schedule_serialize_sccs(1)
-        context.set_schedule_outer_coincidence(0)
-        context.set_schedule_max_coefficient(_LARGEST_SKEW)
-        context.set_schedule_max_constant_term(_LARGEST_SHIFT)
-        constraints = islpy.ScheduleConstraints.on_domain(_instances(self.model, self.units))
-        constraints = constraints.set_validity(self.dependences).set_proximity(self.dependences)
-        node = constraints.compute_schedule().get_root().get_child(0)
+        node = self._schedule().get_root().get_child(0)
         while not members and kind_of(node.get_type()) == "band":
             times = node.band_get_partial_schedule()
             found = [self._member(times.get_at(at)) for at in range(node.band_n_member())]
@@ -103,6 +97,26 @@ class Remainder:
             members = members or tuple(filter(self.carries, found))[:1]
             node = node.get_child(0)
         return members
+
+    def _schedule(self) -> islpy.Schedule:
+        instances, dependences = _instances(self.model, self.units), self.dependences
+        if max(len(unit.loops) for unit in self.units) > _DEEPEST_WITH_SIZES:
+            instances, dependences = instances.project_out_all_params(), dependences.project_out_all_params()
+        constraints = (
+            islpy.ScheduleConstraints.on_domain(instances).set_validity(dependences).set_proximity(dependences)
+        )
+        context = islpy.DEFAULT_CONTEXT
+        context.set_schedule_serialize_sccs(1)
+        context.set_schedule_outer_coincidence(0)
+        context.set_schedule_max_coefficient(_LARGEST_SKEW)
+        context.set_schedule_max_constant_term(_LARGEST_SHIFT)
+        context.set_schedule_treat_coalescing(1)
+        try:
+            return constraints.compute_schedule()
+        except islpy.Error:
+            # That option keeps a skew below the length of a loop, which leaves none for one over two colours.
+            context.set_schedule_treat_coalescing(0)
+            return constraints.compute_schedule()
 
     def _new_among(self, found: Iterable[Member]) -> tuple[Member, ...]:
         members: list[Member] = []

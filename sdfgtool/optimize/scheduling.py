@@ -33,10 +33,11 @@ class Scheduler:
     def find_products(self) -> None:
         for nest_id in [nest.id for nest in outermost_loops(self.attempts.program.body)]:
             nest, before = self.attempts.context.loop(nest_id), self.attempts.state
-            if not call_blas(self.attempts, nest) and is_dense(nest):
-                if self.expand_temporaries(nest) and call_blas(self.attempts, self.attempts.context.loop(nest_id)):
-                    continue
-                self.attempts.state = before
+            with self.attempts.trying("the search for products", nest):
+                if not call_blas(self.attempts, nest) and is_dense(nest):
+                    if self.expand_temporaries(nest) and call_blas(self.attempts, self.attempts.context.loop(nest_id)):
+                        continue
+                    self.attempts.state = before
 
     def run(self) -> None:
         for nest in outermost_loops(self.attempts.program.body):
@@ -47,11 +48,16 @@ class Scheduler:
         attempts, before = self.attempts, self.attempts.state
         if is_innermost(nest) or attempts.effort < 0:
             return False
-        if self.is_tied(nest) and self.expand_temporaries(nest):
-            if self.nest_or_parts(attempts.context.loop(nest.id), has_threads):
+        with attempts.trying("expanding temporaries", nest):
+            if self.is_tied(nest) and self.expand_temporaries(nest):
+                if self.nest_or_parts(attempts.context.loop(nest.id), has_threads):
+                    return True
+                attempts.state = before
+            if not has_threads and self.block_substitution(nest):
                 return True
-            attempts.state = before
-        return (not has_threads and self.block_substitution(nest)) or self.nest_or_parts(nest, has_threads)
+        with attempts.trying("scheduling", nest):
+            return self.nest_or_parts(nest, has_threads)
+        return False
 
     def block_substitution(self, nest: Loop) -> bool:
         """A recurrence of sums, as in a triangular solve. With a sum for each step, later ones can start early."""
@@ -75,10 +81,12 @@ class Scheduler:
         # A temporary that each iteration has to itself would be shared under a new order, and cost the threads.
         is_parallel = nest.kind != "for" and not is_short(nest)
         if not (is_parallel and self.private_temporaries(nest)) and len(every(Loop, nest)) <= _MOST_LOOPS:
-            try:
-                return self.reorder(nest, has_threads)
-            except Refused as refusal:
-                self.attempts.remark(self.attempts.nest_of(nest), f"{describe(nest)} keeps its order: {refusal}", True)
+            with self.attempts.trying("the search for an order", nest):
+                try:
+                    return self.reorder(nest, has_threads)
+                except Refused as refusal:
+                    text = f"{describe(nest)} keeps its order: {refusal}"
+                    self.attempts.remark(self.attempts.nest_of(nest), text, is_obstacle=True)
         changed = [self.nest(inner, has_threads or is_parallel) for inner in outermost_loops(nest)]
         return any(changed)
 
@@ -98,7 +106,7 @@ class Scheduler:
                     raise Refused(f"{describe(loop)} has a jump or a range that is not affine, or stands in a branch")
                 plan = find_order(model, self.target, has_threads)
         except TooHard:
-            raise Refused("no better order was found within the budget") from None
+            raise Refused("isl found no better order within its limits") from None
         if not plan.gains:
             return False
         if not attempts.apply(AffineSchedule(nest, spell_orders(plan.orders))):

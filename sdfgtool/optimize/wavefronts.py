@@ -40,7 +40,7 @@ def expose_parallelism(attempts: Attempts, nest: Loop) -> None:
             (planner := _Planner(model)).place(Remainder.of(model), has_threads=False)
     except (Refused, TooHard) as refusal:
         attempts.remark(
-            name, f"{describe(nest)} keeps its order: {str(refusal) or 'no other was found within the budget'}", True
+            name, f"{describe(nest)} keeps its order: {str(refusal) or 'isl found no other within its limits'}", True
         )
         return
     orders = {unit: Order(tuple(times)) for unit, times in planner.times.items()}

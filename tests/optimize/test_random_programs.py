@@ -177,7 +177,12 @@ def test_the_random_orders_find_fault_without_the_dependences(monkeypatch):
 
 
 def test_optimized_programs_keep_their_results():
-    optimized = for_random(PROGRAMS, lambda program, _: optimize(program, TINY).program)
+    def without_failures(program, _):
+        result = optimize(program, TINY)
+        assert not result.failures
+        return result.program
+
+    optimized = for_random(PROGRAMS, without_failures)
     assert any(step["transformation_type"] == "AffineSchedule" for each in optimized for step in each.history.steps)
 
 
