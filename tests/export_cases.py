@@ -296,6 +296,40 @@ PROGRAMS = {
                 for j in range(2):
                     B[i] = B[i] * 0.5 + seen[i] * weights[0, j]
     """,
+    "extrema_of_nan": """
+        def f(A: float64[N], R: float64[N, 10], F: float32[N, 2], hi: float64[8], lo: float32[2]):
+            X: float64[N]
+            for i in map_range(N):
+                X[i] = float64("nan") if i % 3 == 0 else A[i]
+                R[i, 0] = max(X[i], A[0])
+                R[i, 1] = max(A[0], X[i])
+                R[i, 2] = min(X[i], 0.5)
+                R[i, 3] = min(0.5, X[i])
+                R[i, 4] = fmax(X[i], A[0]) + fmax(A[0], X[i])
+                R[i, 5] = fmin(X[i], 0.5) + fmin(0.5, X[i])
+                R[i, 6] = min(max(X[i], 0.25), max(i, X[i]))
+                F[i, 0] = max(float32(X[i]), F[i, 1])
+                F[i, 1] = min(F[i, 1], float32(X[i]))
+            for i in range(N):
+                if max(X[i], 0.0) >= 0:
+                    for j in range(2):
+                        R[i, 7] += 1
+            hi[0] = 0
+            hi[1] = X[0]
+            for i in reduce_range(N, into=[hi], schedule="parallel"):
+                hi[0] = max(hi[0], X[i])
+                hi[1] = max(hi[1], A[i])
+            for i in reduce_range(N, into=[lo], schedule="parallel"):
+                lo[0] = min(lo[0], float32(X[i]))
+            for i in reduce_range(N, into=[lo], schedule="parallel"):
+                lo[1] = fmin(lo[1], float32(X[i]))
+            hi[2] = reduce("max", X[:], axes=[0], initial=0)
+            hi[3] = reduce("fmin", X[:], axes=[0], initial=1)
+            hi[4] = reduce("max", X[::3], axes=[0], initial=0)
+            hi[5] = reduce("fmax", X[:], axes=[0], initial=float64("nan"))
+            hi[6] = reduce("min", X[:], axes=[0], initial=float64("nan"))
+            hi[7] = reduce("max", X[:], axes=[0])
+    """,
     "formulas": """
         def f(A: float64[N], F: float32[N], K: int64[N], s: float64[2], r: float32[1], k: int64[1]):
             for i in reduce_range(N, into=[s, r, k], schedule="parallel"):

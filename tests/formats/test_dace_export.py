@@ -8,10 +8,10 @@ import pytest
 from export_cases import PROGRAMS, case
 from sdfgtool.errors import Unsupported
 from sdfgtool.formats import files
-from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.nodes import Loop, Reduce
 from sdfgtool.ir.tree import every, walk
 from sdfgtool.transforms.graph.simplify import simplify
-from support import EXAMPLES, assert_same, parse, run, sample, sdfgtool
+from support import EXAMPLES, assert_same, parse, run, sample, sdfgtool, shown
 
 each_form = pytest.mark.parametrize("form", ["dace", "dace1"])
 
@@ -138,6 +138,16 @@ def test_an_update_with_a_formula_of_its_own_stays_parallel_if_its_order_is_free
     (loop,) = every(Loop, files.read(files.write(program, form), "export").body)
     assert (loop.kind, loop.schedule) == (("reduce", "auto") if is_map else ("for", "sequential"))
     assert_survives(program, form, {"A": np.arange(1.0, 5), "s": np.ones(2)})
+
+
+@each_form
+def test_extrema_come_back_as_the_same_operators(form):
+    program, _ = case("extrema_of_nan")
+    back = files.read(files.write(program, form), "export")
+    reductions = [[loop.reductions for loop in every(Loop, each.body) if loop.reductions] for each in (program, back)]
+    assert reductions[0] == reductions[1]
+    assert len(list(every(Reduce, back.body))) == len(list(every(Reduce, program.body)))
+    assert "max(A[0], X[i])" in shown(back)
 
 
 LINES = """

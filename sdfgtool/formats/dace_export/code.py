@@ -45,8 +45,11 @@ def plain_type_name(dtype: DType) -> str:
     return {DType.bool: "bool", DType.float32: "float", DType.float64: "double"}.get(dtype, f"{dtype}_t")
 
 
-def combiner(name: str) -> str:
+def combiner(name: str, dtype: DType) -> str:
     """A commutative operator as conflict resolution."""
+    if name in ("min", "max") and dtype.is_float:
+        # Without the sign, DaCe would know it by name and apply its own, in which a NaN wipes out all before it.
+        return f"lambda a, b: +{name}(b, a)"
     sign = name if name in ("and", "or") else _INFIX.get(name)
     return f"lambda a, b: a {sign} b" if sign else f"lambda a, b: {name}(a, b)"
 
@@ -65,8 +68,12 @@ def needs_tasklet(expr: Op | Cast, containers: Containers) -> bool:
 
 
 class Code:
-    def __init__(self, containers: Containers, ref_text: RefText, type_text: TypeText = type_name) -> None:
-        self.containers, self.ref_text, self.type_text = containers, ref_text, type_text
+    """SymPy may get to see code that `is_control`, and sort the operands of its `min` and `max`."""
+
+    def __init__(
+        self, containers: Containers, ref_text: RefText, type_text: TypeText = type_name, is_control: bool = False
+    ) -> None:
+        self.containers, self.ref_text, self.type_text, self.is_control = containers, ref_text, type_text, is_control
 
     def stored(self, value: Expr, dtype: DType, is_skippable: bool = False) -> str:
         """The right side of an assignment. C++ converts between its own types without being told."""
@@ -147,7 +154,7 @@ class Code:
                 call = f"{name}({', '.join(texts)})"
                 return call if common.size >= 4 else f"{self.type_text(common)}({call})"
             case "min" | "max":
-                return _extremum(name, operand(0), operand(1))
+                return _extremum(name, operand(0), operand(1), common.is_float and not self.is_control)
             case "pow" if integer(args[1]) in _MULTIPLIED_OUT:
                 return f"({operand(0)} ** {integer(args[1])})"
             case "pow" if not common.is_float:
@@ -176,9 +183,9 @@ def _literal(constant: Const, type_text: TypeText) -> str:
     return f"{type_text(dtype)}({text})"
 
 
-def _extremum(name: str, first: str, second: str) -> str:
+def _extremum(name: str, first: str, second: str, as_call: bool) -> str:
     """Given a NaN, DaCe's functions return their second operand, and ours the first."""
-    if len(first) + len(second) > _LONGEST_REPEATED:
+    if as_call or len(first) + len(second) > _LONGEST_REPEATED:
         return f"{name}({second}, {first})"
     return f"({second} if {second} {'<' if name == 'min' else '>'} {first} else {first})"
 

@@ -33,7 +33,8 @@ class Control(ABC):
     def __init__(self, descriptors: Descriptors, write_nested: WriteNested, region_ids: Iterator[int]) -> None:
         self.descriptors, self.write_nested, self.region_ids = descriptors, write_nested, region_ids
         self.lowered, self.containers = descriptors.lowered, descriptors.containers
-        self.code = Code(self.containers, self._element, plain_type_name if self.lowered.major == 1 else type_name)
+        type_text = plain_type_name if self.lowered.major == 1 else type_name
+        self.code = Code(self.containers, self._element, type_text, is_control=True)
         self.used: set[str] = set()
         self._labels = 0
 

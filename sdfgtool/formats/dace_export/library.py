@@ -77,7 +77,11 @@ def call_for(node: Operation, containers: Containers, major: int) -> Call | None
         case Contraction():
             return _product(node, containers, major)
         case Reduce(_, value, name, axes, None | Const() as initial) if axes and not dtype.is_complex:
-            attributes: Entry = {"axes": sorted(axes), "wcr": combiner(name)}
+            if isinstance(initial, Const) and dtype.is_float and name in ("min", "max"):
+                if math.isnan(initial.value):
+                    return None
+                name = f"f{name}"  # From a number on, both skip each NaN.
+            attributes: Entry = {"axes": sorted(axes), "wcr": combiner(name, dtype)}
             if isinstance(initial, Const):
                 attributes["identity"] = _number(initial, dtype)
             return Call("standard.nodes.reduce.Reduce", {"_in": value}, "_out", attributes)

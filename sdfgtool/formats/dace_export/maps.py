@@ -28,7 +28,7 @@ def choose_maps(program: Program) -> tuple[Program, dict[int, str]]:
     """
     chooser = _Chooser(program)
     body = rewrite(program.body, lambda node: [chooser.loop(node) if isinstance(node, Loop) else node])
-    wcrs = {each: chooser.custom.get(each) or combiner(name) for each, name in chooser.updates.items()}
+    wcrs = {each: chooser.wcr(each) for each in chooser.updates}
     return replace(program, body=_with_each_operation(body, chooser.plain)), wcrs
 
 
@@ -96,6 +96,10 @@ class _Chooser:
         scalars = {name for name in written(loop.body) if not self.containers[name].shape}
         shared = scalars - owned - reduced - self.liveness.private_to(loop)
         return None if shared or reduced & self.in_layouts else updates
+
+    def wcr(self, tasklet_id: int) -> str:
+        dtype = self.containers[self.tasklets[tasklet_id].target.name].dtype
+        return self.custom.get(tasklet_id) or combiner(self.updates[tasklet_id], dtype)
 
     def plain(self, operation: Operation) -> Operation:
         if not (name := self.updates.get(operation.id)):
