@@ -12,12 +12,14 @@ from sdfgtool.backends.cxx.probes import with_timers
 from sdfgtool.backends.cxx.source import epilogue, header, math_functions, template, user_code
 from sdfgtool.backends.gpu.dialects import Cuda, Dialect, Hip
 from sdfgtool.backends.gpu.host import HostPrinter
+from sdfgtool.backends.gpu.host_calls import refuse_host_calls
 from sdfgtool.backends.gpu.lowering import lower_for_gpu
 from sdfgtool.backends.gpu.timers import outside_kernels_only
 from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, toolchain, version_of
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
 from sdfgtool.errors import BadArgument, MissingFromMachine, Unsupported
 from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import COMPLEX_MATH
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import every
 
@@ -25,6 +27,7 @@ from sdfgtool.ir.tree import every
 _MAY_BE_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]{2,}\w*|(cuda|hip)[A-Z]\w*|errno|std(in|out|err)|(s[ai]|sched|sigev)_\w+|math_\w+"
 )
+_DEVICE_TASKLET = "C++ in a kernel"
 _HOST_SECTIONS = ("memory", "zeroed", "persistent", "streams")
 
 
@@ -51,7 +54,14 @@ class GpuBackend(CompilingBackend):
                 stacklevel=1,
             )
         entry, pieces = f"sdfg_{name}", user_code(printer.program, printer.tasklet_functions)
-        sections = self._sections(printer)
+        on_device = [each.definition.text() for each in printer.tasklet_functions if "__device__" in each.declaration]
+        needs_complex = self.dialect.name == "cuda" and any(
+            "complex" in text + program.global_code for text in on_device
+        )
+        sections = self._sections(printer, needs_complex)
+        overloads = (
+            [template("gpu/standard_complex.hpp.j2", functions=("conj", *COMPLEX_MATH))] if needs_complex else []
+        )
         if timed:
             sections.append(template("cxx/timers.hpp.j2", entry=entry, count=len(timed), api=self.dialect.name))
         source = template(
@@ -65,7 +75,7 @@ class GpuBackend(CompilingBackend):
             kernels=printer.kernels,
             parameters=printer.parameters(types={}),
             body=body,
-            epilogue=epilogue(pieces, for_gpu=True),
+            epilogue=[*overloads, *epilogue(pieces, for_gpu=True)],
         )
         titles = tuple((piece.marker, piece.title) for piece in pieces)
         declared = header(entry, printer, for_gpu=True)
@@ -75,13 +85,14 @@ class GpuBackend(CompilingBackend):
             source,
             self.dialect.suffix,
             declared,
+            calls=frozenset([_DEVICE_TASKLET] if on_device else []),
             user_code=titles,
             strict_fp=program.strict_fp,
             probes=Probes(timed),
         )
 
-    def _sections(self, printer: HostPrinter) -> list[str]:
-        has_complex = any(dtype.is_complex for dtype in printer.expr.dtypes)
+    def _sections(self, printer: HostPrinter, needs_complex: bool) -> list[str]:
+        has_complex = needs_complex or any(dtype.is_complex for dtype in printer.expr.dtypes)
         places = [
             "cxx/arithmetic.hpp",
             *["gpu/complex_numbers.hpp", "cxx/complex.hpp"] * has_complex,
@@ -99,6 +110,8 @@ class GpuBackend(CompilingBackend):
         return toolchain(self.dialect, arch, code.strict_fp)
 
     def emulation(self, code: Code) -> Toolchain:
+        if _DEVICE_TASKLET in code.calls:
+            refuse_host_calls(code, self.dialect)
         return emulation(code.strict_fp)
 
     def require_device(self) -> None:

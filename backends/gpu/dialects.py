@@ -10,7 +10,10 @@ from pathlib import Path
 
 
 class Dialect(ABC):
-    """`name` starts the names of the runtime's functions. `variable` names another compiler than `compiler`."""
+    """`name` starts the names of the runtime's functions. `variable` names another compiler than `compiler`.
+
+    With the flags `device_only`, the compiler stops once it has checked the device code.
+    """
 
     name: str
     vendor: str
@@ -24,6 +27,7 @@ class Dialect(ABC):
     blas_libraries: tuple[str, ...]
     how_to_get: str
     extra: str
+    device_only: tuple[str, ...]
 
     @abstractmethod
     def devices(self) -> list[tuple[str, str]]:
@@ -38,6 +42,7 @@ class Cuda(Dialect):
     compiler, variable, usual_arch, arch_pattern = "nvcc", "NVCC", "sm_80", r"sm_\d{2,3}[af]?"
     blas, blas_libraries = "cuBLAS", ("libcublas.so", "libcublas.so.13", "libcublas.so.12")
     how_to_get, extra = "install the CUDA toolkit", "cuda"
+    device_only = ("-ptx",)
 
     def devices(self) -> list[tuple[str, str]]:
         if not shutil.which("nvidia-smi"):
@@ -51,7 +56,9 @@ class Cuda(Dialect):
         codes = [f"-gencode=arch={ptx},code=[{target},{ptx}]" for target in targets for ptx in [f"compute{target[2:]}"]]
         host = f"-Xcompiler=-fPIC,-fwrapv,-ffp-contract={'off' if is_strict else 'fast'}"
         fusing = f"-fmad={str(not is_strict).lower()}"
-        return [*compiler, "-std=c++17", "-O3", "-shared", "-w", "--expt-relaxed-constexpr", host, fusing, *codes]
+        # To nvcc, a call of a host function in device code is a warning, and it drops the code around the call.
+        quiet = ["-w", "-Werror=cross-execution-space-call"]
+        return [*compiler, "-std=c++17", "-O3", "-shared", *quiet, "--expt-relaxed-constexpr", host, fusing, *codes]
 
 
 class Hip(Dialect):
@@ -59,6 +66,7 @@ class Hip(Dialect):
     compiler, variable, usual_arch, arch_pattern = "hipcc", "HIPCC", "gfx90a", r"gfx[0-9a-f]{3,4}(:\w+[+-])*"
     blas, blas_libraries = "hipBLAS", ("libhipblas.so", "libhipblas.so.3", "libhipblas.so.2")
     how_to_get, extra = "install ROCm, or the package hipcc", "rocm"
+    device_only = ("--cuda-device-only", "-fsyntax-only")
     topology = Path("/sys/class/kfd/kfd/topology/nodes")
 
     def devices(self) -> list[tuple[str, str]]:
