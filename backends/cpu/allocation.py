@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgtool.ir.algebra import may_fail
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.nodes import Container, Loop, Program, Sequence, Statement, While
-from sdfgtool.ir.tree import N, map_bodies, rewrite, written
+from sdfgtool.ir.tree import N, every, map_bodies, rewrite, written
 
 _STACK_BYTES = 16 * 1024
+_WORKER_BYTES = 128 * 1024  # Of all arrays together on the stack of an OpenMP thread, whose size is not ours to choose.
+_ALIGNMENT = 64
 
 
 def stack_elements(array: Container) -> int | None:
@@ -19,6 +22,23 @@ def stack_elements(array: Container) -> int | None:
     length = size.constant if size else None
     fits = length is not None and length * array.dtype.size <= _STACK_BYTES
     return max(length or 0, 1) if fits and array.storage not in ("heap", "stream") and not array.persistent else None
+
+
+def stack_bytes(arrays: Iterable[Container]) -> int:
+    lengths = ((stack_elements(each), each.dtype.size) for each in arrays if each.shape and not is_constant(each))
+    return sum(length * size + _ALIGNMENT for length, size in lengths if length)
+
+
+def spare_workers_stacks(program: Program, threaded: set[int]) -> Program:
+    """Moves the largest arrays of each threaded loop to the heap, until the others fit."""
+    containers = dict(program.containers)
+    for loop in (each for each in every(Loop, program.body) if each.id in threaded):
+        owned = (containers[name] for sequence in every(Sequence, loop) for name in sequence.locals)
+        total = 0
+        for size, name in sorted((stack_bytes([array]), array.name) for array in owned):
+            if (total := total + size) > _WORKER_BYTES:
+                containers[name] = replace(containers[name], storage="heap")
+    return replace(program, containers=containers)
 
 
 def is_constant(array: Container) -> bool:

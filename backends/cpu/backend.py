@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sdfgtool.backends.cpu.allocation import stack_bytes
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cpu.solvers import suits_lapack
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, diagnose, system_blas, toolchain
@@ -20,10 +21,11 @@ from sdfgtool.ir.typecheck import Containers
 _SECTIONS = {
     "arithmetic": ("cxx/arithmetic",),
     "complex": ("cpu/complex_numbers", "cxx/complex"),
-    **{name: (f"cpu/{name}",) for name in ("threads", "memory", "zeroed", "persistent", "streams")},
+    **{name: (f"cpu/{name}",) for name in ("threads", "calls", "memory", "stacks", "zeroed", "persistent", "streams")},
     "reductions": ("cxx/operators", "cpu/ranks"),
-    **{name: (f"cpu/{name}",) for name in ("copies", "atomics", "blas", "complex_blas", "lapack")},
+    **{name: (f"cpu/{name}",) for name in ("copies", "atomics", "blas_access", "blas", "complex_blas", "lapack")},
 }
+_ANY_STACK, _FRAMES, _BLAS_STACK = 4 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
 _COMPLEX = {DType.complex64, DType.complex128}
 # The functions that glibc has in vector form on x86-64, and the minor version that brought each.
 _VECTOR_SINCE = {
@@ -53,6 +55,9 @@ class CpuBackend(CompilingBackend):
         if dtypes & _COMPLEX:
             printer.features.add("complex")
             dtypes = dtypes | _COMPLEX
+        transients = (each for each in printer.containers.values() if each.name not in program.arguments)
+        if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas:
+            printer.features.update(("calls", "memory", "stacks"))
         sections = _sections(printer, probes.sanitize)
         if probes.timed:
             sections.append(template("cxx/timers.hpp.j2", entry=entry, count=len(probes.timed), api=""))
@@ -66,7 +71,10 @@ class CpuBackend(CompilingBackend):
             "cpu/source.cpp.j2",
             entry=entry,
             parameters=printer.parameters("__restrict "),
+            arguments=[printer.names[each] for each in program.arguments],
             body=body,
+            features=printer.features,
+            stack=stack + _FRAMES + _BLAS_STACK * needs_blas,
             functions=[(function, arity, vector_since.get(function)) for function, arity in functions.items()],
             types={c_type(dtype): spelling for dtype, spelling in BUILT_IN.items() if dtype in dtypes},
             sections=sections,
@@ -105,7 +113,7 @@ def _sections(printer: CpuPrinter, is_sanitized: bool) -> list[str]:
     """The helper code that the function needs, and no more."""
     needed = set(printer.features)
     if "blas" in needed:
-        needed.add("threads")
+        needed.update(("threads", "blas_access"))
     if printer.expr.helpers or "reductions" in needed or printer.tasklet_functions:
         needed.add("arithmetic")
     table = _SECTIONS | {"memory": ("cpu/sanitized_memory",)} if is_sanitized else _SECTIONS

@@ -11,7 +11,7 @@ from sdfgtool.ir.algebra import may_fail, poly, trip_count
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import names, operands_of, parts
 from sdfgtool.ir.layout import span
-from sdfgtool.ir.nodes import Effect, Loop, Node, Program, Sequence, While
+from sdfgtool.ir.nodes import Effect, Loop, Node, Operation, Program, Sequence, Tasklet, While
 from sdfgtool.ir.tree import (
     every,
     expressions,
@@ -66,7 +66,7 @@ class _Planner:
         threads = loop.schedule in _THREADED and not has_threads and (trips is None or trips > 1)
         lanes = (wants_lanes or loop.schedule != "sequential") and is_innermost(loop)
         lanes = lanes and (trips is None or trips >= _FEWEST_LANES) and not self.has_local_arrays(loop)
-        lanes = lanes and not every(Effect, loop)
+        lanes = lanes and not any(isinstance(node, Effect) or is_library_call(node) for node in walk(loop))
         if not threads and not lanes:
             return LoopPlan()
         found = self.concurrency(loop)
@@ -117,14 +117,21 @@ def _holds_still(reduction: Reduction, loop: Loop) -> bool:
     return not names(*subscripts) & written(loop)
 
 
-def _is_uneven(loop: Loop) -> bool:
-    def is_tile(inner: Loop) -> bool:
-        ends = ((start, stop) for start in operands_of("max", inner.start) for stop in operands_of("min", inner.stop))
-        return any((poly(stop) - start).constant is not None for start, stop in ends)
+def is_library_call(node: Node) -> bool:
+    return isinstance(node, Operation) and not isinstance(node, Tasklet)
 
+
+def tile_length(loop: Loop) -> int | None:
+    """A constant bound on the distance from its start to its stop."""
+    ends = ((start, stop) for start in operands_of("max", loop.start) for stop in operands_of("min", loop.stop))
+    lengths = ((poly(stop) - start).constant for start, stop in ends)
+    return min((abs(length) for length in lengths if length is not None), default=None)
+
+
+def _is_uneven(loop: Loop) -> bool:
     changing = written(loop)
     return any(
         isinstance(node, While)
-        or (isinstance(node, Loop) and names(*expressions(node)) & changing and not is_tile(node))
+        or (isinstance(node, Loop) and names(*expressions(node)) & changing and tile_length(node) is None)
         for node in walk(loop.body)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -14,9 +14,11 @@ from sdfgtool.backends.cpu.allocation import (
     is_constant,
     reusable_arrays,
     share_constants,
+    spare_workers_stacks,
     stack_elements,
     without_locals,
 )
+from sdfgtool.backends.cpu.checkpoints import Checkpoints
 from sdfgtool.backends.cpu.outlining import outline
 from sdfgtool.backends.cpu.plan import LoopPlan, plan_loops
 from sdfgtool.backends.cpu.reductions import (
@@ -48,9 +50,12 @@ from sdfgtool.ir.nodes import (
     Push,
     Sequence,
     Solve,
+    Statement,
     Tasklet,
+    While,
 )
 from sdfgtool.ir.tree import (
+    children,
     escaping_jumps,
     every,
     is_innermost,
@@ -69,10 +74,11 @@ _SHORTEST_SUM_IN_LANES = 16  # Gathering the lanes costs more than a shorter red
 class _Context:
     """What the open loops have set up. `accumulators`, `copies` and `atomic` go by the id of a reduction's tasklet.
 
-    `collapsed` is the id of the loop that the open OpenMP directive covers as well.
+    `collapsed` is the id of the loop that the open OpenMP directive covers as well. `leave` is how to end early.
     """
 
     in_threads: bool = False
+    leave: str = f"return {OUT_OF_MEMORY}"
     lost_restrict: bool = False
     collapsed: int | None = None
     accumulators: dict[int, Accumulator] = field(default_factory=dict)
@@ -85,9 +91,11 @@ class CpuPrinter(StatementPrinter):
 
     def __init__(self, program: Program) -> None:
         program = share_constants(program)
-        liveness = Liveness(program)
+        self.liveness = Liveness(program)
         self.plans: dict[int, LoopPlan] = {}
-        super().__init__(self.planned(program, liveness), liveness)
+        self.checkpoints: dict[int, str] = {}
+        program = self.planned(program, self.liveness)
+        super().__init__(program, self.liveness)
         self.features: set[str] = set()
         self.tasklet_functions: list[TaskletFunction] = []
         self.context = _Context()
@@ -96,15 +104,39 @@ class CpuPrinter(StatementPrinter):
             self.line(f"const sdfg::Turn {self.names.fresh('turn')};")
 
     def planned(self, program: Program, liveness: Liveness) -> Program:
-        """Fills in `plans`, and returns the program as it is to be printed."""
+        """Fills in `plans` and `checkpoints`, and returns the program as it is to be printed."""
         self.plans = plan_loops(program, liveness)
         threaded = {loop_id for loop_id, plan in self.plans.items() if plan.threads}
         concurrent = {loop_id for loop_id, plan in self.plans.items() if plan.threads or plan.lanes}
-        return outline(hoist_allocations(program, threaded), concurrent)
+        program = hoist_allocations(spare_workers_stacks(program, threaded), threaded)
+        found = Checkpoints(program, self.plans)
+        self.checkpoints = found.leaves
+        if found.program is not program:
+            self.liveness = Liveness(found.program)
+        return outline(found.program, concurrent)
 
     def give_up(self) -> str:
         self.features.add("memory")
-        return "sdfg::out_of_memory()" if self.context.in_threads else f"return {OUT_OF_MEMORY}"
+        leave = self.context.leave
+        return f"{{ SDFG_call.stop(sdfg::Call::out_of_memory); {leave}; }}" if self.context.in_threads else leave
+
+    def checkpoint(self) -> None:
+        self.features.add("calls")
+        self.line(f"if (SDFG_call.is_stopped()) {self.context.leave};")
+
+    def sequence(self, sequence: Sequence, owned: Iterable[str] | None = None) -> None:
+        outer = self.context
+        if leave := self.checkpoints.get(sequence.id):
+            self.context = replace(outer, leave=leave)
+            self.checkpoint()
+        super().sequence(sequence, owned)
+        self.context = outer
+
+    def statement(self, node: Statement | Operation) -> None:
+        super().statement(node)
+        is_own_loop = isinstance(node, Loop | While) and node.id != self.context.collapsed
+        if is_own_loop and self.checkpoints.get(children(node)[0].id) in ("", "continue", "break"):
+            self.checkpoint()
 
     def allocate(self, array: Container) -> str | None:
         name, kind = self.names[array.name], c_type(array.dtype)
@@ -141,6 +173,8 @@ class CpuPrinter(StatementPrinter):
             if self.containers[node.target.name].dtype.is_complex:
                 self.features.add("complex_blas")
             print_product(node, self)
+        if not self.context.in_threads:
+            self.checkpoint()
 
     def effect(self, node: Effect) -> None:
         match node:
@@ -166,7 +200,7 @@ class CpuPrinter(StatementPrinter):
         return Element(element)
 
     def loop(self, loop: Loop) -> None:
-        plan, outer = self.plans[loop.id], self.context
+        plan, outer = self.plans.get(loop.id, LoopPlan()), self.context
         if plan.obstacle:
             self.line(f"// Runs in order: {plan.obstacle.encode('ascii', 'replace').decode()}.")
         with self.restricted(loop):
@@ -275,6 +309,7 @@ class CpuPrinter(StatementPrinter):
         self.context = replace(
             self.context,
             in_threads=True,
+            leave="",  # Ahead of the loop, whose iterations then each leave.
             lost_restrict=bool(plan.accumulated),
             collapsed=inner.id if inner and plan.collapse else None,
             atomic=frozenset(tasklet.id for reduction in plan.atomic for tasklet in reduction.tasklets),

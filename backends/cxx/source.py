@@ -21,9 +21,12 @@ _NO_CALLS = {"fmin", "fmax"}
 
 
 def template(place: str, /, **values: object) -> str:
-    """`place` is such as `cpu/memory.hpp`. Only a Jinja template takes values."""
+    """`place` is such as `cpu/memory.hpp`. Only a Jinja template takes values; another may include its neighbours."""
     path = place.replace("/", "/templates/")
-    return _ENVIRONMENT.get_template(path).render(values) if path.endswith(".j2") else (_BACKENDS / path).read_text()
+    if path.endswith(".j2"):
+        return _ENVIRONMENT.get_template(path).render(values)
+    file = _BACKENDS / path
+    return re.sub(r'(?m)^#include "(.*)"$', lambda found: file.with_name(found[1]).read_text(), file.read_text())
 
 
 def math_functions(helpers: set[str]) -> dict[str, int]:

@@ -15,7 +15,8 @@ import orjson
 from sdfgtool.backends.interface import Code, compiling_backend
 from sdfgtool.errors import RunFailed
 from sdfgtool.runtime.atomic import write_atomically
-from sdfgtool.runtime.compiler import cache_folder, compile_library
+from sdfgtool.runtime.cache import cache_folder
+from sdfgtool.runtime.compiler import compile_library
 
 FORMAT, VERSION = "sdfgtool-machine", 1
 _CPUS = Path("/sys/devices/system/cpu")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import subprocess
 import tempfile
@@ -11,17 +10,14 @@ from pathlib import Path
 
 from sdfgtool.backends.interface import Code, Toolchain
 from sdfgtool.errors import MissingFromMachine, RunFailed
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sdfgtool"
+from sdfgtool.runtime.cache import cache_folder, evict, is_still_cached
 
 
 def compile_library(code: Code, toolchain: Toolchain) -> Path:
-    """A library appears in the cache by one rename, whole, so that there is nothing to lock."""
+    """A library appears in the cache by one rename, whole, so builds never wait for each other."""
     key = hashlib.sha256(repr((code.source, toolchain)).encode()).hexdigest()[:32]
     library = cache_folder() / f"{key}.so"
-    if library.exists():
+    if is_still_cached(library):
         return library
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +39,7 @@ def compile_library(code: Code, toolchain: Toolchain) -> Path:
                 or f"{command[0]} could not compile the generated code; `sdfgtool codegen` prints it\n{report}"
             )
         built.replace(library)
+    evict(library.parent)
     return library
 
 

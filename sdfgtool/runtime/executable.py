@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import ctypes
-import os
-import shutil
-import tempfile
+import signal
+import threading
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from sdfgtool.backends.interface import OUT_OF_MEMORY, Code, CompilingBackend, backend_named
+from sdfgtool.backends.interface import INTERRUPTED, OUT_OF_MEMORY, Code, CompilingBackend, backend_named
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Container, Program
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.gpu import GpuCall, device_view, is_device_array
+from sdfgtool.runtime.loading import LOADING, load_library, load_package
 
 Call = Callable[[], None]
 Launcher = Callable[[Mapping[str, Any]], Call]  # Readies a call, so that timing it times nothing else.
-_LOADING = Lock()
 
 
 class _Complex64(ctypes.Structure):
@@ -53,7 +52,9 @@ class CpuCall:
     run: Callable[[], int]
 
     def __call__(self) -> None:
-        if self.run() == OUT_OF_MEMORY:
+        if (status := self.run()) == INTERRUPTED:
+            raise KeyboardInterrupt
+        if status == OUT_OF_MEMORY:
             raise RunFailed(f"{self.name} ran out of memory for its transients")
 
 
@@ -103,12 +104,15 @@ def launcher_for(program: Program, backend_name: str, emulate: bool = False) -> 
 
 
 def compiled_launcher(program: Program, code: Code, backend: CompilingBackend, emulate: bool) -> Launcher:
-    library = compile_library(code, backend.emulation(code) if emulate else backend.toolchain(code, None))
-    load, loading = cache(partial(native_launcher, program, library, code.entry, code.packages)), Lock()
+    toolchain = backend.emulation(code) if emulate else backend.toolchain(code, None)
+    library, loaded = compile_library(code, toolchain), list[Launcher]()
 
     def launch(arguments: Mapping[str, Any]) -> Call:
-        with loading:
-            return load()(arguments)
+        if not loaded:
+            found = library if is_still_cached(library) else compile_library(code, toolchain)
+            with LOADING:
+                loaded[:] = loaded or [native_launcher(program, found, code.entry, code.packages)]
+        return loaded[0](arguments)
 
     return launch
 
@@ -116,37 +120,29 @@ def compiled_launcher(program: Program, code: Code, backend: CompilingBackend, e
 def native_launcher(program: Program, library: Path, entry: str, packages: tuple[str, ...]) -> Launcher:
     try:
         for package in packages:
-            import_module(package)
-        function = getattr(loaded := _load(library.absolute(), has_state(program)), entry)
+            load_package(package)
+        plain = getattr(loaded := load_library(library.absolute(), has_state(program)), entry)
     except (ImportError, OSError, AttributeError) as error:
         raise MissingFromMachine(f"cannot load {library}: {error}") from None
     containers = [program.containers[name] for name in program.arguments]
-    function.argtypes, function.restype = list(map(_c_type, containers)), ctypes.c_int
+    interruptible = getattr(loaded, f"{entry}_interruptible", plain)
+    for function in (plain, interruptible):
+        function.argtypes, function.restype = list(map(_c_type, containers)), ctypes.c_int
     kind = GpuCall if hasattr(loaded, f"{entry}_error") else CpuCall
 
     def launch(arguments: Mapping[str, Any]) -> Call:
         raw = [_c_value(container, arguments[container.name]) for container in containers]
-        return kind(loaded, entry, program.name, partial(function, *raw))
+        return kind(loaded, entry, program.name, partial(interruptible if _ctrl_c_raises() else plain, *raw))
 
+    if release := getattr(loaded, f"{entry}_release", None):
+        weakref.finalize(launch, release).atexit = False
     return launch
 
 
-def _load(library: Path, needs_own_data: bool) -> ctypes.CDLL:
-    """The first time from where it lies, so that debuggers, sanitizers and profilers find its symbols."""
-    with _LOADING:
-        if "$" not in str(library):  # The loader would expand it.
-            try:
-                ctypes.CDLL(str(library), os.RTLD_NOLOAD)
-            except OSError:
-                return ctypes.CDLL(str(library))
-    # The loader remembers libraries by name, so after a rebuild the same path would give the old code.
-    with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, library.name)
-        if needs_own_data:  # Only a copy has static data of its own.
-            shutil.copy(library, link)
-        else:
-            link.symlink_to(library)
-        return ctypes.CDLL(str(link))
+def _ctrl_c_raises() -> bool:
+    """In this thread. Another handler may mean to go on, and would find the results half written."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def has_state(program: Program) -> bool:

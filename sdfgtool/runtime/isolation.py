@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import multiprocessing
+import resource
 import signal
+import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,7 @@ from sdfgtool.errors import RunFailed, SdfgError
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
 _SECONDS_TO_END = 0.2
+_STACK_BYTES = 64 << 20  # Under `ulimit -s unlimited`, a thread would get only 2 MiB.
 _LIKELY_CAUSES = {
     signal.SIGSEGV: "an access out of bounds; --backend interpret finds it",
     signal.SIGBUS: "an access out of bounds; --backend interpret finds it",
@@ -53,7 +56,8 @@ def _serve(job: Callable[[], T], sender: Connection) -> None:
     # A program that never ends must not outlive a parent that was killed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     try:
-        # GCC's OpenMP keeps a pool for each thread. That of the forking thread is gone, and would be waited for.
+        # GCC's OpenMP would wait for a team that other code has left on the forking thread.
+        threading.stack_size(max(_STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]))
         answer = ThreadPoolExecutor(1).submit(job).result()
         ctypes.CDLL(None).fflush(None)  # What C++ tasklets have printed; the child ends without flushing it.
         sender.send(answer)

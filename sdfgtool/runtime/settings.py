@@ -1,7 +1,7 @@
 """The user's settings. A flag beats the environment, which beats the file, which beats the default.
 
 Compilers and OpenMP take their settings from the environment, so the command line puts the file's values there with
-`export`, and its flags with `override`. Code that compiles or runs a program needs nothing from here. `repeat` and
+`export`, and its flags with `override`. Code that compiles or runs a program reads only variables. `repeat` and
 `backend` reach a command as the defaults of the options in `sdfgtool.cli.common`.
 """
 
@@ -40,6 +40,7 @@ OPTIONS = {
     "blas": Option("SDFGTOOL_BLAS", "flags", unset="the bundled OpenBLAS"),
     "nvcc": Option("NVCC", "command", "nvcc"),
     "hipcc": Option("HIPCC", "command", "hipcc"),
+    "cache_mib": Option("SDFGTOOL_CACHE_MIB", "count", 1024),
 }
 _SYNONYMS = {"repetitions": "repeat"}
 
@@ -95,6 +96,11 @@ class Settings:
                 origin = setting.place if setting.source == "flag" else f"{name} in {setting.place}"
                 return f"{message} ({OPTIONS[name].variable} comes from {origin})"
         return message
+
+
+def count_in_environment(name: str) -> int:
+    option = OPTIONS[name]
+    return int(_from_environment(os.environ.get(option.variable) or str(option.default), option))
 
 
 def _find_file() -> tuple[Path | None, dict[str, Any]]:

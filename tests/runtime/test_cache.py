@@ -1,6 +1,8 @@
 """The cache never serves a stale or half-written library."""
 
+import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 from sdfgtool import load_built
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import RunFailed
-from sdfgtool.runtime.compiler import cache_folder, compile_library
+from sdfgtool.runtime.cache import cache_folder, evict
+from sdfgtool.runtime.compiler import compile_library
+from sdfgtool.runtime.executable import executable_for
 from support import parse, sdfgtool
 
 
@@ -69,3 +73,34 @@ def test_an_interrupted_build_leaves_nothing(tmp_path, monkeypatch):
     assert not list(cache_folder().iterdir())
     fault.unlink()
     assert library(1).read_bytes().startswith(b"\x7fELF")
+
+
+def used_ago(path, seconds, mebibytes=None):
+    if mebibytes is not None:
+        path.write_bytes(bytes(mebibytes << 20))
+    os.utime(path, (time.time() - seconds,) * 2)
+    return path
+
+
+def test_the_least_recently_used_go_beyond_the_bound(monkeypatch):
+    monkeypatch.setenv("SDFGTOOL_CACHE_MIB", "3")
+    reused = used_ago(library(1), 9000)
+    old, older, oldest = (used_ago(cache_folder() / f"{age:032}.so", age, 1) for age in (1000, 2000, 3000))
+    (abandoned := cache_folder() / "building-1").mkdir()
+    (under_way := cache_folder() / "building-2").mkdir()
+    used_ago(abandoned, 200_000)
+    other = used_ago(cache_folder() / "machine.json", 200_000, 0)
+    library(1)
+    assert {library(2), reused, old, older, under_way, other} == set(cache_folder().iterdir())
+    assert not oldest.exists()
+    assert not abandoned.exists()
+
+
+def test_eviction_spares_what_is_being_loaded_and_a_waiting_function_is_built_again(monkeypatch):
+    monkeypatch.setenv("SDFGTOOL_CACHE_MIB", "1")
+    function, waiting = executable_for(parse(storing(1)), "cpu"), used_ago(library(1), 9000)
+    just_used = [used_ago(cache_folder() / f"{age:032}.so", age, 1) for age in (1, 2)]
+    evict(cache_folder())
+    assert set(cache_folder().iterdir()) == set(just_used)
+    function(result := np.zeros(1))
+    assert (result[0], waiting.exists()) == (1, True)

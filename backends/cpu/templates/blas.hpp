@@ -15,20 +15,7 @@ template <class T> struct Blas;
 SDFG_DECLARE_BLAS(float, s)
 SDFG_DECLARE_BLAS(double, d)
 constexpr int row_major = 101, plain = 111, transposed = 112, lower_triangle = 122;
-
-// Idle threads spin, so two pools would take cores from each other. Our own copy of OpenBLAS therefore multiplies on
-// one thread, and OpenMP's threads share out the product. This returns how many of those may.
-#if SDFG_OWN_OPENBLAS
-extern "C" int scipy_openblas_get_num_threads();
-extern "C" void scipy_openblas_set_num_threads(int);
-static inline int64_t blas_threads(bool is_product) {
-  const int all = omp_in_parallel() ? 1 : omp_get_max_threads(), its_own = is_product ? 1 : all;
-  if (scipy_openblas_get_num_threads() != its_own) scipy_openblas_set_num_threads(its_own);
-  return all;
-}
-#else
-static inline int64_t blas_threads(bool) { return 1; }
-#endif
+constexpr uintptr_t product_stack = 768 << 10;  // OpenBLAS may put a table of its threads there.
 
 template <class T> struct Matrix {
   T* data;
@@ -55,17 +42,21 @@ __attribute__((noinline)) static void gemm_alone(
     const int a_plain = A.leading(m, k), lda = a_plain ? a_plain : A.flipped().leading(k, m);
     const int b_plain = B.leading(k, n), ldb = b_plain ? b_plain : B.flipped().leading(n, k);
     const int ldc = C.leading(m, n), a_step = A.flipped().leading(k, 1);
-    if (m == 1 && a_step && b_plain) {
+    const auto dot = [&] {
       const T sum = alpha * Blas<T>::dot(k, A.data, a_step, B.data, ldb);
       *C.data = beta == T(0) ? sum : sum + beta * *C.data;
-      return;
-    }
-    if (n == 1 && lda && b_plain && ldc)
-      return Blas<T>::gemv(row_major, a_plain ? plain : transposed, a_plain ? m : k, a_plain ? k : m, alpha, A.data, lda,
-                           B.data, ldb, beta, C.data, ldc);
-    if (lda && ldb && ldc)
-      return Blas<T>::gemm(row_major, a_plain ? plain : transposed, b_plain ? plain : transposed, m, n, k, alpha, A.data,
-                           lda, B.data, ldb, beta, C.data, ldc);
+    };
+    const auto gemv = [&] {
+      Blas<T>::gemv(row_major, a_plain ? plain : transposed, a_plain ? m : k, a_plain ? k : m, alpha, A.data, lda, B.data,
+                    ldb, beta, C.data, ldc);
+    };
+    const auto gemm = [&] {
+      Blas<T>::gemm(row_major, a_plain ? plain : transposed, b_plain ? plain : transposed, m, n, k, alpha, A.data, lda,
+                    B.data, ldb, beta, C.data, ldc);
+    };
+    if (m == 1 && a_step && b_plain && in_blas(1, product_stack, dot)) return;
+    if (n == 1 && lda && b_plain && ldc && in_blas(1, product_stack, gemv)) return;
+    if (lda && ldb && ldc && in_blas(1, product_stack, gemm)) return;
   }
   // Layouts and sizes that BLAS does not take.
   for (int64_t i = 0; i < m; ++i)
@@ -84,8 +75,12 @@ template <class T> static bool symmetric_product(int64_t n, int64_t k, T alpha, 
   for (int64_t part = 0; part < parts; ++part) {
     const int64_t first = n * __builtin_sqrt(double(part) / parts), end = n * __builtin_sqrt(double(part + 1) / parts);
     gemm_alone<T>(end - first, first, k, alpha, A.from(first, 0), A.flipped(), 0, C.from(first, 0));
-    Blas<T>::syrk(row_major, lower_triangle, a_plain ? plain : transposed, end - first, k, alpha, &A(first, 0), lda, 0,
-                  &C(first, first), ldc);
+    const auto syrk = [&] {
+      Blas<T>::syrk(row_major, lower_triangle, a_plain ? plain : transposed, end - first, k, alpha, &A(first, 0), lda, 0,
+                    &C(first, first), ldc);
+    };
+    if (!in_blas(1, product_stack, syrk))
+      gemm_alone<T>(end - first, end - first, k, alpha, A.from(first, 0), A.flipped().from(0, first), 0, C.from(first, first));
     for (int64_t top = first; top < end; top += 32)
       for (int64_t j = 0; j < top + 32; ++j)
         for (int64_t i = j < top ? top : j + 1; i < end && i < top + 32; ++i) C(j, i) = C(i, j);
@@ -99,7 +94,7 @@ __attribute__((noinline)) static void gemm(
     int64_t m, int64_t n, int64_t k, T alpha, Matrix<const T> A, Matrix<const T> B, T beta, Matrix<T> C) {
   if (m <= 0 || n <= 0) return;
   const double work = double(m) * n * (k > 0 ? k : 0), shares = work / (2.0 * SDFG_PARALLEL_WORK + 1);
-  int64_t parts = blas_threads(true);
+  int64_t parts = blas_threads();
   if (shares < parts) parts = shares < 1 ? 1 : shares;
   if constexpr (sizeof(T) == sizeof(__real__ alpha))
     if (m == n && n >= 64 && k > 0 && beta == 0 && A.data == B.data && A.row == B.column && A.column == B.row)

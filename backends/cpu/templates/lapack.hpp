@@ -13,6 +13,11 @@ SDFG_DECLARE_LAPACK(double, d)
 SDFG_DECLARE_LAPACK(_Complex float, c)
 SDFG_DECLARE_LAPACK(_Complex double, z)
 
+// OpenBLAS's threaded factorizations recurse, with half a megabyte of stack for each level.
+template <class Work> static inline bool in_lapack(int64_t n, const Work& work) {
+  return in_blas(blas_threads(), n < 32 ? 2 * product_stack : 6 << 20, work);
+}
+
 // Tile by tile, since the two often differ in their order.
 template <class T>
 __attribute__((noinline)) static void assign(int64_t rows, int64_t columns, Matrix<T> to, Matrix<const T> from) {
@@ -38,8 +43,7 @@ __attribute__((noinline)) static bool cholesky(int64_t n, bool lower, Matrix<con
   if (!factor.data) return false;
   assign<T>(n, n, {factor.data, 1, n}, lower ? A : A.flipped());
   int failed;
-  blas_threads(false);
-  Lapack<T>::potrf("L", n, factor.data, n, failed, 1);
+  if (!in_lapack(n, [&] { Lapack<T>::potrf("L", n, factor.data, n, failed, 1); })) return false;
   for (int64_t j = 0; j < n; ++j) {
     __builtin_memset(factor.data + j * n, 0, j * sizeof(T));
     failed |= !(__real__ factor.data[j * n + j] > 0);  // Not every LAPACK notices a NaN.
@@ -62,8 +66,8 @@ __attribute__((noinline)) static bool solve(
   assign<T>(n, columns, {found.data, 1, n}, right.data ? right : Matrix<const T>{&zero, 0, 0});
   for (int64_t i = 0; !right.data && i < n; ++i) found.data[i * n + i] = 1;
   int failed;
-  blas_threads(false);
-  Lapack<T>::gesv(n, columns, factors.data, n, pivots.data, found.data, n, failed);
+  const auto gesv = [&] { Lapack<T>::gesv(n, columns, factors.data, n, pivots.data, found.data, n, failed); };
+  if (!in_lapack(n, gesv)) return false;
   deliver(n, columns, target, found.data, failed);
   return true;
 }

@@ -1,3 +1,4 @@
+#include "process.hpp"
 namespace sdfg {
 extern "C" int posix_memalign(void**, __SIZE_TYPE__, __SIZE_TYPE__) noexcept;
 
@@ -15,5 +16,5 @@ template <class T> struct Buffer {
   void release() { __builtin_free(data), data = nullptr; }
 };
 
-[[noreturn]] static inline void out_of_memory() { __builtin_abort(); }
+static inline void release_memory() {}
 }  // namespace sdfg

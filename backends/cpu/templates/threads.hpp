@@ -9,6 +9,16 @@ extern "C" int omp_get_thread_num() noexcept;
 extern "C" int omp_in_parallel() noexcept;
 extern "C" int omp_get_level() noexcept;
 
+// GCC's OpenMP keeps a team for each thread, for which a forked child would wait forever. Clang's sees to that itself.
+#ifndef __clang__
+int end_team(int kind) noexcept __asm__("omp_pause_resource_all");
+int around_forks(void (*before)(), void (*)(), void (*)()) noexcept __asm__("pthread_atfork");
+__attribute__((constructor, cold)) static void end_teams_before_forks() {
+  constexpr int keeping_settings = 1;
+  around_forks([] { end_team(keeping_settings); }, nullptr, nullptr);
+}
+#endif
+
 // Runs a function that holds an `omp for`. Even a team of one thread costs more than a small loop does, so there is
 // none unless threads pay, or the loop would otherwise join a team of the caller's.
 template <class Work, class... Arrays> static inline void share(bool pays, const Work& work, Arrays... arrays) {
