@@ -22,7 +22,7 @@ from sdfgtool.ir.intervals import LONGEST, array_lengths
 from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import Container, Loop, Node, Operation, Program
 from sdfgtool.ir.spelling import spell, spell_all
-from sdfgtool.ir.tree import describe, expressions, walk, written
+from sdfgtool.ir.tree import describe, expressions, mentioned, walk, written
 
 Array = np.ndarray[Any, Any]
 Layout = tuple[tuple[int, ...], tuple[int, ...]]  # Shape, and strides in elements.
@@ -53,14 +53,30 @@ class Signature:
         is_rescheduled = history and any(step.get("transformation_type") == "AffineSchedule" for step in history.steps)
         return history.origin if history and is_rescheduled else self.program
 
+    @cached_property
+    def _unused_symbols(self) -> set[str]:
+        """The source declared them, so a caller may pass them."""
+        origin = self.program.history.origin if self.program.history else self.program
+        sizes = names(*(expr for container in origin.containers.values() for expr in container.layout_exprs))
+        scalars = {name for name, container in origin.containers.items() if not container.shape}
+        return scalars - mentioned(origin.body) - written(origin.body) - sizes
+
+    def _instead_of(self, name: str) -> str:
+        """Names of sizes are often too short to be near anything."""
+        arguments = self.program.arguments
+        other_case = (f"; did you mean {each}?" for each in arguments if each.lower() == name.lower())
+        return next(other_case, suggestion(name, arguments)) or f"; it has {', '.join(arguments) or 'none'}"
+
     def bind(self, given: Mapping[str, Any], rearrange: bool = False) -> dict[str, Any]:
-        """Every argument, in order. With `rearrange`, an array with other strides is copied instead of refused."""
-        for name, value in given.items():
-            # Sizes that the program happens not to need are no mistake.
-            if name not in self.arrays and name not in self.scalars and not isinstance(value, int | np.integer):
-                raise BadArgument(
-                    f"{self.program.name} has no argument {name}{suggestion(name, self.program.arguments)}"
-                )
+        """Every argument, in order.
+
+        With `rearrange`, the data may have been made for another program: an array with other strides is copied
+        instead of refused, and sizes that this program does not have are passed over.
+        """
+        for name in sorted(given.keys() - self.arrays.keys() - self.scalars.keys()):
+            is_spare_size = rearrange and isinstance(given[name], int | np.integer)
+            if not is_spare_size and name not in self._unused_symbols:
+                raise BadArgument(f"{self.program.name} has no argument {name}{self._instead_of(name)}")
         values = {
             name: checked_scalar(container, given[name]) for name, container in self.scalars.items() if name in given
         }
