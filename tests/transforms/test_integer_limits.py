@@ -266,6 +266,15 @@ def test_loops_up_to_one_32_bit_bound_still_fuse():
     assert len(every(Loop, optimize(program_of(body), Target()).program.body)) == 1
 
 
+@pytest.mark.parametrize("form", ["dace", "docc"])
+def test_a_size_that_keeps_its_type_can_be_exported(form):
+    body = "k = x + 1; T: int64[k]; T[:] = 2; for i in range(k):;  A[i] = T[k - 1 - i]"
+    program = transformed(program_of(body), "Simplify")
+    assert "T: int64[int32(x + 1)]" in shown(program)
+    exported = files.read(files.write(program, form), "exported")
+    assert run(exported, A=np.zeros(4, np.int64), x=2, y=0)["A"].tolist() == [2, 2, 2, 0]
+
+
 @pytest.mark.parametrize(
     ("text", "value"),
     [

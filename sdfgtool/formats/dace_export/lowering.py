@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from sdfgtool.formats.c_offsets import with_plain_offsets
 from sdfgtool.formats.dace_export.effects import EffectLowering
 from sdfgtool.formats.dace_export.forwarding import forward_within_lines
 from sdfgtool.formats.dace_export.hoisting import Hoister
@@ -37,7 +38,7 @@ from sdfgtool.ir.typecheck import converted
 
 def lower(program: Program, major: int) -> tuple[Lowered, frozenset[str]]:
     """Also gives the scalars that had better be symbols, should they outlive a tasklet."""
-    program = with_dace_arguments(with_plain_names(program))
+    program = with_dace_arguments(with_plain_names(with_plain_offsets(program)))
     draft = Draft(program)
     effects = EffectLowering(draft)
     body = without_inner_returns(effects.body(program.body), draft)

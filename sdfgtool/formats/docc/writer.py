@@ -13,6 +13,7 @@ import orjson
 from sdfgtool.analysis.forwarding import forward_scalars
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.errors import Unsupported
+from sdfgtool.formats.c_offsets import with_plain_offsets
 from sdfgtool.formats.docc.blocks import Blocks
 from sdfgtool.formats.docc.emission import Elements, Entry, array_type, pointer_type, scalar_type, stored_in, symbolic
 from sdfgtool.formats.docc.kernels import (
@@ -55,7 +56,7 @@ _STACK_BYTES = 64 * 1024
 
 
 def write(program: Program) -> bytes:
-    refuse_what_docc_lacks(program)
+    refuse_what_docc_lacks(program := with_plain_offsets(program))
     program = _with_plain_names(with_constants_assigned(program))
     writer = _Writer(program)
     root = writer.sequence(writer.program.body, is_root=True)
