@@ -79,6 +79,7 @@ def formula(text):
         ("int_floor(x, 2)", 3, 1.5),
         ("pow(k, 2) / 2 + floor(k) / 2", 0, 28),
         ("sgn(x) / 2", 3, 0),
+        ("dace.int8(x) ** 2 + left_shift(dace.int8(x), 4)", 100, 16 + 64),
         ("dace.int32(-k) < 3000000000", 0, 0),
         ("out: dace.int32 = x", 2.5, 2),
     ],
@@ -160,10 +161,11 @@ def reduction(columns, wcr, output_wcr=None, **attributes):
     [
         (reduction("N", MAX, identity="-9"), [[NAN, NAN], [NAN, 2], [-np.inf, -20]], [NAN, 2, -9]),
         (reduction("N", MAX, identity="-9"), np.zeros((3, 0)), [-9] * 3),
+        (reduction("3", MAX, identity="-9", schedule="Sequential"), [[5, NAN, 1], [1, 2, NAN], [3, 2, 1]], [1, NAN, 3]),
         (reduction("2", SUM, SUM, identity="0"), np.ones((3, 2)), [2] * 3),
         (reduction("1", SUM, identity="5"), np.ones((3, 1)), [1] * 3),
     ],
-    ids=["only NaN", "empty", "resolved output", "one column"],
+    ids=["only NaN", "empty", "in turn", "resolved output", "one column"],
 )
 def test_the_edges_of_a_reduce_node(document, rows, expected):
     assert_gives(document, {"B": expected}, A=rows, B=np.full(3, 100.0))
@@ -184,6 +186,28 @@ def test_a_chained_assignment_fetches_the_old_value_of_a_resolution(wcr, expecte
     assert [each.kind for each in every(Loop, load(document).body)] == ["for"]
 
 
+def product(kind, rank=2, addend=None, right="B", **attributes):
+    state = State()
+    node = state.library(f"blas.nodes.{kind}", **attributes)
+    for connector, operand in {"_a": "A", "_b": right, "_c": addend}.items():
+        if operand:
+            state.read(operand, node, connector)
+    state.write(node, "_c", "C")
+    shape = ", ".join("2" * rank)
+    return sdfg({name: array(shape) for name in "ACD"} | {"B": array(shape if right == "B" else "2, 4")}, state)
+
+
+def test_an_input_and_an_output_of_one_name_are_the_output():
+    document, ones = product("Gemm", addend="D", beta="1"), np.ones((2, 2))
+    assert_gives(document, {"C": 12 * ones}, A=ones, B=ones, C=10 * ones, D=100 * ones)
+    assert "does not read D" in messages(document, "warning")
+
+
+@pytest.mark.parametrize("document", [product("BatchedMatMul", 3, alpha="2"), product("Gemm", right="B[0:2, 0:4:2]")])
+def test_validate_points_at_what_daces_expansions_ignore(document):
+    assert "default expansion of this library node does not" in messages(document, "warning")
+
+
 # Streams, and the order within a state.
 
 
@@ -197,6 +221,18 @@ def test_a_consume_scope_and_its_seed_keep_daces_order(seeds_first, expected):
     state.write(tasklet, "out", "B[0]", scope, wcr=SUM)
     state = state if seeds_first else state.copy("A[0]", "q")
     assert_gives(sdfg({"A": array("1"), "B": array("1"), "q": STREAM}, state), {"B": [expected]}, A=[10.0], B=[0.0])
+
+
+def test_a_consume_scope_takes_chunks():
+    state = State()
+    entry = state.node("ConsumeEntry", pe_index="pe", chunksize=2, label="c")
+    scope = entry, state.node("ConsumeExit", {"scope_entry": str(entry)})
+    tasklet = state.tasklet("out = 100 + e[__dace_c_numelems - 1]")
+    state.read("q", entry, "IN_stream")
+    state.edge(entry, "OUT_stream", tasklet, "e", memlet("q[0:2]"))
+    state.write(tasklet, "out", "B[0]", scope, wcr=SUM)
+    document = sdfg({"A": array("3"), "B": array("1"), "q": STREAM}, State().copy("A", "q"), state)
+    assert_gives(document, {"B": [205]}, A=[1.0, 2, 3], B=[0.0])
 
 
 def test_a_tasklet_waits_for_the_element_that_it_pops():
@@ -453,6 +489,23 @@ def test_validate_points_at_a_dense_view_of_a_strided_slice(region, is_amiss):
 
 
 # The rest.
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "expected"),
+    [("uint8", "N", 44), ("int8", "N", 300), ("bool", "N", 1), ("uint32", "-N", 2**32 - 300)],
+)
+def test_a_nested_sdfgs_symbol_has_its_own_type(dtype, value, expected):
+    state = State()
+    inner = sdfg({"x": array("1")}, State().compute("out = k", "x[0]"), symbols={"k": dtype})
+    state.write(state.nested(inner, k=value), "x", "A")
+    assert_gives(sdfg({"A": array("1")}, state), {"A": [expected]}, A=[0.0], N=300)
+
+
+def test_a_tasklet_cannot_index_a_column_major_constant():
+    constants = {"W": [array("2, 2", strides=["1", "2"]), {"type": "ndarray", "data": [[1, 2], [3, 4]]}]}
+    document = sdfg({"A": array("1")}, State().compute("out = W[0, 1]", "A[0]"), constants_prop=constants)
+    assert "not supported: indexing the constant W" in messages(document, "error")
 
 
 def test_each_name_in_arg_names_keeps_its_position():

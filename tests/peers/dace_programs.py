@@ -166,6 +166,14 @@ program(
 )
 program(formulas, "ceiling_of_floats", texts=["ceiling(x)"], xs=[2.1], ys=[0])
 
+program(
+    formulas,
+    "small_integers",
+    texts=["x + y", "left_shift(x, 4)", "x ** 2", "bitwise_and(x, 300)", "abs(x)"],
+    xs=np.int8([100, -128]),
+    ys=np.int8([100]),
+)
+
 
 def resolved(g, wcr, schedule=Schedule.Sequential, target="B[0]"):
     g.data(A=[9.0, NAN, -4.0, 2.0], B=[1.0, 1.0, NAN, 5.0])

@@ -216,6 +216,12 @@ class Code(ExpressionReader):
             self.names.warn(f"DaCe truncates {spell(result)} to an integer, since {spell(operand)} is one")
         return cast(type_of(operand, self.containers), result)
 
+    def wrapped_like(self, operand: Expr, result: Expr) -> Expr:
+        """Many others give the very type of an integer, where C's operators would promote it."""
+        dtype = type_of(operand, self.containers)
+        is_narrowed = self.is_verbatim and dtype.is_integer and not self.is_float(result)
+        return converted(result, dtype, self.containers) if is_narrowed else result
+
     def extremum(self, function: str, operands: list[Expr]) -> Expr:
         """Given a NaN, DaCe's own functions return their last operand, and ours and `std`'s the first."""
         name, first = _bare(function), operands[0]
@@ -245,7 +251,8 @@ class Code(ExpressionReader):
         if isinstance(exponent, Const) and exponent.value == 0.5:
             return self.truncated_like(base, op("sqrt", base))
         if isinstance(exponent, Const) and math.isfinite(exponent.value) and exponent.value == int(exponent.value):
-            return op("pow", base, const(int(exponent.value)))
+            result = op("pow", base, const(int(exponent.value)))
+            return self.wrapped_like(base, result) if exponent.value else result
         return self.general_power("math.pow", base, exponent)
 
     def call(self, function: str, args: list[ast.expr]) -> Expr:
@@ -271,6 +278,8 @@ class Code(ExpressionReader):
             return self.truncated_like(operands[0], self.apply(_SYNONYMS[name], operands))
         if name == "ceiling" and self.is_verbatim:
             raise Unsupported("ceiling of a floating-point number, for which DaCe gives the greatest one; use ceil")
+        if function.startswith(("bitwise_", "left_shift", "right_shift")) and name in _SYNONYMS and operands:
+            return self.wrapped_like(operands[0], self.apply(_SYNONYMS[name], operands))
         if name in _SYNONYMS:
             return self.apply(_SYNONYMS[name], operands)
         owner, _, method = function.partition(".")

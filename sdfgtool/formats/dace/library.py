@@ -21,9 +21,11 @@ from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, Slice, const, op
 from sdfgtool.ir.layout import extent, region_shape, row_major, subscript
 from sdfgtool.ir.nodes import Cholesky, Copy, Elementwise, Reduce, Solve, Transpose
+from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import converted
 
 Reader = Callable[[LibraryNode], list[Piece]]
+_COPYING = ("CopyLibraryNode", "FillLibraryNode", "MergeLibraryNode")
 
 
 def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
@@ -36,6 +38,9 @@ def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], s
     if stream := next((port.operand for port in (*inputs, *outputs) if port.operand.is_stream), None):
         raise Unsupported(f"the stream {stream.edge.data} as an operand of {name}")
     node = LibraryNode(vertex, inputs, outputs[0].operand, scope)
+    for port in (*inputs, *outputs) if name not in _COPYING else ():
+        if any(isinstance(each, Slice) and each.step != ONE for each in port.operand.subset):
+            node.note_ignored(f"the steps of {spell(port.operand.ref)}")
     if node.output.wcr and name != "Reduce":  # That one has only its own lambda.
         return _resolved(node, _READERS[name])
     pieces = _READERS[name](node)
@@ -62,17 +67,22 @@ def _resolved(node: LibraryNode, read: Reader) -> list[Piece]:
 def _reduce(node: LibraryNode) -> list[Piece]:
     source, target, scope = node.input(), node.output.ref, node.scope
     axes = tuple(sorted(set(_squeezed(node.axes("axes", source, range(len(source.subset))), source))))
+    if any(axis.get(int) < 0 for axis in node.attributes["axes"]):
+        node.note_ignored("negative axes")
     initial = node.scale("identity", ZERO) if node.attributes["identity"] else None
     wcr = recognised(node.attributes.field("wcr", str, "lambda a, b: a"), scope)
-    if not axes and (source.ref.slices or len(source.subset) > 1):
+    if not axes:
         if initial is None:
             scope.warn(f"DaCe reduces over extents of 1 by a copy, which overwrites {target.name}")
         return [Copy(target, source.ref, **node.place)]
     if initial is None and node.output.wcr:
         scope.shared.resolved.append(target.name)
     name, dtypes = node.operator(wcr), [scope.containers[each.name].dtype for each in (target, source.ref)]
-    if name in ("min", "max") and initial and all(dtype.is_float for dtype in dtypes):
-        return _extremum(node, name, axes, converted(initial, dtypes[0], scope.containers))
+    if name in ("min", "max") and all(dtype.is_float for dtype in dtypes):
+        if node.attributes.raw("schedule") == "Sequential":  # The order is fixed, and it decides about NaN.
+            name = None
+        elif initial:
+            return _extremum(node, name, axes, converted(initial, dtypes[0], scope.containers))
     if name:
         return [Reduce(target, source.ref, name, axes, initial, **node.place)]
     value = node.saved(source.ref, source.ref) if source.ref.name == target.name else source.ref

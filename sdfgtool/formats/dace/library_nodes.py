@@ -36,6 +36,10 @@ class LibraryNode:
             )
         return found[0]
 
+    def note_ignored(self, what: str) -> None:
+        """What DaCe computes here depends on the expansion that it is set up for."""
+        self.scope.warn(f"sdfgtool honours {what}, but DaCe's default expansion of this library node does not")
+
     def scale(self, key: str, default: Expr) -> Expr:
         entry = self.attributes[key]
         return Factor(self.scope).parse(text_of(entry)) if entry else default

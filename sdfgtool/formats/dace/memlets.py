@@ -13,7 +13,7 @@ from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.views import view_edge, viewed
 from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, Expr, Ref, Slice
+from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice
 from sdfgtool.ir.layout import extent
 
 
@@ -121,7 +121,8 @@ class Memlets:
 
     def _operand(self, edge: Edge, end: Vertex) -> Operand:
         if end in self.popped:
-            return _operand(self.popped[end], None, edge, None)
+            is_whole = Slice in map(type, self._subset(edge, "subset") or ())
+            return _operand(self.popped[end], None if is_whole else (ZERO,), edge, None)
         if end.kind != "AccessNode":  # Up to 1.0, two tasklets may pass a scalar directly.
             return _operand(self.scope.binding(edge.data), self._subset(edge, "subset"), edge, None)
         if end.data != edge.data:

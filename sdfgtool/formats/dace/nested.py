@@ -10,7 +10,6 @@ from sdfgtool.formats.dace.memlets import Port
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.shared import subregions
 from sdfgtool.formats.document import Json
-from sdfgtool.ir.dtypes import promote
 from sdfgtool.ir.expr import ONE, Ref, names, refs
 from sdfgtool.ir.nodes import Statement
 from sdfgtool.ir.typecheck import converted, type_of
@@ -30,9 +29,10 @@ def enter(vertex: Vertex, inputs: list[Port], outputs: list[Port], outer: Scope)
         value = outer.subsets.number(entry)
         implied = type_of(value, outer.containers)
         dtype = inner.symbol_type(name) or implied
-        if outer.floors and dtype.is_float and implied.is_float:  # DaCe 2 widens the symbol to its value.
-            dtype = promote(dtype, implied)
-        inner.define(name, converted(value, dtype, outer.containers) if dtype.is_float or implied.is_float else value)
+        if outer.floors and implied.size > dtype.size and implied.value[0] == dtype.value[0]:
+            dtype = implied  # DaCe 2 widens a symbol to a value of its kind.
+        is_index = not (dtype.is_float or implied.is_float) and dtype.size >= 4
+        inner.define(name, value if is_index else converted(value, dtype, outer.containers))
     # Since 2.0, a connector with the outer descriptor is indexed like it. Else it starts where its memlet does.
     connectors = [
         (port, renamed(port.operand.binding, inner.descriptor(port.connector)) if outer.floors else None)

@@ -10,9 +10,10 @@ from sdfgtool.formats.dace.library_nodes import LibraryNode
 from sdfgtool.formats.dace.memlets import Operand
 from sdfgtool.formats.dace.writes import Piece
 from sdfgtool.ir.algebra import poly
-from sdfgtool.ir.expr import ONE, ZERO, Const, Ref, op
+from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, op
 from sdfgtool.ir.layout import region_shape, subscript, whole
 from sdfgtool.ir.nodes import Contraction
+from sdfgtool.ir.spelling import spell
 
 _BATCH_LETTERS = "abcdefgh"
 
@@ -32,6 +33,13 @@ def matmul(node: LibraryNode) -> list[Piece]:
         raise InvalidProgram(f"operands of ranks {[len(operand.subset) for operand in operands]} make no product")
     addend = next((each for each in node.inputs.values() if each not in operands), None)
     addend = addend if node.attributes.field("cin", bool, True) else None
+    if addend and addend is node.inputs.get(node.output.edge.source_connector):
+        if addend.ref != node.output.ref:
+            node.scope.warn(f"DaCe adds the product to {node.output.ref.name}, and does not read {spell(addend.ref)}")
+        addend = None
+    is_plain = not any(transposed) and _is(node.scale("alpha", ONE), 1) and _is(node.scale("beta", ZERO), 0)
+    if not is_plain and (len(letters[-1]) > 2 or [len(operand.subset) for operand in operands[:2]] == [1, 1]):
+        node.note_ignored("alpha, beta and the transpositions")
     return contraction(node, letters, [operand.ref for operand in operands[:2]], addend)
 
 
@@ -93,7 +101,7 @@ def contraction(
 ) -> list[Piece]:
     """With `adds`, beta is 1 whatever the node says."""
     output, beta = node.output, ONE if adds else node.scale("beta", ZERO)
-    if addend and addend.ref != output.ref and not (isinstance(beta, Const) and beta.value == 0):
+    if addend and addend.ref != output.ref and not _is(beta, 0):
         factors = [node.saved(each, each) if each.name == output.ref.name else each for each in factors]
         is_broadcast = len(addend.ref.slices) < len(output.ref.slices)
         node.fill(*((output.unsqueezed(), addend.unsqueezed()) if is_broadcast else (output.ref, addend.ref)))
@@ -107,6 +115,10 @@ def accumulating(pieces: list[Piece]) -> list[Piece] | None:
         case [Contraction(beta=Const(0)) as product]:
             return [replace(product, beta=ONE)]
     return None
+
+
+def _is(factor: Expr, value: int) -> bool:
+    return isinstance(factor, Const) and factor.value == value
 
 
 def _product_letters(ranks: list[int], transposed: list[bool]) -> list[str] | None:

@@ -117,10 +117,12 @@ class Scope:
         return self.symbols[name]
 
     def as_declared(self, name: str, value: Expr) -> Expr:
-        """A nested SDFG's symbol may be wider than the outer expression that stands for it."""
-        declared = self.symbol_type(name)
-        is_wider = declared and holds(declared, type_of(value, self.containers))
-        return converted(value, declared, self.containers) if declared and is_wider else value
+        """A nested SDFG's symbol may be wider than the outer expression that stands for it, or lack its sign."""
+        declared, own = self.symbol_type(name), type_of(value, self.containers)
+        differs = declared and (
+            holds(declared, own) or (own.is_signed and declared.is_integer and not declared.is_signed)
+        )
+        return converted(value, declared, self.containers) if declared and differs else value
 
     def element(self, name: str, index: tuple[Expr, ...]) -> Expr:
         return self.references[name].element(index) if name in self.references else self.binding(name).select(index)
@@ -132,6 +134,13 @@ class Scope:
         if member_name(struct, name) not in self.arrays:
             raise Unsupported(f"the expression {struct}.{name}")
         return member_name(struct, name)
+
+    def check_indexed_constant(self, name: str) -> None:
+        """DaCe 2 stores a constant by its strides, but a tasklet indexes it row by row."""
+        if self.shared.since_2 and self.is_constant_array(name):
+            descriptor = describe(name, constant_parts(self.constants[name])[0], self.subsets.index)
+            if descriptor.strides != row_major(descriptor.shape):
+                raise Unsupported(f"indexing the constant {name} in a tasklet, since it is not row-major")
 
     def is_constant_array(self, name: str) -> bool:
         return name in self.constants and isinstance(constant_parts(self.constants[name])[1].value, dict | list)
@@ -265,6 +274,9 @@ class Scope:
         entry, made = self.constants[name], self.shared.constants
         described, value = constant_parts(entry)
         descriptor = describe(name, described, self.subsets.index)
+        own = self.descriptor(name) if name in self.arrays else None
+        if own and own.strides != (descriptor.strides if self.shared.since_2 else row_major(descriptor.shape)):
+            raise Unsupported(f"the constant {name}, which DaCe stores with other strides than it reads it")
         descriptor = descriptor._replace(strides=row_major(descriptor.shape))
         if id(entry.value) not in made:
             made[id(entry.value)] = self.shared.add(constant_array(descriptor, value, self.subsets.number))

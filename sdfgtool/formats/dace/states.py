@@ -226,23 +226,24 @@ class _State:
         return [*loads, body]
 
     def consume(self, entry: Vertex) -> list[Piece]:
-        """One processing element takes chunks of one element, which is among the orders that DaCe allows."""
+        """One processing element takes all chunks, which is among the orders that DaCe allows."""
         attributes, scope, at = entry.attributes, self.scope, entry.at
         inlet = entry.inlets.get("IN_stream")
         if inlet is None or not (stream := self.memlets.source(inlet)).is_stream:
             raise InvalidProgram("no stream leads to IN_stream of the consume scope")
-        element = scope.containers[scope.declare("element", stream.binding.container.dtype)]
-        self.memlets.popped[entry] = owned(Descriptor(inlet.data, element.dtype), element)
-        body_id = self.draft.private_id()
+        size, dtype = const(max(attributes.field("chunksize", int, 1), 1)), stream.binding.container.dtype
+        chunk = scope.temporary("element", dtype, () if size == ONE else (size,))
+        self.memlets.popped[entry] = owned(Descriptor(inlet.data, dtype, (size,)), scope.containers[chunk.name])
+        body_id, popping = self.draft.private_id(), pop(stream, chunk, beside(at, scope), scope)
+        count = ONE if size == ONE else popping.outputs[2]
         with ExitStack() as in_force:
             loads = self.loads(entry, in_force)
             is_done = condition_of(attributes["condition"])
             condition = negate(scope.code.read(is_done)) if is_done else TRUE
             in_force.enter_context(scope.naming(attributes.field("pe_index", str, ""), ZERO))
-            in_force.enter_context(scope.naming(f"__dace_{attributes.field('label', str, '')}_numelems", ONE))
+            in_force.enter_context(scope.naming(f"__dace_{attributes.field('label', str, '')}_numelems", count))
             body = Sequence(self.contents(entry, body_id), id=body_id)
         self.shared.map_bodies.add(body_id)
-        popping = pop(stream, Ref(element.name), beside(at, scope), scope)
         return [*loads, while_popping(popping, condition, [body], at, self.draft)]
 
 

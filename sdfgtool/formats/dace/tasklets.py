@@ -161,6 +161,8 @@ class _Tasklet(Code):
     def subscript(self, base: ast.expr, index: list[ast.expr]) -> Expr:
         if isinstance(base, ast.Name) and (operand := self.connector(base.id)):
             return self.element_of(operand, index)
+        if isinstance(base, ast.Name):
+            self.scope.check_indexed_constant(base.id)
         return super().subscript(base, index)
 
     def element_of(self, operand: Operand, index: list[ast.expr]) -> Ref:
