@@ -33,6 +33,7 @@ from sdfgtool.runtime.executable import executable_for
 from support import run
 
 NAN, SUM, MAX = float("nan"), "lambda a, b: a + b", "lambda a, b: max(a, b)"
+LOWEST = -sys.float_info.max
 STREAM = array("1", kind="Stream", transient=True)
 
 
@@ -160,12 +161,13 @@ def reduction(columns, wcr, output_wcr=None, **attributes):
     ("document", "rows", "expected"),
     [
         (reduction("N", MAX, identity="-9"), [[NAN, NAN], [NAN, 2], [-np.inf, -20]], [NAN, 2, -9]),
-        (reduction("N", MAX, identity="-9"), np.zeros((3, 0)), [-9] * 3),
+        (reduction("N", MAX, identity=str(LOWEST)), [[NAN, NAN], [NAN, 2], [-1, -20]], [NAN, 2, -1]),
+        (reduction("N", MAX, identity=str(LOWEST)), np.zeros((3, 0)), [LOWEST] * 3),
         (reduction("3", MAX, identity="-9", schedule="Sequential"), [[5, NAN, 1], [1, 2, NAN], [3, 2, 1]], [1, NAN, 3]),
         (reduction("2", SUM, SUM, identity="0"), np.ones((3, 2)), [2] * 3),
         (reduction("1", SUM, identity="5"), np.ones((3, 1)), [1] * 3),
     ],
-    ids=["only NaN", "empty", "in turn", "resolved output", "one column"],
+    ids=["only NaN", "as NumPy has it", "empty", "in turn", "resolved output", "one column"],
 )
 def test_the_edges_of_a_reduce_node(document, rows, expected):
     assert_gives(document, {"B": expected}, A=rows, B=np.full(3, 100.0))

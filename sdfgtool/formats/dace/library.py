@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from collections.abc import Callable
 from string import ascii_letters
 
@@ -18,6 +18,7 @@ from sdfgtool.formats.dace.resolutions import recognised
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.writes import Piece, assignment, beside, nest, resolved_copy, update
 from sdfgtool.ir.algebra import poly, product
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, Slice, const, op
 from sdfgtool.ir.layout import extent, region_shape, row_major, subscript
 from sdfgtool.ir.nodes import Cholesky, Copy, Elementwise, Reduce, Solve, Transpose
@@ -25,6 +26,7 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import converted
 
 Reader = Callable[[LibraryNode], list[Piece]]
+_GREATEST = {DType.float16: 65504.0, DType.float32: float.fromhex("0x1.fffffep127"), DType.float64: sys.float_info.max}
 _COPYING = ("CopyLibraryNode", "FillLibraryNode", "MergeLibraryNode")
 
 
@@ -100,17 +102,18 @@ def _reduce(node: LibraryNode) -> list[Piece]:
     return [nest(region_shape(value), fold, scope, axes)]
 
 
-def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], initial: Expr) -> list[Piece]:
+def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], identity: Expr) -> list[Piece]:
     """Of floats. DaCe forgets all before a NaN. Of its possible orders, this is the one in which the NaNs go first."""
     value, target, scope = node.input().ref, node.output.ref, node.scope
-    bounded: Expr = op(name, Ref(target.name, target.index, target.view), initial)
-    if not (count := product(region_shape(value)[axis] for axis in axes)).constant:
-        bounded = op("select", op("gt", count.expr(), ZERO), bounded, initial)
-    nan = const(math.nan, scope.containers[target.name].dtype)
-    return [
-        Reduce(target, value, f"f{name}", axes, nan, **node.place),
-        Elementwise(target, bounded, id=scope.draft.private_id(), source=node.at.source),
-    ]
+    dtype, count = scope.containers[target.name].dtype, product(region_shape(value)[axis] for axis in axes)
+    nan = op("div", const(0, dtype), const(0, dtype))
+    initial = nan if count.constant else op("select", op("gt", count.expr(), ZERO), nan, identity)
+    fold = Reduce(target, value, f"f{name}", axes, initial, **node.place)
+    # NumPy's extrema start from the farthest finite number, which stands for none.
+    if isinstance(identity, Const) and (identity.value if name == "min" else -identity.value) >= _GREATEST[dtype.real]:
+        return [fold]
+    bounded = op(name, Ref(target.name, target.index, target.view), identity)
+    return [fold, Elementwise(target, bounded, id=scope.draft.private_id(), source=node.at.source)]
 
 
 def _transpose(node: LibraryNode) -> list[Piece]:

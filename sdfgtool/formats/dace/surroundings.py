@@ -10,7 +10,11 @@ from sdfgtool.formats.document import Json
 
 STATE = "__state_fields"  # Not `__state`, which in a file for DaCe would be DaCe's own.
 _STATE = re.compile(r"\b__state\b")
-_AT_UNLOAD = "struct __at_unload { void (*run)(); ~__at_unload() { run(); } };"
+# A process that ends without running destructors can call `sdfg_unload` itself.
+_AT_UNLOAD = """static void (*__exit_code)();
+static void __unload() { if (auto run = __exit_code) __exit_code = nullptr, run(); }
+extern "C" void sdfg_unload() { __unload(); }
+namespace { struct __at_unload { ~__at_unload() { __unload(); } }; }"""
 
 
 def note_code(attributes: Json, shared: Shared) -> None:
@@ -49,8 +53,8 @@ def first_call_code(shared: Shared) -> str:
     last = [*(f"{{\n{text}\n}}" for text in _texts(shared, "code_exit")), *_texts(shared, "exit_code")]
     if not first and not last:
         return ""
-    lines = "static const __at_unload __once = [&] {", *first, "return __at_unload{[] {", *last, "}};", "}();"
-    return "\n".join(lines)
+    lines = "static const bool __once = [&] {", *first, "__exit_code = [] {", *last, "};", "return true;", "}();"
+    return "\n".join((*lines, "static const __at_unload __last{};"))
 
 
 def _texts(shared: Shared, kind: str) -> list[str]:
