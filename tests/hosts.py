@@ -45,7 +45,6 @@ def frames(at: int64[2], A: float64[8]):
 ENDLESS, ALLOCATING, CHAIN = (*range(7), 10), range(7, 10), 11
 LOOPS = """
 def loops(A: float64[4], case: int64, n: int64, m: int64):
-    U: float64[m]
     if case == 0:
         for a in range(n):
             A[0] = 0.5 * A[0] + 1
@@ -59,6 +58,7 @@ def loops(A: float64[4], case: int64, n: int64, m: int64):
                 A[c] = 0.5 * A[c] + 1
                 k += 1
     elif case == 3:
+        U: float64[m]
         U[:] = 1
         for t in range(n):
             for d in map_range(m, schedule="parallel"):

@@ -30,7 +30,7 @@ def folder(request, tmp_path_factory):
 
 
 def survives(*command, **variables):
-    environment = os.environ | {"OMP_NUM_THREADS": "4"} | variables
+    environment = os.environ | {"OMP_NUM_THREADS": "2"} | variables
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, timeout=120)
     assert done.returncode == 0, done.stderr
 
