@@ -68,7 +68,9 @@ class Programs:
     def statement(self):
         value, subscript, known = self.value, self.subscript, "xyab"
         counting = ["    T[c] += 1", "    c += 1"]
-        match self.pick(("value", "element", "bound", "while", "while", "branches", "guard", "scatter")):
+        match self.pick(
+            ("value", "element", "bound", "while", "while", "branches", "guard", "scatter", "handed", "folded")
+        ):
             case "value":
                 return [f"A[{self.pick(range(8))}] += {value(known, 3)}"]
             case "element":
@@ -114,6 +116,15 @@ class Programs:
                     f"    if {test.replace('j', self.types['x'] + '(j)')}:",
                     "        A[4] = 2 * A[4] + j",
                 ]
+            case "handed":
+                name, use = f"U{self.pick(range(10**6))}", self.pick(("A[j] += {}", "A[{} % 8] += j", "A[{} & 3] = j"))
+                made = [f"{name}: {self.pick(TYPES)}[4]", "for i in range(4):", f"    {name}[i] = {value('iixy')}"]
+                return [*made, "for j in range(4):", f"    {use.format(f'{name}[j]')}"]
+            case "folded":
+                update = self.pick(("a + {}", "a - {}", "a * {}", "max(a, {})", "min({}, a)", "a & {}")).format(
+                    value("iixy")
+                )
+                return ["for i in range(5):", f"    a = {update}", "A[5] = a"]
         place = subscript("a")
         return ["for i in range(4):", f"    a = {value('iix')}", f"    A[{place}] = 2 * A[{place}] + i"]
 
