@@ -22,6 +22,13 @@ def stencil(A: float64[700, 700], B: float64[700, 700]):
             for j in map_range(1, 699, schedule="auto"):
                 B[i, j] = 0.2 * (B[i, j] + A[i - 1, j] + A[i + 1, j] + A[i, j - 1] + A[i, j + 1])
 """,
+    "one_region": """
+def one_region(A: float64[700, 700], B: float64[700, 700]):
+    for i in map_range(1, 699, schedule="auto"):
+        for t in range({steps}):
+            for j in range(1, 699):
+                B[i, j] = sqrt(B[i, j] * B[i, j] + A[i - 1, j] * A[i + 1, j])
+""",
     "recurrence": """
 def recurrence(A: float64[60000]):
     for t in range({steps}):
