@@ -46,7 +46,10 @@ class SanitizedProcess:
         if not Path(manifest.preload).is_file():
             raise MissingFromMachine(f"{folder} is sanitized and needs {manifest.preload}; build it again here")
         self.folder, self.preload, self.signature = folder.absolute(), manifest.preload, Signature(program)
-        self.turn = Lock()
+        self._forget_process()
+
+    def _forget_process(self) -> None:
+        self.owner, self.turn = os.getpid(), Lock()
         self.process: subprocess.Popen[bytes] | None = None
 
     def launch(self, arguments: Mapping[str, Any]) -> Call:
@@ -71,6 +74,8 @@ class SanitizedProcess:
     def _call(self, arguments: Mapping[str, Any]) -> None:
         arrays = {name: arguments[name] for name in self.signature.arrays}
         extents: _Extents = {}
+        if self.owner != os.getpid():  # Forked children would read each other's answers.
+            self._forget_process()
         with self.turn:
             self.process = process = self.process or self._start()
             try:

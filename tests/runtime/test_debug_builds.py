@@ -9,6 +9,7 @@ from sdfgtool.backends.interface import Probes
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
 from sdfgtool.runtime.built import load_built
 from sdfgtool.runtime.folder import build_folder
+from sdfgtool.runtime.isolation import in_child
 from support import parse, sdfgtool
 
 GATHER = """
@@ -54,6 +55,8 @@ def test_a_sanitized_build_names_the_fault_and_its_element(tmp_path):
     gather = load_built(tmp_path)
     gather(**(good := inputs()))
     assert good["B"].tolist() == [18, 22, 26, 30, 34]
+    with pytest.raises(RunFailed, match="division by zero"):  # A forked child's fault ends only its own process.
+        in_child(lambda: gather(**inputs(d=0)))
     with pytest.raises(RunFailed, match=r"read of element 10 of A, which has 10\nat gather.sdfg.py:4: x = .* # @2"):
         gather(**inputs(idx=np.array([1, 2, 10, 4, 5])))
     with pytest.raises(RunFailed, match=r"heap-buffer-overflow in a read\n.* # @7"):  # Just before a transient.
