@@ -31,7 +31,7 @@ _OTHER_PHASE = 1.12  # A ratio of two times of a yardstick beyond its own noise.
 
 @dataclass(frozen=True)
 class Verdict:
-    """`slowdown` is as measured, and lies between `low` and `high`. That is infinite if no call was undisturbed."""
+    """`slowdown` is as measured, and lies between `low` and `high`. That is infinite if waits may hide anything."""
 
     answer: Literal["ok", "regression", "unclear"]
     slowdown: float
@@ -57,19 +57,24 @@ def against_program(first: Sequence[Timing], again: Callable[[], Sequence[Timing
 
 
 def _judge_pairs(rounds: Sequence[Sequence[Timing]], allowed: float) -> Verdict:
-    """Threads that wait for cores can do more work in the same time, so only quiet pairs speak for `ok`."""
-    every, quiet = zip(*(_ratios(now, then) for now, then in rounds), strict=True)
+    """Threads that wait for cores can do more work in the same time, so disturbed pairs count at their worst."""
+    every, quiet, worst = zip(*(_ratios(now, then) for now, then in rounds), strict=True)
     low, high = _interval(quiet)
     value = median(ratio for each in (quiet if high < inf else every) for ratio in each)
-    return Verdict.of(value, max(low, _interval(every)[0]), high, allowed, len(rounds))
+    return Verdict.of(value, max(low, _interval(every)[0]), min(high, _interval(worst)[1]), allowed, len(rounds))
 
 
-def _ratios(now: Timing, then: Timing) -> tuple[list[float], list[float]]:
-    """Of all pairs of calls, and of the quiet ones. What a call has certainly lost to other processes is taken off."""
+def _ratios(now: Timing, then: Timing) -> tuple[list[float], list[float], list[float]]:
+    """Of all pairs of calls, of the quiet ones, and of all if only the baseline had lost all that it may have.
+
+    What a call has certainly lost to other processes is always taken off.
+    """
     times = np.array([now.milliseconds, then.milliseconds])
     least, most = np.moveaxis(np.array([now.waits, then.waits]), -1, 0)
-    ratios = np.divide(*np.maximum(times - least, TICK))
-    return ratios.tolist(), ratios[(most - least <= _DISTURBED * (times - least)).all(axis=0)].tolist()
+    longest, shortest = np.maximum(times - least, TICK), np.maximum(times - most, 0)
+    ratios, is_quiet = longest[0] / longest[1], (longest - shortest <= _DISTURBED * longest).all(axis=0)
+    with np.errstate(divide="ignore"):
+        return ratios.tolist(), ratios[is_quiet].tolist(), (longest[0] / shortest[1]).tolist()
 
 
 def _interval(rounds: Sequence[Sequence[float]]) -> tuple[float, float]:

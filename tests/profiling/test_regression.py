@@ -80,6 +80,12 @@ def test_in_alternation_an_unchanged_program_passes_and_more_work_never_does():
     assert "ok" not in answers(busy, 1.3)
 
 
+@pytest.mark.parametrize(("time", "answer"), [(5, "ok"), (20, "unclear")])
+def test_on_a_busy_machine_only_a_gain_beyond_all_waits_passes(time, answer):
+    pair = [timing(time, wait=(0, 3)), timing(20, wait=(0, 12))]
+    assert against_program(pair, lambda: pair, 0.05).answer == answer
+
+
 def test_a_program_at_the_limit_is_not_passed_by_luck():
     assert "ok" not in answers(idle, 1.06)
 
