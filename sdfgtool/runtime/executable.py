@@ -136,7 +136,16 @@ def native_launcher(program: Program, library: Path, entry: str, packages: tuple
 
     if release := getattr(loaded, f"{entry}_release", None):
         weakref.finalize(launch, release).atexit = False
+    if hasattr(loaded, "sdfg_unload"):  # A child process of `multiprocessing` ends without the library's destructors.
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _run_exit_code, [loaded], exitpriority=0)
     return launch
+
+
+def _run_exit_code(library: ctypes.CDLL) -> None:
+    library.sdfg_unload()
+    ctypes.CDLL(None).fflush(None)
 
 
 def _ctrl_c_raises() -> bool:

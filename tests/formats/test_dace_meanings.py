@@ -397,15 +397,18 @@ def test_init_and_exit_code_runs_once_for_each_loaded_function(tmp_path):
     attributes = {f"{kind}_code": {"frame": cpp(text)} for kind, text in surroundings.items()}
     (tmp_path / "counter.sdfg").write_bytes(files.write(load(sdfg({"A": array("1")}, *states, **attributes)), "native"))
     script = """if True:
-        import numpy, sdfgtool
+        import multiprocessing, numpy, sdfgtool
         A, program = numpy.zeros(1), sdfgtool.load("counter.sdfg")
+        child = multiprocessing.get_context("fork").Process(target=lambda: program.compile()(A))
+        child.start()
+        child.join()
         first, second = program.compile(), program.compile()
         for function in (first, first, second):
             function(A)
             print(int(A[0]), flush=True)
     """
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert sorted(printed.stdout.splitlines()) == ["42", "42", "44", "exit 42", "exit 44"]
+    assert sorted(printed.stdout.splitlines()) == ["42", "42", "44", "exit 42", "exit 42", "exit 44"]
 
 
 # Teams of threads.
