@@ -109,6 +109,14 @@ def loops(A: float64[4], case: int64, n: int64, m: int64):
         W2[:] = A[2]
         A[3] = W0[n] + W1[n] + W2[n]
 """
+LASTING = """
+def lasting(A: float64[1], n: int64, m: int64):
+    P: array(float64[m], persistent=True)
+    P[:] = P + 1
+    for t in range(n):
+        P[0] = 0.5 * P[0] + 1
+    A[0] = P[m - 1]
+"""
 
 
 def in_thread(work, stack_bytes):
@@ -245,6 +253,22 @@ def resident_memory(folder):
     call(), call()
     loops = None
     assert resident_mib() < start + 20
+
+
+def persistent_arrays(folder):
+    """A child does not wait for a call on another thread, and the arrays go with the function."""
+    lasting, start = sdfgtool.load_built(folder / "lasting"), resident_mib()
+    lasting(np.ones(1), 0, 8 << 20)
+    lasting = None
+    assert resident_mib() < start + 20
+    endless = sdfgtool.load_built(folder / "lasting")
+    threading.Thread(target=endless, args=(np.ones(1), 1 << 60, 2), daemon=True).start()
+    time.sleep(0.05)
+    if not (child := os.fork()):
+        signal.alarm(60)
+        endless(np.ones(1), 0, 2)
+        os._exit(0)
+    os._exit(bool(os.waitpid(child, 0)[1]))
 
 
 def own_openblas():

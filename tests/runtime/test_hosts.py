@@ -24,7 +24,7 @@ def folder(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CXX", compiler)
         patch.setenv("CXXFLAGS", f"-DSDFG_PARALLEL_WORK=0 -DSDFG_KEPT_BYTES={40 << 20}")
-        for program in map(parse, (hosts.ALGEBRA, hosts.FRAMES, hosts.LOOPS)):
+        for program in map(parse, (hosts.ALGEBRA, hosts.FRAMES, hosts.LOOPS, hosts.LASTING)):
             build_folder(program, built / program.name)
     return built
 
@@ -35,7 +35,9 @@ def survives(*command, **variables):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("host", ["forks", "failed_allocations", "ctrl_c", "resident_memory", "others_blas"])
+@pytest.mark.parametrize(
+    "host", ["forks", "failed_allocations", "ctrl_c", "resident_memory", "persistent_arrays", "others_blas"]
+)
 def test_the_process_is_unharmed(folder, host):
     survives(sys.executable, hosts.__file__, host, folder)
 
