@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from sdfgtool.formats import files
+from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.runtime.arguments import Signature
-from sdfgtool.runtime.samples import sample_arguments
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES = {
@@ -71,7 +71,7 @@ def check_timers(kernels, scratch):
         program, folder, inputs = scratch / f"{name}.sdfg", scratch / name, scratch / "inputs.npz"
         tool("optimize", EXAMPLES / name / "dace2.sdfg", "-o", program)
         tool("build", program, "-o", folder)
-        np.savez(inputs, **sample_arguments(Signature(files.load(program)), SIZES[name], {}))
+        np.savez(inputs, **seeded_arguments(Signature(files.load(program)), SIZES[name], {}))
         report = profile(folder, "--inputs", inputs, "--instrument", "--repeat", ROUNDS * CALLS)
         cost, covered = report["timer_overhead"], sum(each["ms"] for each in report["elements"]) / report["median_ms"]
         outside, ratios = [sys.executable, __file__, "--outside", folder, inputs], []

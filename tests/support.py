@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from sdfgtool.formats import files
+from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
-from sdfgtool.runtime.samples import sample_arguments
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -37,7 +37,7 @@ def run(program, backend="interpret", **given):
 
 
 def sample(program, **sizes):
-    return sample_arguments(Signature(program), sizes, {})
+    return seeded_arguments(Signature(program), sizes, {})
 
 
 def assert_same(found, expected):

@@ -32,7 +32,7 @@ def always_outside(accesses: Accesses) -> Iterator[tuple[Access, str]]:
         for at, values in enumerate(samples):
             if (id(scope), at) not in known:
                 points = _points(values)
-                is_skipped = any(_interval(guard, points) == (0, 0) for guard in scope.guards)
+                is_skipped = any(interval(guard, points) == (0, 0) for guard in scope.guards)
                 known[id(scope), at] = None if is_skipped else _intervals(scope, values)
             if (intervals := known[id(scope), at]) is not None and not _may_leave(index, extent, intervals):
                 return True
@@ -147,7 +147,7 @@ def _intervals(scope: Scope, values: Values) -> dict[str, Interval] | None:
     """The atoms' ranges, as far as they are known; None if a loop is surely empty."""
     known = _points(values)
     for frame in scope.frames:
-        start, stop = _interval(frame.start, known), _interval(frame.stop, known)
+        start, stop = interval(frame.start, known), interval(frame.stop, known)
         if start and stop:
             low, high = (start[0], stop[1] - 1) if direction(frame.step) > 0 else (stop[0] + 1, start[1])
             if low > high:
@@ -158,20 +158,21 @@ def _intervals(scope: Scope, values: Values) -> dict[str, Interval] | None:
 
 def _may_leave(index: Expr, extent: Expr | None, known: Mapping[str, Interval]) -> bool | None:
     """None if the index depends on data."""
-    if (reach := _interval(index, known)) is None:
+    if (reach := interval(index, known)) is None:
         return None
-    if reach[0] >= 0 and (not extent or reach[1] < (_interval(extent, known) or (0, 0))[0]):
+    if reach[0] >= 0 and (not extent or reach[1] < (interval(extent, known) or (0, 0))[0]):
         return False
-    slack = _interval((poly(extent) - index).expr(), known) if extent else None
+    slack = interval((poly(extent) - index).expr(), known) if extent else None
     return reach[0] < 0 or (slack is not None and slack[0] <= 0)
 
 
-def _interval(expr: Expr, known: Mapping[str, Interval]) -> Interval | None:
+def interval(expr: Expr, known: Mapping[str, Interval]) -> Interval | None:
+    """Inclusive bounds of an index expression, or None if it needs more than `known`."""
     if isinstance(expr, Ref):
         return known.get(expr.name) if expr.is_scalar else None
     if not isinstance(expr, Op):
         return None if (value := integer(expr)) is None else (value, value)
-    args = [found for arg in expr.args if (found := _interval(arg, known))]
+    args = [found for arg in expr.args if (found := interval(arg, known))]
     if len(args) < len(expr.args) or expr.op not in OPERATORS:
         return None
     divides = expr.op in ("floordiv", "tdiv", "mod", "trem")

@@ -15,13 +15,13 @@ import click
 
 from sdfgtool.cli.common import STANDARD, configured_backend, read_program
 from sdfgtool.errors import BadArgument, suggestion
+from sdfgtool.inputs.generator import Generator
 from sdfgtool.runtime.archives import read_archive
 from sdfgtool.runtime.arguments import Signature, checked_scalar
 from sdfgtool.runtime.built import folder_launcher
 from sdfgtool.runtime.captures import Capture, find_capture, require_capture
 from sdfgtool.runtime.executable import Launcher, launcher_for
 from sdfgtool.runtime.folder import Manifest, read_folder
-from sdfgtool.runtime.samples import choose_sizes, sample_arguments
 
 inputs_option = click.option(
     "--inputs",
@@ -50,6 +50,7 @@ own_backend_option = click.option(
     metavar="NAME",
     help="cpu, cuda, hip, or interpret to check every access.  [default: a folder's own, else the setting, else cpu]",
 )
+_MOST_NAMED = 24
 _SLOW_SCALE = 1e-4  # Of made-up data for the interpreter and the emulator.
 
 
@@ -125,11 +126,7 @@ def call_arguments(
     """From the inputs, which then also renew the capture; else from the capture; else seeded."""
     scalars, shapes = parse_definitions(signature, definitions)
     if not (source := inputs or capture):
-        sizes = choose_sizes(signature, scalars, shapes, scale)
-        arguments = sample_arguments(signature, sizes | scalars, shapes)
-        if chosen := " ".join(f"-D {name}={value}" for name, value in sizes.items() if name not in scalars):
-            click.echo(f"using seeded data, with {chosen}", err=True)
-        return arguments
+        return seeded(signature, scalars, shapes, scale)
     if shapes:
         raise BadArgument(f"-D {next(iter(shapes))} gives a shape, but the arrays come from {source}")
     if inputs and not inputs.is_dir():
@@ -138,6 +135,21 @@ def call_arguments(
         arguments = require_capture(source).arguments(signature, scalars)
     if inputs and capture:
         take_capture(Capture(capture), signature, arguments)
+    return arguments
+
+
+def seeded(
+    signature: Signature, scalars: dict[str, Any], shapes: dict[str, tuple[int, ...]], scale: float, seed: int = 0
+) -> dict[str, Any]:
+    """Says which integers were chosen."""
+    generator = Generator(signature, scalars, shapes)
+    arguments = generator.usual(scale, seed)
+    settled = {*scalars, *generator.sizes.strides}
+    integers = (name for name, scalar in signature.scalars.items() if scalar.dtype.is_integer and name not in settled)
+    if chosen := [f"-D {name}={arguments[name]}" for name in integers]:
+        rest = len(chosen) - _MOST_NAMED
+        listed = " ".join(chosen[:_MOST_NAMED]) + f" and {rest} more, which `sdfgtool inputs --json` lists" * (rest > 0)
+        click.echo(f"using seeded data, with {listed}", err=True)
     return arguments
 
 

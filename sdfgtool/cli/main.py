@@ -29,6 +29,7 @@ COMMANDS = (
     "analyze",
     "codegen",
     "build",
+    "inputs",
     "run",
     "profile",
     "debug",
@@ -37,7 +38,7 @@ COMMANDS = (
     "config",
     "doctor",
 )
-_WITHOUT_SETTINGS = ("validate", "show", "convert", "simplify", "history", "steps", "debug")
+_WITHOUT_SETTINGS = ("validate", "show", "convert", "simplify", "history", "steps", "inputs", "debug")
 
 
 class _LazyGroup(click.Group):

@@ -91,12 +91,14 @@ def apply_and_write(
     for remark in result.remarks:
         click.echo(remark, err=True)
     if verify:
-        from sdfgtool.cli.verify import compare  # Loads NumPy.
+        from sdfgtool.cli.verify import compare, remarks, summary  # Loads NumPy.
 
-        count, difference = compare(program, result.program, lambda: result.stages, inputs)
-        if difference:
-            raise SdfgError(str(difference))
-        click.echo(f"verified on {count} input{'s' * (count > 1)}", err=True)
+        verdict = compare(program, result.program, inputs, stages=result.stages)
+        for remark in remarks(verdict):
+            click.echo(remark, err=True)
+        if not verdict.is_same:
+            raise SdfgError(str(verdict.difference or summary(verdict)))
+        click.echo(f"verified on {verdict.inputs} input{'s' * (verdict.inputs > 1)}", err=True)
     if preview:
         before, after = (
             files.write(each, "text").decode().splitlines(keepends=True) for each in (program, result.program)

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,10 +24,10 @@ from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.captures import require_capture
 from sdfgtool.runtime.snapshots import check_watched
-from sdfgtool.runtime.verification import Arguments, Difference, Reference, awkward_cases
-from sdfgtool.transforms.history import history_of, replay_history
-
-Stages = Callable[[], Sequence[tuple[str, Program]]]
+from sdfgtool.verification.comparison import Verdict, compare_on
+from sdfgtool.verification.lineage import Stages
+from sdfgtool.verification.search import compare_seeded
+from sdfgtool.verification.subject import Setting
 
 
 @click.command()
@@ -66,57 +65,68 @@ def verify(
 ) -> None:
     """Check that two programs give the same results.
 
-    They run on seeded data at awkward sizes: 0, 1, primes, and just over each tile. The first container and index that
-    differ are named, and so is the step that changes them if the second program was made from the first.
+    They run on seeded data of both signs and many magnitudes, at awkward sizes, until all code that differs has run.
+    The first container and index that differ are named, and so is the step that changes them if the second program was
+    made from the first. If the runs prove nothing, the answer is "inconclusive", with the reason and status 1.
 
     \b
       sdfgtool verify in.sdfg out.sdfg
       sdfgtool verify in.sdfg out.sdfg --capture data --watch tmp
     """
     before, after = read_program(first), read_program(second)
-    past = history_of(after)
-
-    def stages() -> Sequence[tuple[str, Program]]:
-        return replay_history(past).stages if past.origin == history_of(before).origin else ()
-
-    count, difference = compare(
-        before, after, stages, inputs, definitions, backend or default_backend(emulate), emulate, capture, watched
+    verdict = compare(
+        before, after, inputs, definitions, backend or default_backend(emulate), emulate, capture, watched
     )
     if as_json:
-        print_json({"same": difference is None, "inputs": count, "difference": difference and asdict(difference)})
+        print_json(
+            {
+                "same": verdict.is_same,
+                "inputs": verdict.inputs,
+                "difference": verdict.difference and asdict(verdict.difference),
+                "inconclusive": verdict.doubts,
+                "unreliable": verdict.unreliable,
+            }
+        )
     else:
-        verdict = f"different: {difference}" if difference else f"the same on {count} input{'s' * (count > 1)}"
-        for line in verdict.splitlines():
+        for line in (*summary(verdict).splitlines(), *remarks(verdict)):
             width = shutil.get_terminal_size().columns if sys.stdout.isatty() else len(line)
             click.echo(textwrap.fill(line, width or 1, subsequent_indent="  ", break_on_hyphens=False))
-    context.exit(difference is not None)
+    context.exit(not verdict.is_same)
+
+
+def summary(verdict: Verdict) -> str:
+    inputs = f"{verdict.inputs} input{'s' * (verdict.inputs > 1)}"
+    if verdict.difference:
+        return f"different: {verdict.difference}"
+    return (
+        "\n  ".join((f"inconclusive after {inputs}:", *verdict.doubts)) if verdict.doubts else f"the same on {inputs}"
+    )
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    return [f"note: {name} {reason}; where it does, it is not compared" for name, reason in verdict.unreliable.items()]
 
 
 def compare(
     before: Program,
     after: Program,
-    stages: Stages,
     inputs: Path | None,
     definitions: tuple[str, ...] = (),
     backend: str = "cpu",
     emulate: bool = False,
     capture: Path | None = None,
     watched: tuple[str, ...] = (),
-) -> tuple[int, Difference | None]:
-    """How many inputs were tried, and the first difference."""
-    signature = Signature(before)
+    stages: Stages | None = None,
+) -> Verdict:
+    signature, setting = Signature(before), Setting(backend, emulate)
     for program in (before, after):
         check_watched(program, watched)
-    cases: list[Arguments]
-    if source := capture or inputs:
-        cases = [call_arguments(signature, inputs, definitions, capture=capture)]
-        if not watched and source.is_dir():
-            common = written(before.body) & written(after.body)
-            watched = tuple(name for name in require_capture(source).watched if name in common)
-    else:
-        cases = awkward_cases(before, after, *parse_definitions(signature, definitions), backend)
     # Small inputs would otherwise never meet the threads.
     os.environ["CXXFLAGS"] = f"-DSDFG_PARALLEL_WORK=0 {os.environ.get('CXXFLAGS', '')}"
-    reference = Reference(before, cases, backend, emulate, watched)
-    found = reference.difference(after)
-    return len(reference.cases), found and reference.blame(found, stages())
+    if not (source := capture or inputs):
+        return compare_seeded(before, after, setting, *parse_definitions(signature, definitions), watched, stages)
+    arguments = call_arguments(signature, inputs, definitions, capture=capture)
+    if not watched and source.is_dir():
+        common = written(before.body) & written(after.body)
+        watched = tuple(name for name in require_capture(source).watched if name in common)
+    return compare_on(before, after, setting, arguments, watched, stages)

@@ -16,7 +16,8 @@ from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
 from sdfgtool.runtime.isolation import in_child
 from sdfgtool.runtime.timing import time_calls
-from sdfgtool.runtime.verification import Reference
+from sdfgtool.verification.reference import Case, Reference
+from sdfgtool.verification.subject import Setting
 
 _CALLS = 5
 _CLEAR_GAIN = 0.97  # A smaller one may be noise.
@@ -49,8 +50,9 @@ class Tuning:
         """Changes one choice at a time, and starts over after a gain. What is under way when time is up is finished."""
         end = time.monotonic() + seconds
         progress("running the program as it is")
-        reference = Reference(self.program, [self.arguments], self.target.backend)
-        self.winner = self._measure("untuned", self.best, reference)
+        reference = Reference(self.program, Setting(self.target.backend, is_large=True), is_traced=False)
+        case = Case(reference.first, self.arguments)
+        self.winner = self._measure("untuned", self.best, reference, case)
         if self.winner.milliseconds is None:
             raise SdfgError(f"the optimized program is not to be trusted: {self.winner.problem}")
         seen = [self.best.program.history]
@@ -61,7 +63,7 @@ class Tuning:
             candidate = optimize(self.program, target)
             if candidate.program.history not in seen:
                 seen.append(candidate.program.history)
-                trial = self._measure(change, candidate, reference)
+                trial = self._measure(change, candidate, reference, case)
                 if trial.milliseconds is not None and trial.milliseconds < _CLEAR_GAIN * (
                     self.winner.milliseconds or 0
                 ):
@@ -76,9 +78,9 @@ class Tuning:
                     choices = replace(self.target.choices, **{name: value})
                     yield f"{name}={value}", replace(self.target, choices=choices)
 
-    def _measure(self, change: str, candidate: Optimized, reference: Reference) -> Trial:
+    def _measure(self, change: str, candidate: Optimized, reference: Reference, case: Case) -> Trial:
         signature, launcher = Signature(candidate.program), launcher_for(candidate.program, self.target.backend)
-        if difference := reference.difference(candidate.program):
+        if difference := reference.difference(reference.subject(candidate.program), case):
             trial = Trial(change, problem=str(difference))
         else:
             samples = in_child(lambda: time_calls(launcher, signature, self.arguments, _CALLS))

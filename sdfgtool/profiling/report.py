@@ -19,6 +19,7 @@ import numpy as np
 import orjson
 
 from sdfgtool.errors import BadArgument, SdfgError
+from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
 from sdfgtool.profiling.comparison import ratio
@@ -27,7 +28,6 @@ from sdfgtool.profiling.measurement import Subject, Timing, measure
 from sdfgtool.profiling.selection import parents, select, title
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
-from sdfgtool.runtime.samples import choose_sizes, sample_arguments
 
 FORMAT, VERSION = "sdfgtool-profile", 1
 Report = dict[str, Any]
@@ -51,8 +51,7 @@ def profile_program(
         bound = signature.bind(given, rearrange=True)
     else:
         scalars = {name: value for name, value in given.items() if name in signature.scalars}
-        sizes = choose_sizes(signature, scalars, {}, _EMULATED_SCALE if emulate else 1)
-        bound = sample_arguments(signature, sizes | scalars, {})
+        bound = seeded_arguments(signature, scalars, {}, _EMULATED_SCALE if emulate else 1)
     subject = Subject(signature, launcher_for(program, backend, emulate), bound, backend, emulate)
     subject = subject.instrumented(select(program, instrument, depth))
     (timing,) = measure([subject], repeat)

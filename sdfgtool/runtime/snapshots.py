@@ -25,12 +25,11 @@ from sdfgtool.errors import BadArgument, SdfgError, suggestion
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, names, parts
-from sdfgtool.ir.layout import known_shape, whole
+from sdfgtool.ir.layout import whole
 from sdfgtool.ir.nodes import (
     Block,
     Container,
     Effect,
-    Elementwise,
     Foreign,
     Loop,
     Node,
@@ -40,9 +39,10 @@ from sdfgtool.ir.nodes import (
     Statement,
     While,
 )
-from sdfgtool.ir.tree import children, escaping_jumps, every, expressions, map_bodies, rewrite, walk, written
+from sdfgtool.ir.tree import children, escaping_jumps, every, expressions, rewrite, walk, written
 from sdfgtool.runtime.arguments import Array
 from sdfgtool.runtime.executable import Call, Launcher, launcher_for
+from sdfgtool.runtime.prefilling import prefilled
 
 _MOST_WRITES, _MOST_BYTES = 1000, 1 << 30  # Of each container.
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
@@ -211,9 +211,8 @@ def _with_callbacks(program: Program, points: list[_Point]) -> Program:
         pieces = [replace(statement, operations=(each,), id=draft.private_id()) for each in statement.operations]
         return [each for piece in pieces for each in (piece, *callbacks(piece.operations[0]))]
 
-    body = rewrite(program.body, visit)
-    for name in dict.fromkeys(name for name, _ in points if name not in program.arguments):
-        body = _starting_from_zero(body, program.containers[name], draft)
+    zeros = {name: ZERO for name, _ in points if name not in program.arguments}
+    body = prefilled(rewrite(program.body, visit), zeros, draft)
     return replace(draft.finish(body), arguments=(*program.arguments, pointer.name), history=None)
 
 
@@ -227,26 +226,3 @@ def _callback(container: Container, number: int, pointer: Ref, order: Ref, draft
     )
     inputs = (pointer, content, *layout)
     return Foreign((order,), inputs, ("", "callback", "data", *connectors), code, id=draft.private_id())
-
-
-def _starting_from_zero(body: Sequence, container: Container, draft: Draft) -> Sequence:
-    owners = [scope for scope in every(Sequence, body) if container.name in scope.locals] or [body]
-    shape = known_shape(container)
-    if not shape or container.persistent:
-        return body
-    target, sizes = Ref(container.name, whole(shape)), names(*container.layout_exprs)
-
-    def cleared(scope: Sequence) -> Sequence:
-        if all(scope.id != owner.id for owner in owners):
-            return scope
-        # Its size may be worked out in the scope itself, ahead of its first use.
-        first = next((at for at, child in enumerate(scope.children) if container.name in written(child)), None)
-        if first is None or not sizes.isdisjoint(written(scope.children[first])):
-            return scope
-        clearing = Block((Elementwise(target, ZERO, id=draft.private_id()),), id=draft.private_id())
-        return replace(scope, children=(*scope.children[:first], clearing, *scope.children[first:]))
-
-    def visit(statement: Statement) -> list[Statement]:
-        return [cleared(statement) if isinstance(statement, Sequence) else map_bodies(statement, cleared)]
-
-    return cleared(rewrite(body, visit))

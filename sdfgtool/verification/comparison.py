@@ -1,0 +1,185 @@
+"""Runs two programs side by side, and keeps account of what the runs have shown."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from sdfgtool.analysis.work import work
+from sdfgtool.errors import InvalidProgram
+from sdfgtool.ir.algebra import evaluate
+from sdfgtool.ir.nodes import Program
+from sdfgtool.verification.coverage import Coverage, Gap
+from sdfgtool.verification.difference import Difference, unequal
+from sdfgtool.verification.edits import edits_between, with_switch
+from sdfgtool.verification.lineage import Lineage, Stages
+from sdfgtool.verification.outline import key_of, outline
+from sdfgtool.verification.reference import CLOCK, Case, Reference
+from sdfgtool.verification.running import Arguments, Results
+from sdfgtool.verification.subject import Setting, Subject
+
+_LARGE_WORK = 1e8  # From here on, optimizing the tracers takes less time than it saves.
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Without a `difference`, the programs are the same unless there are `doubts`."""
+
+    inputs: int
+    difference: Difference | None = None
+    doubts: tuple[str, ...] = ()
+    unreliable: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_same(self) -> bool:
+        return not self.difference and not self.doubts
+
+
+def compare_on(
+    first: Program,
+    second: Program,
+    setting: Setting,
+    arguments: Arguments,
+    watched: tuple[str, ...] = (),
+    stages: Stages | None = None,
+) -> Verdict:
+    """On the user's own arguments."""
+    if stray := stray_array(first, second):
+        return Verdict(0, stray)
+    with suppress(InvalidProgram):
+        effort = evaluate(work(first.body), {name: each for name, each in arguments.items() if isinstance(each, int)})
+        setting = replace(setting, is_large=(effort or 0) > _LARGE_WORK)
+    comparison = Comparison(Lineage(first, second, stages), setting, watched)
+    return comparison.verdict(comparison.take(Case(comparison.reference.first, arguments), is_kept=True))
+
+
+def stray_array(first: Program, second: Program) -> Difference | None:
+    ours, theirs = ({name for name in each.arguments if each.containers[name].shape} for each in (first, second))
+    return Difference(f"only one of the programs has the array {min(ours ^ theirs)}") if ours != theirs else None
+
+
+class Comparison:
+    """`unseen` are the edits, by number, that have not yet changed a result on their own."""
+
+    def __init__(self, lineage: Lineage, setting: Setting, watched: tuple[str, ...]) -> None:
+        self.lineage, first, second = lineage, lineage.first, lineage.second
+        self.reference = Reference(first, setting, watched=watched)
+        self.count = 0
+        self._second = self.reference.subject(second)
+        self._ours, self._theirs = Coverage(self.reference.first, second), Coverage(self._second, first)
+        self._edits = edits_between(first, second)
+        self.unseen = dict(enumerate(self._edits))
+        self._is_identical = key_of(outline(first.body)) == key_of(outline(second.body))
+        self._kept: list[Case] = []
+        self._telling: set[str] = set()  # The results in which the program has put a finite number of its own making.
+        self._spoilt: set[str] = set()  # Those in which it has put NaN or infinity.
+        subjects = (self.reference.first, self._second)
+        with ThreadPoolExecutor() as pool:
+            builds = [pool.submit(getattr, each, "run") for each in subjects]
+            builds += [pool.submit(getattr, each, "tracer") for each in subjects if each.is_traced]
+        for build in builds:
+            build.result()
+
+    @property
+    def progress(self) -> tuple[int, ...]:
+        return len(self._ours.marks), len(self._theirs.marks), len(self._telling), len(self.unseen)
+
+    def take(self, case: Case, is_kept: bool) -> Difference | None:
+        """Only the tracers run a case that is not kept and shows nothing new. Raises RunFailed if the first fails."""
+        reference, is_traced = self.reference, self.reference.first.is_traced
+        results, ours = (case.trace.results, case.trace.marks) if is_traced else (case.expected, frozenset())
+        theirs: set[int] = set()
+        found = reference.traced_difference(self._second, case, theirs)
+        finite = self._changed(case, results, finite=True)
+        has_news = not (ours <= self._ours.marks and theirs <= self._theirs.marks)
+        has_news |= bool(finite.keys() - self._telling - reference.unreliable.keys())
+        if found or is_kept or has_news:
+            found = found or reference.built_difference(self._second, case)
+            self._kept.append(case)
+        self.count += 1
+        if found:
+            return found
+        if has_news:
+            reference.examine(case)
+        self._ours.marks |= ours
+        self._theirs.marks |= theirs
+        for name in finite.keys() - self._telling if is_kept or has_news else ():
+            if not is_traced or (finite[name] & ~case.unwritten[name]).any():
+                self._telling.add(name)
+        self._spoilt.update(self._changed(case, results, finite=False))
+        if len(self._edits) > 1:  # A single one is the whole difference, which has just shown no effect.
+            self._try_edits(case)
+        return None
+
+    def _changed(self, case: Case, results: Results, finite: bool) -> Results:
+        """Of each result, the elements that have become finite numbers, or the others."""
+        outputs = self.reference.first.signature.written
+        changed = {name: unequal(results[name], case.arguments[name]) for name in outputs}
+        wanted = {name: elements & (np.isfinite(results[name]) == finite) for name, elements in changed.items()}
+        return {name: elements for name, elements in wanted.items() if elements.any()}
+
+    @cached_property
+    def _switched(self) -> tuple[Subject, str]:
+        program, switch = with_switch(self.lineage.first, self._edits)
+        return self.reference.subject(program), switch
+
+    def _try_edits(self, case: Case) -> None:
+        """Edits that make up for each other show when they are made one at a time."""
+        for number in list(self.unseen):
+            subject, switch = self._switched
+            if self.reference.traced_difference(subject, replace(case, arguments={**case.arguments, switch: number})):
+                del self.unseen[number]
+
+    def gaps(self) -> list[tuple[str, Gap]]:
+        return [(side, gap) for side, each in (("first", self._ours), ("second", self._theirs)) for gap in each.gaps()]
+
+    def blanks(self) -> list[str]:
+        """Why the results tell nothing, or some of them that the differing code may have spoilt."""
+        unreliable = self.reference.unreliable
+        telling = {name for name in self._telling if unreliable.get(name) != CLOCK}
+        spoilt = sorted(self._spoilt - telling - unreliable.keys())
+        reasons = [f"all that is written to {name} is NaN or infinite" for name in spoilt]
+        if telling or not self.reference.first.signature.written:
+            return [] if self._is_identical else reasons
+        reasons += [f"{name} {reason}" for name, reason in sorted(unreliable.items())]
+        return reasons or ["no element of any array changes"]
+
+    def _doubts(self) -> Iterator[str]:
+        yield from self.blanks()
+        gaps, unseen = self.gaps(), list(self.unseen.values())
+        if (gaps or unseen) and self.lineage.is_proven:
+            # The steps' proofs cover the rare branches and the remainders. A loop that they changed must have run.
+            gaps, unseen = [(side, gap) for side, gap in gaps if side == "first" and gap.is_empty_loop], []
+        elif (gaps or unseen) and self.lineage.simplify_alike:
+            return
+        yield from _some([f"code that differs never ran: in the {side} program, {gap}" for side, gap in gaps])
+        yield from _some([f"no input shows the effect of a change: {edit}" for edit in unseen if not gaps])
+
+    def verdict(self, difference: Difference | None) -> Verdict:
+        blamed, doubts = (self._blamed(difference), ()) if difference else (None, tuple(self._doubts()))
+        return Verdict(self.count, blamed, doubts, dict(sorted(self.reference.unreliable.items())))
+
+    def _blamed(self, difference: Difference) -> Difference:
+        stages = self.lineage.stages
+        found: dict[int, Difference | None] = {}
+
+        def differs(at: int) -> bool:
+            subject = self.reference.subject(stages[at][1])
+            differences = (self.reference.difference(subject, case) for case in reversed(self._kept))
+            found[at] = next(filter(None, differences), None)
+            return found[at] is not None
+
+        at = bisect_left(range(len(stages)), True, key=differs)
+        return replace(own, step=stages[at][0]) if (own := found.get(at)) else difference
+
+
+def _some(doubts: list[str]) -> list[str]:
+    more = len(doubts) - _MOST_NAMED
+    return doubts if more <= 1 else [*doubts[:_MOST_NAMED], f"and {more} more like these"]

@@ -1,0 +1,61 @@
+"""One call of a program, in a child process."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sdfgtool.errors import RunFailed
+from sdfgtool.ir.nodes import Effect, Operation
+from sdfgtool.ir.tree import walk, written
+from sdfgtool.runtime.arguments import Array, Signature
+from sdfgtool.runtime.executable import Launcher
+from sdfgtool.runtime.isolation import in_child
+
+Arguments = Mapping[str, Any]
+Results = dict[str, Array]
+SECOND_CALL = "in a second call, "
+
+
+class Runner:
+    """With `twice`, a second call on the same inputs shows what the first has left in the program's own memory."""
+
+    def __init__(self, signature: Signature, launcher: Launcher, twice: bool) -> None:
+        self.signature, self.launcher, self.twice = signature, launcher, twice
+        self.outputs = _in_order_of_writing(signature)
+
+    def __call__(self, given: Arguments, seconds: int = 0) -> Results:
+        """The arrays that it writes. The child works on its own copy of memory, so the inputs stay as they are."""
+        own = {name: given[name] for name in self.signature.program.arguments if name in given}
+        arguments, start = self.signature.bind(own, rearrange=True), time.monotonic()
+
+        def job() -> Results:
+            signal.alarm(seconds)
+            call, outputs = self.launcher(arguments), {name: arguments[name] for name in self.outputs}
+            originals = {name: array.copy() for name, array in outputs.items() if self.twice}
+            call()
+            if not self.twice:
+                return outputs
+            first = {name: array.copy() for name, array in outputs.items()}
+            for name, original in originals.items():
+                np.copyto(outputs[name], original)
+            call()
+            return first | {SECOND_CALL + name: array for name, array in outputs.items()}
+
+        try:
+            return in_child(job)
+        except RunFailed:
+            if 0 < seconds <= time.monotonic() - start:
+                raise RunFailed(f"it does not end within {seconds} s") from None
+            raise
+
+
+def _in_order_of_writing(signature: Signature) -> list[str]:
+    """An array that is finished early comes before those that may have been computed from it."""
+    writers = (node for node in walk(signature.program.body) if isinstance(node, Operation | Effect))
+    last = {name: at for at, node in enumerate(writers) for name in written(node)}
+    return sorted(signature.written, key=lambda name: (last[name], name))

@@ -1,0 +1,106 @@
+"""Tries seeded inputs until two programs differ, or until the runs have looked at all the code in which they do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from sdfgtool.analysis.influence import sources_in, upstream
+from sdfgtool.errors import BadArgument, RunFailed, SdfgError
+from sdfgtool.inputs.generator import Generator, Plan
+from sdfgtool.inputs.sizes import Shapes
+from sdfgtool.ir.expr import names
+from sdfgtool.ir.nodes import Program
+from sdfgtool.verification.comparison import Comparison, Verdict, stray_array
+from sdfgtool.verification.difference import Difference
+from sdfgtool.verification.lineage import Lineage, Stages
+from sdfgtool.verification.plans import Plans
+from sdfgtool.verification.reference import Case
+from sdfgtool.verification.subject import Setting
+from sdfgtool.verification.tracing import FILLS
+
+_WORK = {"interpret": 3e5, "cuda": 3e6, "hip": 3e6}  # Of one case.
+_NATIVE_WORK = 1e8
+_WORK_OF_A_ROUND = 100  # Of a `while` loop.
+_BYTES = 64 << 20
+_BUDGET = 8  # The work of the opening, and that of the variations, in units of the largest case.
+_MOST_VARIATIONS, _MOST_IN_VAIN = 600, 200
+
+
+def compare_seeded(
+    first: Program,
+    second: Program,
+    setting: Setting,
+    given: Mapping[str, Any],
+    shapes: Shapes,
+    watched: tuple[str, ...] = (),
+    stages: Stages | None = None,
+) -> Verdict:
+    """`given` scalars and `shapes` stay as they are."""
+    if stray := stray_array(first, second):
+        return Verdict(0, stray)
+    comparison = Comparison(Lineage(first, second, stages), setting, watched)
+    return comparison.verdict(_Search(comparison, given, shapes).run())
+
+
+class _Search:
+    """It counts cases and work and never seconds, so the answer is the same on every machine."""
+
+    def __init__(self, comparison: Comparison, given: Mapping[str, Any], shapes: Shapes) -> None:
+        self.comparison, self.first = comparison, comparison.reference.first
+        self.programs = comparison.lineage.first, comparison.lineage.second
+        self.generator = Generator(self.first.signature, given, shapes, self.programs, self.first.is_traced)
+        self.plans = Plans(self.generator, self.programs)
+        self.opening = list(self.plans.opening())
+        # A program of fixed size may be larger than the limits.
+        usual = self.generator.sizes.solve(self.opening[0].aim)
+        self.most_work = max(_WORK.get(comparison.reference.setting.backend, _NATIVE_WORK), self.generator.work(usual))
+        self.most_bytes = max(_BYTES, self.generator.bytes(usual))
+        self.spent = 0
+        self.fruitful: list[Plan] = []
+        self.failures: list[SdfgError] = []
+
+    def run(self) -> Difference | None:
+        comparison = self.comparison
+        for plan in self.opening:
+            if found := self._try(plan, is_kept=True):
+                return found
+        in_vain, self.spent, steering = 0, 0, self._steering()
+        for _ in range(_MOST_VARIATIONS):
+            if not steering or in_vain >= _MOST_IN_VAIN:
+                break
+            progress, base = comparison.progress, self.plans.random.choice(self.fruitful or self.opening)
+            if found := self._try(self.plans.variation(base, steering), is_kept=False):
+                return found
+            in_vain, steering = (in_vain + 1, steering) if comparison.progress == progress else (0, self._steering())
+        if not comparison.count:
+            raise self.failures[0]
+        return None
+
+    def _steering(self) -> set[str]:
+        """The containers that decide about what is still in doubt."""
+        comparison = self.comparison
+        if comparison.unseen or comparison.blanks():
+            return set(self.first.program.containers)
+        deciding = names(*(each for _, gap in comparison.gaps() for each in gap.conditions))
+        return {name for each in self.programs for name in upstream(deciding, sources_in(each.body))}
+
+    def _try(self, plan: Plan, is_kept: bool) -> Difference | None:
+        generator, comparison = self.generator, self.comparison
+        values = generator.sizes.solve(plan.aim)
+        effort, progress = generator.work(values), comparison.progress
+        if effort > min(self.most_work, _BUDGET * self.most_work - self.spent):
+            return None
+        if generator.bytes(values) > self.most_bytes:
+            return None
+        self.spent += effort
+        fill, most_rounds = FILLS[plan.seed % len(FILLS)], int(self.most_work / _WORK_OF_A_ROUND)
+        try:
+            case = Case(self.first, generator.draw(plan, values), fill, most_rounds, bool(plan.style or plan.own))
+            found = comparison.take(case, is_kept)
+        except (BadArgument, RunFailed) as failure:
+            self.failures.append(failure)
+            return None
+        if comparison.progress != progress:
+            self.fruitful.append(plan)
+        return found
