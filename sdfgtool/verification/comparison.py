@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -80,12 +80,8 @@ class Comparison:
         self._kept: list[Case] = []
         self._telling: set[str] = set()  # The results in which the program has put a finite number of its own making.
         self._spoilt: set[str] = set()  # Those in which it has put NaN or infinity.
-        subjects = (self.reference.first, self._second)
-        with ThreadPoolExecutor() as pool:
-            builds = [pool.submit(getattr, each, "run") for each in subjects]
-            builds += [pool.submit(getattr, each, "tracer") for each in subjects if each.is_traced]
-        for build in builds:
-            build.result()
+        self._subjects = self.reference.first, self._second
+        _at_once(lambda subject: subject.is_traced and subject.tracer, self._subjects)
 
     @property
     def progress(self) -> tuple[int, ...]:
@@ -101,7 +97,9 @@ class Comparison:
         has_news = not (ours <= self._ours.marks and theirs <= self._theirs.marks)
         has_news |= bool(finite.keys() - self._telling - reference.unreliable.keys())
         if found or is_kept or has_news:
-            found = found or reference.built_difference(self._second, case)
+            if not found:  # Optimized builds take long, and most differences show without them.
+                _at_once(lambda subject: subject.run, () if self._kept else self._subjects)
+                found = reference.built_difference(self._second, case)
             self._kept.append(case)
         self.count += 1
         if found:
@@ -178,6 +176,11 @@ class Comparison:
 
         at = bisect_left(range(len(stages)), True, key=differs)
         return replace(own, step=stages[at][0]) if (own := found.get(at)) else difference
+
+
+def _at_once(build: Callable[[Subject], object], subjects: Iterable[Subject]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(build, subjects))
 
 
 def _some(doubts: list[str]) -> list[str]:

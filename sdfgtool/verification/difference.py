@@ -11,7 +11,7 @@ import numpy as np
 from sdfgtool.runtime.arguments import Array
 
 _TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
-_ROUNDINGS = {2: 10, 4: 1000, 8: 1000}  # A difference that this many roundings of the inputs would cause is no fault.
+_ROUNDINGS = {2: 10, 4: 100, 8: 100}  # A difference is no fault if other roundings cause one this many times smaller.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from sdfgtool.backends.interpret.values import Values
 from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import TRUE, Const, Expr, Ref, Slice, const, map_parts, op, parts, subexpressions
+from sdfgtool.ir.expr import TRUE, Const, Expr, Ref, Slice, const, map_parts, names, op, parts, subexpressions
 from sdfgtool.ir.nodes import (
     Block,
     Elementwise,
@@ -36,6 +36,7 @@ from sdfgtool.ir.nodes import (
 )
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import expressions, rewrite, written
+from sdfgtool.ir.typecheck import type_of
 from sdfgtool.verification.outline import Line, outline
 from sdfgtool.verification.tracing import place_of
 
@@ -135,10 +136,22 @@ def _computes_the_same(edit: Edit, program: Program) -> bool:
         stored = program.containers[edit.old.target.name].dtype
     elif not isinstance(edit.old, Loop | While | If):
         return False
-    leaves = list(dict.fromkeys(ref for expr in (*old, *new) for ref in _leaves(expr)))
+    draft, stand_ins = Draft(program), dict[Expr, Ref]()
+    ours, theirs = ({part for expr in exprs for part in subexpressions(expr) if names(part)} for exprs in (old, new))
+
+    def opaque(expr: Expr) -> Expr:
+        """What both compute alike may have any value, so that samples get near the constants that it meets."""
+        if not isinstance(expr, Ref) and not (expr in ours and expr in theirs):
+            return map_parts(expr, opaque)
+        if expr not in stand_ins:
+            stand_ins[expr] = Ref(draft.declare("sample", type_of(expr, program.containers)))
+        return stand_ins[expr]
+
+    old, new = ([opaque(expr) for expr in exprs] for exprs in (old, new))
+    leaves = list(stand_ins.values())
     constants = sorted({each.value for expr in (*old, *new) for each in _constants(expr)} | {0, 1, 2})
     sample: dict[Expr, Any] = {}
-    values, lookups = Values(program), {leaf: partial(sample.__getitem__, leaf) for leaf in leaves}
+    values, lookups = Values(draft.finish(program.body)), {leaf: partial(sample.__getitem__, leaf) for leaf in leaves}
     thunks = [[values.value(expr, is_loop, lookups) for expr in exprs] for exprs in (old, new)]
     random = Random(0)
 
@@ -155,7 +168,7 @@ def _computes_the_same(edit: Edit, program: Program) -> bool:
         for number in range(_SAMPLES):
             scale = abs(random.choice(constants)) or 10
             for leaf in leaves:
-                dtype = program.containers[leaf.name].dtype
+                dtype = draft.containers[leaf.name].dtype
                 sample[leaf] = _sampled(random, dtype, constants if number % 2 else [], scale)
             if not _is_close(*map(outcome, thunks), stored):
                 return False
@@ -189,10 +202,6 @@ def _normal(expr: Expr) -> Expr:
 
 def _references(expr: Expr) -> Iterator[Ref]:
     return (each for each in subexpressions(expr) if isinstance(each, Ref))
-
-
-def _leaves(expr: Expr) -> list[Ref]:
-    return [expr] if isinstance(expr, Ref) else [leaf for part in parts(expr) for leaf in _leaves(part)]
 
 
 def _constants(expr: Expr) -> list[Const]:

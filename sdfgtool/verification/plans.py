@@ -28,7 +28,7 @@ class Plans:
         steps = {abs(poly(loop.step).constant or 1) for program in programs for loop in every(Loop, program.body)}
         self.tiles = sorted(steps - {1})
         limits = [each for each in generator.thresholds if isfinite(each)]
-        self.whole = sorted({int(each) + near for each in limits for near in (-1, 0, 1) if each % 1 == 0})
+        self.whole = sorted({int(each) + near for each in limits for near in (-1, 0, 1, 2) if each % 1 == 0})
         self.scales = sorted({abs(each) * 2 for each in limits if 0 < abs(each) < 1e12} | {1e-6, 1e-3, 30, 1000})
         self.seeds = count()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from sdfgtool.ir.tree import every
 from sdfgtool.runtime.arguments import Array
 from sdfgtool.runtime.executable import has_state
 from sdfgtool.verification.difference import Difference, differing, first_of, nudged, unequal
-from sdfgtool.verification.running import SECOND_CALL, Arguments, Results
+from sdfgtool.verification.running import DIRECTED, NEAREST, SECOND_CALL, Arguments, Results
 from sdfgtool.verification.subject import Setting, Subject
 from sdfgtool.verification.tracing import ENDLESS, FILLS, Fill, Trace
 from sdfgtool.verification.watching import first_wrong_write
@@ -25,7 +26,8 @@ from sdfgtool.verification.watching import first_wrong_write
 CLOCK = "depends on a clock, or on something else outside the program"
 UNWRITTEN = "depends on memory that was never written"
 UNSTEADY = "changes from run to run"
-_NUDGES, _REPEATS = 4, 3
+_Rerun = Callable[[Arguments, int], Results]  # Of the first program, in a rounding mode.
+_NUDGES, _REPEATS = 2, 3
 _SPARE_ROUNDS = 100_000
 _PATIENCE = 20  # Seconds, and times as long as the tracer, for a call on seeded data.
 
@@ -56,9 +58,11 @@ class Case:
     def expected(self) -> Results:
         return self.first.run(self.arguments, self.seconds)
 
-    def traced(self, subject: Subject, arguments: Arguments | None = None, fill: Fill | None = None) -> Trace:
+    def traced(
+        self, subject: Subject, arguments: Arguments | None = None, fill: Fill | None = None, rounding: int = NEAREST
+    ) -> Trace:
         most_rounds = 10 * self.trace.rounds + _SPARE_ROUNDS
-        return subject.tracer(arguments or self.arguments, fill or self.fill, most_rounds)
+        return subject.tracer(arguments or self.arguments, fill or self.fill, most_rounds, rounding)
 
     @cached_property
     def unwritten(self) -> dict[str, Array]:
@@ -116,16 +120,16 @@ class Reference:
             (set() if marks is None else marks).update(trace.marks)
             return trace.results
 
-        def again(arguments: Arguments) -> Results:
-            return case.traced(self.first, arguments).results
+        def again(arguments: Arguments, rounding: int) -> Results:
+            return case.traced(self.first, arguments, rounding=rounding).results
 
         return self._compared(second, case, results, case.trace.results, again)
 
     def built_difference(self, second: Subject, case: Case) -> Difference | None:
         """That of the code which users get."""
 
-        def again(arguments: Arguments) -> Results:
-            return self.first.run(arguments, case.seconds)
+        def again(arguments: Arguments, rounding: int) -> Results:
+            return self.first.run(arguments, case.seconds, rounding)
 
         return self._compared(second, case, lambda: second.run(case.arguments, case.seconds), case.expected, again)
 
@@ -135,7 +139,7 @@ class Reference:
         case: Case,
         results: Callable[[], Results],
         expected: Results,
-        again: Callable[[Arguments], Results],
+        again: _Rerun,
     ) -> Difference | None:
         scalars = self.first.signature.scalars
         sizes = {name: case.arguments[name] for name, scalar in scalars.items() if scalar.dtype.is_integer}
@@ -150,9 +154,7 @@ class Reference:
             difference = replace(earlier, problem=earlier.problem + ending)
         return replace(difference, sizes=sizes)
 
-    def _mismatch(
-        self, case: Case, found: Results, expected: Results, again: Callable[[Arguments], Results]
-    ) -> Difference | None:
+    def _mismatch(self, case: Case, found: Results, expected: Results, again: _Rerun) -> Difference | None:
         variants: list[Results] = []
         for label in {**expected, **found}:
             name = label.removeprefix(SECOND_CALL)
@@ -171,15 +173,14 @@ class Reference:
                 return first_of(wrong, name, given, wanted, SECOND_CALL * (label != name))
         return None
 
-    def _variants(self, case: Case, again: Callable[[Arguments], Results]) -> Iterator[Results]:
+    def _variants(self, case: Case, again: _Rerun) -> Iterator[Results]:
         """The first program's results under other roundings."""
-        for seed in range(_NUDGES):
+        nudges = ((nudged(case.arguments, self._thresholds, seed), NEAREST) for seed in range(_NUDGES))
+        for arguments, rounding in chain(nudges, ((case.arguments, mode) for mode in DIRECTED)):
             with suppress(RunFailed):
-                yield again(nudged(case.arguments, self._thresholds, seed))
+                yield again(arguments, rounding)
 
-    def _reliable(
-        self, wrong: Array, label: str, case: Case, wanted: Array, again: Callable[[Arguments], Results]
-    ) -> Array:
+    def _reliable(self, wrong: Array, label: str, case: Case, wanted: Array, again: _Rerun) -> Array:
         """Those of the wrong elements that the first program decides."""
         name = label.removeprefix(SECOND_CALL)
         with suppress(RunFailed):
@@ -188,7 +189,7 @@ class Reference:
                 return np.zeros_like(wrong)
             wrong = wrong & ~case.unwritten[label] if self.first.can_be_traced else wrong
         for _ in range(_REPEATS * bool(wrong.any())):
-            if (unsteady := wrong & differing(again(case.arguments)[label], wanted)).any():
+            if (unsteady := wrong & differing(again(case.arguments, NEAREST)[label], wanted)).any():
                 self.unreliable.setdefault(name, UNSTEADY)
                 wrong = wrong & ~unsteady
         return wrong

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 import signal
 import time
 from collections.abc import Mapping
@@ -19,6 +21,9 @@ from sdfgtool.runtime.isolation import in_child
 Arguments = Mapping[str, Any]
 Results = dict[str, Array]
 SECOND_CALL = "in a second call, "
+NEAREST = 0
+# The other three rounding modes of <fenv.h>.
+DIRECTED = tuple(mode << {"x86_64": 10, "aarch64": 22}.get(platform.machine(), 0) for mode in (1, 2, 3))
 
 
 class Runner:
@@ -28,7 +33,7 @@ class Runner:
         self.signature, self.launcher, self.twice = signature, launcher, twice
         self.outputs = _in_order_of_writing(signature)
 
-    def __call__(self, given: Arguments, seconds: int = 0) -> Results:
+    def __call__(self, given: Arguments, seconds: int = 0, rounding: int = NEAREST) -> Results:
         """The arrays that it writes. The child works on its own copy of memory, so the inputs stay as they are."""
         own = {name: given[name] for name in self.signature.program.arguments if name in given}
         arguments, start = self.signature.bind(own, rearrange=True), time.monotonic()
@@ -37,6 +42,7 @@ class Runner:
             signal.alarm(seconds)
             call, outputs = self.launcher(arguments), {name: arguments[name] for name in self.outputs}
             originals = {name: array.copy() for name, array in outputs.items() if self.twice}
+            ctypes.CDLL(None).fesetround(rounding)
             call()
             if not self.twice:
                 return outputs

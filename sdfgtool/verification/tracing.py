@@ -24,7 +24,7 @@ from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import compiled_launcher, launcher_for
 from sdfgtool.runtime.prefilling import prefilled
 from sdfgtool.verification.checks import Check, Checks
-from sdfgtool.verification.running import SECOND_CALL, Arguments, Results, Runner
+from sdfgtool.verification.running import NEAREST, SECOND_CALL, Arguments, Results, Runner
 
 ENDLESS = 1 << 62
 
@@ -67,11 +67,12 @@ class Tracer:
             launcher = compiled_launcher(traced, backend.generate(traced), backend, emulate=False)
         self.mark_of, self._run = parts.mark_of, Runner(Signature(traced, checks_uses=False), launcher, twice)
 
-    def __call__(self, given: Arguments, fill: Fill, most_rounds: int) -> Trace:
+    def __call__(self, given: Arguments, fill: Fill, most_rounds: int, rounding: int = NEAREST) -> Trace:
         parts = self._parts
-        own = {length.name: np.size(given.get(name, ())) for name, length in parts.lengths.items()}
+        own: dict[str, object] = {length.name: np.size(given.get(name, ())) for name, length in parts.lengths.items()}
         own |= {parts.real.name: fill.real, parts.whole.name: fill.whole, parts.most_rounds.name: most_rounds}
-        results = self._run({**given, **own, parts.log: np.zeros(parts.stretches + _MARKS, np.int64)})
+        own[parts.log] = np.zeros(parts.stretches + _MARKS, np.int64)
+        results = self._run({**given, **own}, rounding=rounding)
         logs = [results.pop(name) for name in (parts.log, SECOND_CALL + parts.log) if name in results]
         if fault := max(log[_FAULT] for log in logs):
             raise RunFailed(parts.problems[fault - 1])

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from sdfgtool.runtime.executable import Executable, launcher_for
-from sdfgtool.runtime.verification import Reference
+from sdfgtool.verification.comparison import compare_on
+from sdfgtool.verification.subject import Setting
 from support import parse, run, sample
 
 COUNTER = """
@@ -50,7 +51,9 @@ def test_persistent_arrays_last_while_their_layout_does(backend):
 
 def test_verification_sees_what_a_call_leaves_for_the_next():
     program = parse(COUNTER)
-    reference = Reference(program, [sample(program, N=3), sample(program, N=3)], "interpret")
-    assert reference.difference(program) is None
+    setting, arguments = Setting("interpret"), sample(program, N=3)
+    assert compare_on(program, program, setting, arguments).is_same
     forgetful = parse(COUNTER.replace("P[i] += 1", "P[i] = 1"))
-    assert "in a second call, A[0] is 2001 instead of 2002" in str(reference.difference(forgetful))
+    assert "in a second call, A[0] is 2001 instead of 2002" in str(
+        compare_on(program, forgetful, setting, arguments).difference
+    )

@@ -4,9 +4,10 @@ from sdfgtool.cli.recipes import read_recipe
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Contraction, Loop
 from sdfgtool.ir.tree import every, outermost_loops
-from sdfgtool.runtime.verification import Reference, awkward_cases
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 from sdfgtool.transforms.replayer import replay
+from sdfgtool.verification.search import compare_seeded
+from sdfgtool.verification.subject import Setting
 from support import EXAMPLES
 
 PRODUCTS = ["gemm_loops/dace1.sdfg", "gemm_loops/dace2.sdfg", "gemm_loops/docc.json", "matmul.sdfg.py"]
@@ -16,9 +17,8 @@ def applied(recipe, file):
     """Having checked that the results stay the same."""
     before = files.load(EXAMPLES / file)
     after = replay(before, read_recipe(recipe)).program
-    reference = Reference(before, awkward_cases(before, after, {}, {}, "cpu"), "cpu")
-    assert len(reference.cases) > 3
-    assert reference.difference(after) is None
+    verdict = compare_seeded(before, after, Setting("cpu"), {}, {})
+    assert verdict.is_same and verdict.inputs > 3
     return after
 
 
