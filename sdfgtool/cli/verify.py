@@ -104,7 +104,11 @@ def summary(verdict: Verdict) -> str:
 
 
 def remarks(verdict: Verdict) -> list[str]:
-    return [f"note: {name} {reason}; where it does, it is not compared" for name, reason in verdict.unreliable.items()]
+    by_reason = {
+        each: [name for name in verdict.unreliable if verdict.unreliable[name] == each]
+        for each in verdict.unreliable.values()
+    }
+    return [f"not compared where it {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
 
 
 def compare(

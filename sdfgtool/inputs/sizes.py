@@ -51,6 +51,7 @@ class Sizes:
         free = [name for name in integers if name not in given and name not in self.strides]
         self.sizes = [name for name in free if name in growing]
         self.windows = {name for name in self.sizes if name in self._shrinking}
+        self.enumerations = _enumerations(program, demands) if len(self.sizes) > 1 else set()
         self.others = [name for name in free if name not in growing]
         self._usual = _unlike_each_other(self.others, demands)
 
@@ -98,7 +99,8 @@ class Sizes:
             yield lowest_of(name), 1
             yield highest_of(name), solver.domains[lowest_of(name)][0] + 1
         for name in sorted(self.sizes, key=lambda name: name not in self.windows):
-            yield name, aim.targets.get(name, isqrt(aim.size) + 1 if name in self.windows else aim.size)
+            usual = 1 if name in self.enumerations else isqrt(aim.size) + 1 if name in self.windows else aim.size
+            yield name, aim.targets.get(name, usual)
         for name in (name for name in arrays if name not in starts):
             yield end(highest_of(name), 1, aim.size - 1)
             is_stop = self._is_stop(name)
@@ -175,6 +177,16 @@ def _slopes(wishes: list[Clause]) -> tuple[set[str], set[str]]:
         if len(slopes) == 1:
             needed |= rising
     return growing - (shrinking - needed), shrinking
+
+
+def _enumerations(program: Program, demands: Demands) -> set[str]:
+    """The extents of dimensions whose positions have names, as a model's species do. They need no more room."""
+    named = (
+        program.containers[array].shape[dim : dim + 1]
+        for (array, dim), pickers in demands.slots.items()
+        if len(pickers) > 2
+    )
+    return names(*(extent for extents in named for extent in extents if extent))
 
 
 def _unlike_each_other(scalars: list[str], demands: Demands) -> dict[str, int]:

@@ -24,7 +24,9 @@ _STYLES = tuple(Style(spread, is_signed) for is_signed in (True, False) for spre
 class Plans:
     def __init__(self, generator: Generator, programs: Sequence[Program]) -> None:
         self.generator, self.random = generator, Random(0)
-        self.primes = dict(zip(generator.sizes.sizes, cycle(_PRIMES)))
+        self.primes = dict(
+            zip((name for name in generator.sizes.sizes if name not in generator.sizes.enumerations), cycle(_PRIMES))
+        )
         steps = {abs(poly(loop.step).constant or 1) for program in programs for loop in every(Loop, program.body)}
         self.tiles = sorted(steps - {1})
         limits = [each for each in generator.thresholds if isfinite(each)]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +24,21 @@ from sdfgtool.verification.subject import Setting, Subject
 from sdfgtool.verification.tracing import ENDLESS, FILLS, Fill, Trace
 from sdfgtool.verification.watching import first_wrong_write
 
-CLOCK = "depends on a clock, or on something else outside the program"
+CLOCK = "depends on a clock or on other outside state"
 UNWRITTEN = "depends on memory that was never written"
 UNSTEADY = "changes from run to run"
-_Rerun = Callable[[Arguments, int], Results]  # Of the first program, in a rounding mode.
+_OTHER_FILLS = (Fill(np.nan, -1), Fill(0.375, 2))
 _NUDGES, _REPEATS = 2, 3
 _SPARE_ROUNDS = 100_000
 _PATIENCE = 20  # Seconds, and times as long as the tracer, for a call on seeded data.
+
+
+class _Runs(NamedTuple):
+    """One build of the first program: its results, and a way to run it on other arguments and in a rounding mode."""
+
+    expected: Results
+    again: Callable[[Arguments, int], Results]
+    has_known_fill: bool = False
 
 
 @dataclass
@@ -69,7 +78,7 @@ class Case:
         """The elements of each result that change with the content of undefined memory."""
         wanted = self.trace.results
         found = {name: np.zeros(array.shape, np.bool) for name, array in wanted.items()}
-        for fill in (each for each in FILLS if each != self.fill):
+        for fill in (each for each in (*FILLS, *_OTHER_FILLS) if each != self.fill):
             with suppress(RunFailed):
                 for name, array in self.traced(self.first, fill=fill).results.items():
                     found[name] |= unequal(array, wanted[name])
@@ -123,73 +132,73 @@ class Reference:
         def again(arguments: Arguments, rounding: int) -> Results:
             return case.traced(self.first, arguments, rounding=rounding).results
 
-        return self._compared(second, case, results, case.trace.results, again)
+        return self._compared(second, case, results, _Runs(case.trace.results, again, has_known_fill=True))
 
     def built_difference(self, second: Subject, case: Case) -> Difference | None:
         """That of the code which users get."""
 
-        def again(arguments: Arguments, rounding: int) -> Results:
-            return self.first.run(arguments, case.seconds, rounding)
+        def between(first: Subject, second: Subject, expected: Results) -> Difference | None:
+            runs = _Runs(expected, lambda arguments, rounding: first.run(arguments, case.seconds, rounding))
+            return self._compared(second, case, lambda: second.run(case.arguments, case.seconds), runs)
 
-        return self._compared(second, case, lambda: second.run(case.arguments, case.seconds), case.expected, again)
+        found = between(self.first, second, case.expected)
+        if found and case.is_extreme:
+            # On such values a fused multiply-add can turn an exact 0 into anything, which no rounding mode does.
+            return between(self.first.strict, second.strict, self.first.strict.run(case.arguments, case.seconds))
+        return found
 
-    def _compared(
-        self,
-        second: Subject,
-        case: Case,
-        results: Callable[[], Results],
-        expected: Results,
-        again: _Rerun,
-    ) -> Difference | None:
+    def _compared(self, second: Subject, case: Case, results: Callable[[], Results], runs: _Runs) -> Difference | None:
         scalars = self.first.signature.scalars
         sizes = {name: case.arguments[name] for name, scalar in scalars.items() if scalar.dtype.is_integer}
         try:
             found = results()
         except (BadArgument, RunFailed) as error:
             return Difference(f"only the second program fails: {error}", sizes)
-        if not (difference := self._mismatch(case, found, expected, again)):
+        if not (difference := self._mismatch(case, found, runs)):
             return None
         if earlier := first_wrong_write(self.first, second, self.watched, case.arguments):
             ending = "" if earlier.problem.endswith(difference.problem) else f"\nin the end, {difference.problem}"
             difference = replace(earlier, problem=earlier.problem + ending)
         return replace(difference, sizes=sizes)
 
-    def _mismatch(self, case: Case, found: Results, expected: Results, again: _Rerun) -> Difference | None:
+    def _mismatch(self, case: Case, found: Results, runs: _Runs) -> Difference | None:
         variants: list[Results] = []
-        for label in {**expected, **found}:
+        for label in {**runs.expected, **found}:
             name = label.removeprefix(SECOND_CALL)
-            wanted, given = (each.get(label, case.arguments.get(name)) for each in (expected, found))
+            wanted, given = (each.get(label, case.arguments.get(name)) for each in (runs.expected, found))
             if wanted is None or given is None or wanted.shape != given.shape:
                 return Difference(f"{name} has another shape in the second program")
             if self.unreliable.get(name) == CLOCK or not (wrong := differing(given, wanted)).any():
                 continue
-            if label in expected:
-                variants = variants or list(self._variants(case, again))
+            if label in runs.expected:
+                variants = variants or list(self._variants(case, runs))
                 wrong = differing(given, wanted, [each[label] for each in variants])
-                wrong = self._reliable(wrong, label, case, wanted, again) if wrong.any() else wrong
+                wrong = self._reliable(wrong, label, case, runs) if wrong.any() else wrong
             if case.is_extreme:  # Which of infinity and NaN an overflow ends in depends on the order of a sum.
                 wrong &= np.isfinite(given) | np.isfinite(wanted)
             if wrong.any():
                 return first_of(wrong, name, given, wanted, SECOND_CALL * (label != name))
         return None
 
-    def _variants(self, case: Case, again: _Rerun) -> Iterator[Results]:
+    def _variants(self, case: Case, runs: _Runs) -> Iterator[Results]:
         """The first program's results under other roundings."""
         nudges = ((nudged(case.arguments, self._thresholds, seed), NEAREST) for seed in range(_NUDGES))
         for arguments, rounding in chain(nudges, ((case.arguments, mode) for mode in DIRECTED)):
             with suppress(RunFailed):
-                yield again(arguments, rounding)
+                yield runs.again(arguments, rounding)
 
-    def _reliable(self, wrong: Array, label: str, case: Case, wanted: Array, again: _Rerun) -> Array:
+    def _reliable(self, wrong: Array, label: str, case: Case, runs: _Runs) -> Array:
         """Those of the wrong elements that the first program decides."""
         name = label.removeprefix(SECOND_CALL)
         with suppress(RunFailed):
             self.examine(case)
-            if self.unreliable.get(name) == CLOCK:
+            unwritten = case.unwritten[label] if self.first.can_be_traced else np.zeros_like(wrong)
+            # What lies in the heap may reach elements that none of the fills does.
+            if self.unreliable.get(name) == CLOCK or (unwritten.any() and not runs.has_known_fill):
                 return np.zeros_like(wrong)
-            wrong = wrong & ~case.unwritten[label] if self.first.can_be_traced else wrong
+            wrong = wrong & ~unwritten
         for _ in range(_REPEATS * bool(wrong.any())):
-            if (unsteady := wrong & differing(again(case.arguments, NEAREST)[label], wanted)).any():
+            if (unsteady := wrong & differing(runs.again(case.arguments, NEAREST)[label], runs.expected[label])).any():
                 self.unreliable.setdefault(name, UNSTEADY)
                 wrong = wrong & ~unsteady
         return wrong

@@ -45,5 +45,10 @@ class Subject:
         return Runner(self.signature, launcher_for(self.program, setting.backend, setting.emulate), setting.twice)
 
     @cached_property
+    def strict(self) -> Subject:
+        """The same, with each operation rounded."""
+        return Subject(replace(self.program, strict_fp=True), self.setting, self.is_traced)
+
+    @cached_property
     def tracer(self) -> Tracer:
         return Tracer(self.program, self.setting.backend == "interpret", self.setting.is_large, self.setting.twice)
