@@ -50,6 +50,7 @@ def numbers(random: Random, dtype: DType, shape: tuple[int, ...], style: Style, 
 
 
 def _floats(random: Random, dtype: DType, count: int, style: Style) -> Array:
+    values: Array
     if style.spread == "whole":
         values = _integers(random, DType.int8, count, style).astype(np.float32)
     else:
@@ -70,6 +71,7 @@ def _integers(random: Random, dtype: DType, count: int, style: Style) -> Array:
 
 
 def _beside(random: Random, dtype: DType, thresholds: Array, style: Style) -> Array:
+    values: Array
     if dtype.is_float:
         with np.errstate(over="ignore", under="ignore"):
             values = (thresholds * random.choice(_BESIDE, len(thresholds))).astype(dtype.name)
@@ -80,13 +82,12 @@ def _beside(random: Random, dtype: DType, thresholds: Array, style: Style) -> Ar
 
 
 def indices(random: Random, shape: tuple[int, ...], low: int, high: int, use: IndexArray, links: bool) -> Array:
-    """From `low` to `high`, and both where there is room. `links` lead downwards, so that every chain ends."""
+    """From `low` to `high`, and both where there is room. `links` are followed from one element to another."""
     count = prod(shape)
+    if links and count:
+        return _chain(random, count, low, high, min(use.skipped) if use.skipped else None).reshape(shape)
     if use.scatters:
         values = low + np.resize(random.choice(high - low + 1, min(count, high - low + 1), replace=False), count)
-    elif links:
-        values = random.integers(low, np.clip(low + np.arange(count) - 1, low, high), endpoint=True)
-        values[:1] = high if use.skipped is None else values[:1]
     else:
         values = random.integers(low, high, count, endpoint=True)
         if count > 2:
@@ -96,6 +97,16 @@ def indices(random: Random, shape: tuple[int, ...], low: int, high: int, use: In
     elif use.skipped:
         values[random.random(count) < 1 / 8] = min(use.skipped)
     return values.reshape(shape)
+
+
+def _chain(random: Random, count: int, low: int, high: int, end: int | None) -> Array:
+    """One path through all elements, which stops at `end` or else at an element that links to itself."""
+    first = max(low, high - count + 1)
+    places = np.arange(first, min(first + count, high + 1))
+    path = random.permutation(places[places != end])
+    links = np.full(count, path[0] if len(path) else first)
+    links[path - first] = np.append(path[1:], path[-1:] if end is None else end)[: len(path)]
+    return links
 
 
 def with_heavy_diagonal(matrices: Array) -> Array:

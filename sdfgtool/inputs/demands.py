@@ -197,12 +197,17 @@ class _Reader:
         self.found.wishes += [frozenset(each for each in clause if names(each.expr()) - {TRIPS}) for clause in clauses]
 
     def note_index_arrays(self, value: Poly, place: _Place) -> None:
-        for name in self.unknowns.behind(value):
-            if array := self.unknowns.known[name].element:
-                gaps = (gap * sign - Ref(name) for gap in place.unequal for sign in (1, -1))
-                skipped = frozenset(-gap.constant for gap in gaps if gap.constant is not None)
-                use = self.found.index_arrays[array]
-                use.skipped = skipped if use.skipped is None else use.skipped & skipped
+        known, behind = self.unknowns.known, self.unknowns.behind(value)
+        skipped: dict[str, set[int]] = {known[name].element: set() for name in behind if known[name].element}
+        # Each of these is 0 for a value that does not get here.
+        tests = [*place.unequal, *(-each for each in place.unequal), *(each + 1 for each in place.guards)]
+        for name in (name for name in behind if skipped and (known[name].element or not known[name].sweeps)):
+            values = {-gap for each in tests if (gap := (each - Ref(name)).constant) is not None}
+            for origin in self.unknowns.behind(poly(Ref(name))):
+                skipped.get(known[origin].element, set()).update(values)
+        for array, values in skipped.items():
+            use = self.found.index_arrays[array]
+            use.skipped = frozenset(values) if use.skipped is None else use.skipped & values
 
     def arrays_in(self, value: Poly) -> list[str]:
         """Once for each of their elements that changes with a loop."""
@@ -338,7 +343,7 @@ class _Reader:
                 if not self.unknowns.inside(index[-1]):
                     self.found.slots[ref.name, dim] |= names(index[-1].expr())
         for position, extent in zip(index, layout.shape, strict=True):
-            yield position, extent and poly(self.value(extent)), place
+            yield position, poly(self.value(extent)) if extent else None, place
         if (whole := span(container)) is None or ref.view:
             steps = (position * self.value(stride) for position, stride in zip(index, layout.strides, strict=True))
             address = sum(steps, poly(self.value(ref.view.offset if ref.view else ZERO)))

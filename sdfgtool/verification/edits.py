@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from sdfgtool.backends.interpret.arithmetic import Trap, converter
-from sdfgtool.backends.interpret.values import Values
+from sdfgtool.backends.interpret.values import Thunk, Values
 from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
@@ -151,7 +151,8 @@ def _computes_the_same(edit: Edit, program: Program) -> bool:
     leaves = list(stand_ins.values())
     constants = sorted({each.value for expr in (*old, *new) for each in _constants(expr)} | {0, 1, 2})
     sample: dict[Expr, Any] = {}
-    values, lookups = Values(draft.finish(program.body)), {leaf: partial(sample.__getitem__, leaf) for leaf in leaves}
+    values = Values(draft.finish(program.body))
+    lookups: dict[Expr, Thunk] = {leaf: partial(sample.__getitem__, leaf) for leaf in leaves}
     thunks = [[values.value(expr, is_loop, lookups) for expr in exprs] for exprs in (old, new)]
     random = Random(0)
 
@@ -170,7 +171,7 @@ def _computes_the_same(edit: Edit, program: Program) -> bool:
             for leaf in leaves:
                 dtype = draft.containers[leaf.name].dtype
                 sample[leaf] = _sampled(random, dtype, constants if number % 2 else [], scale)
-            if not _is_close(*map(outcome, thunks), stored):
+            if not _is_close(outcome(thunks[0]), outcome(thunks[1]), stored):
                 return False
     return True
 

@@ -30,6 +30,7 @@ REPORTS = {
     "verify": ["verify", TEXT, "other.sdfg.py", "--backend", "interpret"],
     "analyze": ["analyze", TEXT, *SIZES],
     "build": ["build", TEXT, "-o", "built"],
+    "inputs": ["inputs", TEXT, *SIZES],
     "run": ["run", "built", *SIZES],
     "profile": ["profile", "built", *SIZES, "--baseline", STORED / "report.json", "--max-slowdown", "1000000%"],
     "profile --instrument": ["profile", "built", *SIZES, "--instrument"],

@@ -147,13 +147,14 @@ def test_a_map_scatters_to_distinct_places():
     assert len(set(given["at"])) == given["N"]
 
 
-def test_a_linked_list_ends():
-    _, results = small("""
+@pytest.mark.parametrize("goes_on", ["p > 0", "p >= 0", "p != -1", "next[p] != p"])
+def test_a_linked_list_ends(goes_on):
+    _, results = small(f"""
         def f(next: int32[N], steps: int32[N]):
             for i in range(N):
                 steps[i] = 0
                 p = next[i]
-                while p > 0:
+                while {goes_on}:
                     steps[i] += 1
                     p = next[p]
     """)
