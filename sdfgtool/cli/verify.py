@@ -108,7 +108,7 @@ def remarks(verdict: Verdict) -> list[str]:
         each: [name for name in verdict.unreliable if verdict.unreliable[name] == each]
         for each in verdict.unreliable.values()
     }
-    return [f"not compared where it {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
+    return [f"no difference counts where a result {reason}: {', '.join(names)}" for reason, names in by_reason.items()]
 
 
 def compare(

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sdfgtool.analysis.influence import sources_in, upstream
 from sdfgtool.analysis.work import work
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import evaluate
@@ -78,7 +79,8 @@ class Comparison:
         self.unseen = dict(enumerate(self._edits))
         self._is_identical = key_of(outline(first.body)) == key_of(outline(second.body))
         self._kept: list[Case] = []
-        self._telling: set[str] = set()  # The results in which the program has put a finite number of its own making.
+        self._telling: set[str] = set()  # The results in which the program has put a finite number.
+        self._undefined: set[str] = set()  # Those in which all of these came from undefined memory, at least in part.
         self._spoilt: set[str] = set()  # Those in which it has put NaN or infinity.
         self._subjects = self.reference.first, self._second
         _at_once(lambda subject: subject.is_traced and subject.tracer, self._subjects)
@@ -95,7 +97,7 @@ class Comparison:
         found = reference.traced_difference(self._second, case, theirs)
         finite = self._changed(case, results, finite=True)
         has_news = not (ours <= self._ours.marks and theirs <= self._theirs.marks)
-        has_news |= bool(finite.keys() - self._telling - reference.unreliable.keys())
+        has_news |= bool(finite.keys() - self._telling)
         if found or is_kept or has_news:
             if not found:  # Optimized builds take long, and most differences show without them.
                 _at_once(lambda subject: subject.run, () if self._kept else self._subjects)
@@ -105,12 +107,15 @@ class Comparison:
         if found:
             return found
         if has_news:
-            reference.examine(case)
+            reference.look_for_clocks(case)
+        if finite.keys() - self._telling:
+            reference.look_for_unwritten(case)
         self._ours.marks |= ours
         self._theirs.marks |= theirs
-        for name in finite.keys() - self._telling if is_kept or has_news else ():
-            if not is_traced or (finite[name] & ~case.unwritten[name]).any():
-                self._telling.add(name)
+        for name in finite.keys() - self._telling:
+            self._telling.add(name)
+            if is_traced and not (finite[name] & ~case.unwritten[name]).any():
+                self._undefined.add(name)
         self._spoilt.update(self._changed(case, results, finite=False))
         if len(self._edits) > 1:  # A single one is the whole difference, which has just shown no effect.
             self._try_edits(case)
@@ -138,10 +143,18 @@ class Comparison:
     def gaps(self) -> list[tuple[str, Gap]]:
         return [(side, gap) for side, each in (("first", self._ours), ("second", self._theirs)) for gap in each.gaps()]
 
+    def _is_void(self, name: str) -> bool:
+        """A result from undefined memory still tells something if inputs enter it too, and equal fills made it equal."""
+        if name not in self._undefined:
+            return False
+        sources = sources_in(self.lineage.first.body)
+        has_inputs = not upstream(sources[name], sources).isdisjoint(self.reference.first.signature.arrays)
+        return name in self.reference.excused or not has_inputs
+
     def blanks(self) -> list[str]:
         """Why the results tell nothing, or some of them that the differing code may have spoilt."""
         unreliable = self.reference.unreliable
-        telling = {name for name in self._telling if unreliable.get(name) != CLOCK}
+        telling = {name for name in self._telling if unreliable.get(name) != CLOCK and not self._is_void(name)}
         spoilt = sorted(self._spoilt - telling - unreliable.keys())
         reasons = [f"all that is written to {name} is NaN or infinite" for name in spoilt]
         if telling or not self.reference.first.signature.written:

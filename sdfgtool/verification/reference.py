@@ -97,22 +97,22 @@ class Reference:
         self.setting, self.watched = replace(setting, twice=has_state(program)), watched
         self.first = Subject(program, self.setting.for_reference(program), is_traced)
         self.unreliable: dict[str, str] = {}
+        self.excused: set[str] = set()  # Those that differed even where undefined memory was filled alike.
         self._is_traced, self._has_foreign_code = is_traced, bool(every(Foreign, program.body))
         self._thresholds = thresholds(program.body)
 
     def subject(self, program: Program) -> Subject:
         return Subject(program, self.setting, self._is_traced)
 
-    def examine(self, case: Case) -> None:
-        """Looks for results that are unreliable on this case."""
-        if not self.first.can_be_traced:
-            return
-        # The tracer has no threads, so only C++ tasklets can make two of its runs differ.
-        for _ in range(_REPEATS * self._has_foreign_code):
+    def look_for_clocks(self, case: Case) -> None:
+        """The tracer has no threads, so only C++ tasklets can make two of its runs differ."""
+        for _ in range(_REPEATS * (self._has_foreign_code and self.first.can_be_traced)):
             for name, array in case.traced(self.first).results.items():
                 if unequal(array, case.trace.results[name]).any():
                     self.unreliable[name.removeprefix(SECOND_CALL)] = CLOCK
-        for name, elements in case.unwritten.items():
+
+    def look_for_unwritten(self, case: Case) -> None:
+        for name, elements in case.unwritten.items() if self.first.can_be_traced else ():
             if elements.any():
                 self.unreliable.setdefault(name.removeprefix(SECOND_CALL), UNWRITTEN)
 
@@ -191,8 +191,11 @@ class Reference:
         """Those of the wrong elements that the first program decides."""
         name = label.removeprefix(SECOND_CALL)
         with suppress(RunFailed):
-            self.examine(case)
+            self.look_for_clocks(case)
             unwritten = case.unwritten[label] if self.first.can_be_traced else np.zeros_like(wrong)
+            if unwritten.any():
+                self.unreliable.setdefault(name, UNWRITTEN)
+                self.excused.update([name] * (runs.has_known_fill and bool((wrong & unwritten).any())))
             # What lies in the heap may reach elements that none of the fills does.
             if self.unreliable.get(name) == CLOCK or (unwritten.any() and not runs.has_known_fill):
                 return np.zeros_like(wrong)
