@@ -144,7 +144,7 @@ class Comparison:
         return [(side, gap) for side, each in (("first", self._ours), ("second", self._theirs)) for gap in each.gaps()]
 
     def _is_void(self, name: str) -> bool:
-        """A result from undefined memory still tells something if inputs enter it too, and equal fills made it equal."""
+        """One from undefined memory still tells something if inputs enter it too, and equal fills made it equal."""
         if name not in self._undefined:
             return False
         sources = sources_in(self.lineage.first.body)

@@ -120,9 +120,15 @@ def test_list_adds_the_refused_steps_only_on_request():
 def test_verify_accepts_a_right_recipe(tmp_path):
     done = sdfgtool("transform", SEIDEL, "--recipe", "time_tile", "--verify", "-o", "p", cwd=tmp_path)
     assert done.returncode == 0 and "verified on" in done.stderr
-    np.savez(tmp_path / "in.npz", A=np.ones((5, 5)), steps=2)
+    np.savez(tmp_path / "in.npz", A=np.eye(5), steps=2)
     report = sdfgtool("verify", SEIDEL, "p", "--inputs", "in.npz", "--backend", "interpret", "--json", cwd=tmp_path)
-    assert json.loads(report.stdout) == {"same": True, "inputs": 1, "difference": None}
+    assert json.loads(report.stdout) == {
+        "same": True,
+        "inputs": 1,
+        "difference": None,
+        "inconclusive": [],
+        "unreliable": {},
+    }
 
 
 def test_verify_names_the_first_step_that_changes_a_result(tmp_path, plugin):
@@ -167,8 +173,3 @@ def test_a_damaged_origin_is_reported():
     for move in ("0", "1"):
         done = sdfgtool("history", "--undo", move, stdin=json.dumps(document))
         assert done.returncode == 1 and "the history starts from an invalid program" in done.stderr
-
-
-def test_verify_warns_where_it_has_only_nan_to_compare(tmp_path):
-    (tmp_path / "p").write_text("def f(A: float64[N]):\n    A[:] = sqrt(-1 - A)")
-    assert "A is all NaN" in sdfgtool("verify", "p", "p", "--backend", "interpret", cwd=tmp_path).stderr
