@@ -96,8 +96,8 @@ def mutant_of(program: Program, kind: str, random: Random) -> tuple[Program, str
 
     def visit(node: Statement) -> list[Statement]:
         if isinstance(node, Block):
-            return [replace(node, operations=tuple(new if each is old else each for each in node.operations))]
-        return [new if node is old else node]
+            return [replace(node, operations=tuple(new if each.id == old.id else each for each in node.operations))]
+        return [new if node.id == old.id else node]
 
     mutant = replace(program, body=rewrite(program.body, visit), history=None)
     before, after = (spell(expressions(each)[path[0]]) for each in (old, new))
