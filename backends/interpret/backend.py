@@ -172,16 +172,18 @@ class _Actions:
         return run
 
     def loop(self, loop: Loop) -> Action:
-        start, stop, step = (self.values.index(expr) for expr in (loop.start, loop.stop, loop.step))
+        start, stop, step = (self.values.bound(expr) for expr in (loop.start, loop.stop, loop.step))
         counter = [0]
         self.counters.append(loop.var)
         advance, body = self.store(Ref(loop.var), lambda: counter[0], is_reported=False), self.action(loop.body)
         self.counters.pop()
         if observer := self.values.observer:
             body = partial(_observed_iteration, observer, loop, counter, body)
-        sign = direction(loop.step)
+        sign, dtype = direction(loop.step), self.values.containers[loop.var].dtype
 
         def iterate(value: int) -> str | None:
+            if not dtype.lowest <= value <= dtype.highest:
+                raise Trap(f"{loop.var} reaches {value}, which does not fit {dtype}")
             counter[0] = value
             advance()
             return body()

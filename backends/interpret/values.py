@@ -19,6 +19,7 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import operand_type, result_type, type_of
 
 Thunk = Callable[[], Number]
+_IN_BOUNDS = ("add", "sub", "mul", "neg", "abs", "min", "max", "floordiv", "mod", "tdiv", "trem")
 
 
 class UndefinedRead(RuntimeWarning):
@@ -108,6 +109,19 @@ class Values:
 
     def index(self, expr: Expr) -> Thunk:
         return self.value(expr, is_index=True)
+
+    def bound(self, expr: Expr) -> Thunk:
+        """Of a loop. Unlike a subscript, it may not wrap around."""
+        if not isinstance(expr, Op) or expr.op not in _IN_BOUNDS or type_of(expr, self.containers).is_float:
+            return self.index(expr)
+        apply, args = function(expr.op, DType.int64), [self.bound(arg) for arg in expr.args]
+
+        def checked() -> Number:
+            if not DType.int64.lowest <= (found := apply(*(arg() for arg in args))) <= DType.int64.highest:
+                raise Trap(f"{spell(expr)} is {found}, which does not fit in 64 bits")
+            return found
+
+        return checked
 
     def value(self, expr: Expr, is_index: bool = False, leaves: Mapping[Expr, Thunk] | None = None) -> Thunk:
         """`leaves` supplies the values of some references."""

@@ -89,6 +89,4 @@ def test_a_host_call_in_a_kernel_is_refused(backend, compiler, command, tmp_path
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
     done = sdfgtool(*command, "--backend", backend, stdin=HOST_CALL, cwd=tmp_path)
-    assert done.returncode == 1 and re.search(r"(C\+\+ tasklet.*line 2|tasklet_0\(2\)).*twice", done.stderr), (
-        done.stderr
-    )
+    assert done.returncode == 1 and re.search(r"C\+\+ tasklet.*line 2.*twice", done.stderr), done.stderr

@@ -1,5 +1,7 @@
 """A keyword that a kernel does not know is refused."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -36,3 +38,11 @@ def test_stored_data_may_have_the_sizes_of_another_program():
 def test_a_length_cannot_be_negative():
     with pytest.raises(BadArgument, match="N is -1, which cannot be the length of an array"):
         SCALE.compile("interpret")(A=np.ones(0), steps=2, N=-1)
+
+
+def test_an_unused_symbol_of_a_dace_file_may_be_passed():
+    document = json.loads(SCALE.dumps("dace"))
+    document["attributes"]["symbols"]["unused"] = "int32"
+    kernel = sdfgtool.loads(json.dumps(document)).simplify().compile("interpret")
+    kernel(A=(array := np.ones(2)), steps=3, unused=7)
+    assert array.tolist() == [3, 3]

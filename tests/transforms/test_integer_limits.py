@@ -331,3 +331,16 @@ def test_a_c_loop_keeps_its_unsigned_arithmetic():
         ]
         == 3
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("for k in range(x, x + 2):;  A[k % 3] = 1", "k reaches 2147483648, which does not fit int32"),
+        ("for i in range(x * x * x):;  A[0] = 1", "does not fit in 64 bits"),
+    ],
+)
+def test_a_range_that_overflows_has_no_result(body, message):
+    program = program_of(body)
+    with pytest.raises(RunFailed, match=message):
+        launcher_for(program, "interpret")({"A": np.zeros(4, np.int64), "x": MAX, "y": 0})()

@@ -16,7 +16,8 @@ from sdfgtool.formats.dace.shared import Shared
 from sdfgtool.formats.dace.surroundings import global_code
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.ownership import place_locals
-from sdfgtool.ir.nodes import Program, Sequence
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.nodes import Container, Program, Sequence
 
 _NEWEST_MAJOR = 2
 _REFUSAL = str(Unsupported(""))
@@ -79,6 +80,8 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
         return sequence.id == shared.homes.get(name) or (sequence.id in shared.map_bodies and lifetime == "Scope")
 
     body = on_one_thread(place_locals(draft, body, shared.lifetimes, confines, shared.zeroed), shared.thread_local)
+    for symbol in filter(str.isidentifier, scope.declared):  # A caller may pass one that nothing uses.
+        draft.containers.setdefault(symbol, Container(symbol, DType.int64))
     # The Python function's own parameters keep their order; results and symbols follow by name.
     others = sorted(shared.arguments, key=lambda name: (not draft.containers[name].shape, name))
     name, arguments = scope.attributes.field("name", str), tuple(dict.fromkeys([*listed, *others]))
