@@ -302,7 +302,7 @@ def _writer_of(name: str, statement: Statement) -> Node:
 def extent_mismatch(node: Operation, values: Mapping[str, int]) -> str | None:
     """How the operands of a library node provably disagree in size, given these values of scalars."""
     constants = {name: const(value) for name, value in values.items()}
-    for ref, found, needed in _agreements(node):
+    for ref, found, needed in agreements(node):
         left, right = (poly(substitute(size.expr(), constants)) for size in (found, needed))
         both_empty = (left.constant or 0) <= 0 and (right.constant or 0) <= 0 and left.constant is not None
         if (left - right).constant and not both_empty:
@@ -310,7 +310,8 @@ def extent_mismatch(node: Operation, values: Mapping[str, int]) -> str | None:
     return None
 
 
-def _agreements(node: Operation) -> Iterator[tuple[Ref, Poly, Poly]]:
+def agreements(node: Operation) -> Iterator[tuple[Ref, Poly, Poly]]:
+    """For each operand of a library node, a size that it has and the size that it must have."""
     shape = region_shape(node.target)
 
     def agree(ref: Ref, needed: list[Expr]) -> Iterator[tuple[Ref, Poly, Poly]]:

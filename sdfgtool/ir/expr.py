@@ -28,6 +28,15 @@ class Const(Expr):
     value: int | float
     dtype: DType
 
+    def __eq__(self, other: object) -> bool:
+        """As a piece of a program, NaN equals itself."""
+        if type(other) is not Const or self.dtype is not other.dtype:
+            return False
+        return self.value == other.value or (self.value != self.value and other.value != other.value)
+
+    def __hash__(self) -> int:
+        return hash((self.value if self.value == self.value else None, self.dtype))
+
 
 @dataclass(frozen=True, slots=True)
 class Slice(Expr):

@@ -93,7 +93,7 @@ def test_arithmetic_is_that_of_daces_runtime(text, x, expected):
 @pytest.mark.parametrize(
     ("text", "expected", "warning"),
     [
-        ("Max(1, x)", 2, "DaCe truncates Max(1, x) to an integer"),
+        ("Max(1, x)", 2.5, "DaCe truncates Max(1, x) to an integer"),
         ("math.sqrt(k)", 2, "DaCe truncates sqrt(k) to an integer"),
         ("k ** 0.5", 2, "DaCe truncates sqrt(k) to an integer"),
         ("k * math.pi", 21, "DaCe truncates math.pi"),

@@ -89,7 +89,7 @@ EXTREMA = [
     "max(x, y, 1.0)",
     "min(1.0, x, y)",
     "Max(x, y)",
-    "Min(1, y + 0.5 if y == y else 0.5)",
+    "Min(1.0, y + 0.5 if y == y else 0.5)",
 ]
 program(formulas, "extrema", texts=EXTREMA, xs=[NAN, -1.5, 2.5], ys=[NAN, 0.25, 3.0])
 program(
@@ -515,8 +515,8 @@ def transitions(g):
         "-N % 4",
         "Mod(-N, 4)",
         "N / 2",
-        "Max(1, x)",
-        "max(x, 1)",
+        "Max(1.5, x)",
+        "max(x, 1.5)",
         "N ** 2 / 2",
         "int(x)",
         "float(N) / 2",

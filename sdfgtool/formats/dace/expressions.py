@@ -230,11 +230,12 @@ class Code(ExpressionReader):
         result, dtype = self.apply(name.lower(), operands[::-1]), type_of(first, self.containers)
         if name.islower() or dtype is DType.float16:
             return result
-        if not dtype.is_float:
-            self.names.warn(
-                f"DaCe truncates {name}({spell_all(tuple(operands))}) to an integer, since {spell(first)} is one"
-            )
-        return converted(result, dtype, self.containers)
+        if dtype.is_float:
+            return converted(result, dtype, self.containers)
+        # SymPy moves the 1 of `min(x, 1)` to the front. Truncating would make each cloud fraction 0 or 1.
+        call = f"{name}({spell_all(tuple(operands))})"
+        self.names.warn(f"DaCe truncates {call} to an integer, since {spell(first)} is one; here its fraction is kept")
+        return result
 
     def general_power(self, function: str, base: Expr, exponent: Expr) -> Expr:
         """DaCe's own `pow` gives an integer only for some types of integers, and C's never does."""

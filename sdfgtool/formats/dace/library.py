@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from string import ascii_letters
@@ -106,7 +107,7 @@ def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], identity: Exp
     """Of floats. DaCe forgets all before a NaN. Of its possible orders, this is the one in which the NaNs go first."""
     value, target, scope = node.input().ref, node.output.ref, node.scope
     dtype, count = scope.containers[target.name].dtype, product(region_shape(value)[axis] for axis in axes)
-    nan = op("div", const(0, dtype), const(0, dtype))
+    nan = const(math.nan, dtype)
     initial = nan if count.constant else op("select", op("gt", count.expr(), ZERO), nan, identity)
     fold = Reduce(target, value, f"f{name}", axes, initial, **node.place)
     # NumPy's extrema start from the farthest finite number, which stands for none.
