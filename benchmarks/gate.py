@@ -5,6 +5,7 @@ Run it on an idle machine; it starts a busy process of its own for some trials. 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,7 +51,8 @@ def tool(*words):
 
 @contextmanager
 def busy_process():
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"  # It must not outlive a killed benchmark.
+    with subprocess.Popen([sys.executable, "-c", spin]) as process:
         try:
             yield
         finally:
@@ -74,6 +76,7 @@ def run_trials(trials, kinds, scratch):
             tool("build", source, "-o", scratch / f"{name}{steps}")
     found = defaultdict(list)
     for trial in range(trials):
+        print(f"trial {trial + 1} of {trials}", file=sys.stderr)
         name = list(PROGRAMS)[trial % len(PROGRAMS)]
         for kind in kinds:
             baseline = stored_baseline(kind, scratch / f"{name}{USUAL}")
