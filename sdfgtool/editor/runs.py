@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _INTERPRETED_SCALE = 1e-5  # Of seeded data.
 _ELEMENTS_SHOWN = 60
+_SECONDS_BETWEEN_KILLS = 0.02
 _TIMED_LEVELS = 2
 _SIZE = re.compile("[0-9]{1,18}")
 
@@ -37,6 +39,7 @@ class Runs:
     emulate: bool = False
     repeat: int = 10
     _is_stopped: bool = False
+    _is_busy: bool = False
 
     def arguments(self, signature: Signature, given: Mapping[str, str], is_interpreted: bool = False) -> dict[str, Any]:
         """`given` has, by name, what `-D` takes, or an array's content as a JSON list."""
@@ -96,20 +99,24 @@ class Runs:
             return in_child(lambda: optimize(program, this_machine(sizes, backend=self.backend)))
 
     def stop(self) -> None:
-        """From another thread."""
+        """From another thread. What is still being compiled is ended as soon as it starts."""
         self._is_stopped = True
-        for child in multiprocessing.active_children():
-            child.kill()
+        while self._is_busy and self._is_stopped:
+            for child in multiprocessing.active_children():
+                child.kill()
+            time.sleep(_SECONDS_BETWEEN_KILLS)
 
     @contextmanager
     def _stoppable(self) -> Iterator[None]:
-        self._is_stopped = False
+        self._is_stopped, self._is_busy = False, True
         try:
             yield
         except RunFailed:
             if self._is_stopped:
                 raise SdfgError("stopped") from None
             raise
+        finally:
+            self._is_busy = False
 
 
 def _array(name: str, text: str) -> Array:
