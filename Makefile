@@ -8,9 +8,10 @@ KERNELS ?= $(EXAMPLES) $(wildcard benchmarks/kernels/*/)
 PUBLIC ?= ../shared/corpus/public
 RAW := $(wildcard $(KERNELS:%=%/dace2_raw.sdfg) $(PUBLIC)/icon_velocity.sdfgz)
 CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
+MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-tools gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-tools bench-verify gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -43,7 +44,7 @@ test-peers: setup $(PEERS)/docc/.installed $(PEERS)/dace/.installed $(PEERS)/dac
 		DACE_PYTHON="$(abspath $(PEERS))/dace/bin/python" DACE1_PYTHON="$(abspath $(PEERS))/dace1/bin/python" \
 		$(BIN)/pytest -q -n auto tests/transforms/test_docc_recipes.py tests/peers
 
-bench: bench-commands bench-simplify bench-optimize bench-tools ## Measure: the four targets below
+bench: bench-commands bench-simplify bench-optimize bench-tools bench-verify ## Measure: the five targets below
 
 bench-commands: setup $(PEERS)/dace/.installed ## validate, build and the bundled recipes, beside DaCe and OpenBLAS
 	$(BIN)/python benchmarks/beside_dace.py --dace-python $(PEERS)/dace/bin/python $(EXAMPLES)
@@ -63,6 +64,9 @@ bench-tools: setup ## The time of analyze and view, and the accuracy of profile;
 	$(BIN)/python benchmarks/viewing.py $(or $(CLOUDSC),examples/hdiff/dace2.sdfg)
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/profiling.py
 	$(BIN)/python benchmarks/gate.py
+
+bench-verify: setup ## How many seeded mutations verify misses; MUTATED names other programs
+	$(BIN)/python benchmarks/mutations.py $(LARGE) $(MUTATED)
 
 gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)

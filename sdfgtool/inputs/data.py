@@ -78,7 +78,7 @@ def _beside(random: Random, dtype: DType, thresholds: Array, style: Style) -> Ar
     else:
         whole = np.nan_to_num(thresholds, posinf=0).round() + random.integers(-1, 2, len(thresholds))
         values = whole.clip(max(dtype.lowest, -(1 << 53)), min(dtype.highest, 1 << 53)).astype(dtype.name)
-    return values if style.is_signed else np.abs(values)
+    return np.asarray(values if style.is_signed else np.abs(values))
 
 
 def indices(random: Random, shape: tuple[int, ...], low: int, high: int, use: IndexArray, links: bool) -> Array:

@@ -48,7 +48,7 @@ def _fault_in_user_code(code: Code, report: str) -> str | None:
     titles = dict(code.user_code)
     if not titles or not (error := re.search(r"^.*?\berror: (.*)", report, re.MULTILINE)):
         return None
-    places = list(re.finditer(rf"\b({'|'.join(titles)}):(\d+)\b(?!.*warning:)", report))
+    places = list(re.finditer(rf"\b({'|'.join(titles)})[:(](\d+)\b(?!.*warning:)", report))
     before = [place for place in places if place.start() < error.end()]
     if not (place := next(iter(before[-1:] or places), None)):
         return None

@@ -11,13 +11,16 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
-from typing import TypeVar
+from multiprocessing.process import BaseProcess
+from multiprocessing.util import Finalize
+from typing import Generic, TypeVar
 
 from sdfgtool.errors import RunFailed, SdfgError
 
+A = TypeVar("A")
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
-_SECONDS_TO_END = 0.2
+_SECONDS_TO_END = 30  # For the program's exit code.
 _STACK_BYTES = 64 << 20  # Under `ulimit -s unlimited`, a thread would get only 2 MiB.
 _LIKELY_CAUSES = {
     signal.SIGSEGV: "an access out of bounds; --backend interpret finds it",
@@ -29,42 +32,73 @@ _LIKELY_CAUSES = {
 }
 
 
+class Worker(Generic[A, T]):
+    """A child that does the job for one request after another, without a fork for each. A crashed one is replaced."""
+
+    def __init__(self, job: Callable[[A], T]) -> None:
+        self._job = job
+        self._running: tuple[BaseProcess, Connection, Callable[[], object]] | None = None
+
+    def __call__(self, request: A, is_last: bool = False) -> T:
+        child, pipe, stop = self._running or self._start()
+        self._running = None
+        try:
+            pipe.send((request, is_last))
+            answer: T | SdfgError = pipe.recv()
+        except (EOFError, ConnectionError):
+            child.join()
+            stop()
+            raise RunFailed(obituary(child.exitcode or 0)) from None
+        except BaseException:
+            stop()
+            raise
+        if is_last:
+            child.join(_SECONDS_TO_END)
+            stop()
+        else:
+            self._running = child, pipe, stop
+        if isinstance(answer, SdfgError):
+            raise answer
+        return answer
+
+    def _start(self) -> tuple[BaseProcess, Connection, Callable[[], object]]:
+        context = multiprocessing.get_context("fork")
+        ours, theirs = context.Pipe()
+        child = context.Process(target=_serve, args=(self._job, theirs), daemon=True)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy's threads survive forks.
+            child.start()
+        theirs.close()
+        return child, ours, Finalize(self, _stop, (child, ours))
+
+
 def in_child(job: Callable[[], T]) -> T:
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(job, sender), daemon=True)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy's BLAS threads survive forks.
-        child.start()
-    sender.close()
-    try:
-        answer: T | SdfgError = receiver.recv()
-        child.join(_SECONDS_TO_END)  # A debugger that follows it would report a kill.
-    except EOFError:
-        child.join()
-        raise RunFailed(obituary(child.exitcode or 0)) from None
-    finally:
-        child.kill()
-        child.join()
-        receiver.close()
-    if isinstance(answer, SdfgError):
-        raise answer
-    return answer
+    return Worker[None, T](lambda _: job())(None, is_last=True)
 
 
-def _serve(job: Callable[[], T], sender: Connection) -> None:
+def _stop(child: BaseProcess, pipe: Connection) -> None:
+    child.kill()
+    child.join()
+    pipe.close()
+
+
+def _serve(job: Callable[[A], T], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    library = ctypes.CDLL(None)
     # A program that never ends must not outlive a parent that was killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    try:
-        # GCC's OpenMP would wait for a team that other code has left on the forking thread.
-        threading.stack_size(max(_STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]))
-        answer = ThreadPoolExecutor(1).submit(job).result()
-        ctypes.CDLL(None).fflush(None)  # What C++ tasklets have printed; the child ends without flushing it.
-        sender.send(answer)
-    except SdfgError as error:
-        sender.send(error)
-    except MemoryError:
-        sender.send(RunFailed("there is not enough memory"))
+    library.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # GCC's OpenMP would wait for a team that other code has left on the forking thread.
+    threading.stack_size(max(_STACK_BYTES, resource.getrlimit(resource.RLIMIT_STACK)[0]))
+    thread, is_last = ThreadPoolExecutor(1), False
+    while not is_last:
+        request, is_last = pipe.recv()
+        try:
+            answer = thread.submit(job, request).result()
+            library.fflush(None)  # What C++ tasklets have printed; the child ends without flushing it.
+            pipe.send(answer)
+        except SdfgError as error:
+            pipe.send(error)
+        except MemoryError:
+            pipe.send(RunFailed("there is not enough memory"))
 
 
 def obituary(exit_code: int) -> str:

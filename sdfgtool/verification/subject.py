@@ -42,7 +42,12 @@ class Subject:
     @cached_property
     def run(self) -> Runner:
         setting = self.setting
-        return Runner(self.signature, launcher_for(self.program, setting.backend, setting.emulate), setting.twice)
+        return Runner(
+            self.signature,
+            launcher_for(self.program, setting.backend, setting.emulate),
+            setting.twice,
+            setting.is_large,
+        )
 
     @cached_property
     def strict(self) -> Subject:

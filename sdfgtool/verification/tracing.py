@@ -65,7 +65,7 @@ class Tracer:
         else:
             backend = CpuBackend() if is_large else _Unoptimized()
             launcher = compiled_launcher(traced, backend.generate(traced), backend, emulate=False)
-        self.mark_of, self._run = parts.mark_of, Runner(Signature(traced, checks_uses=False), launcher, twice)
+        self.mark_of, self._run = parts.mark_of, Runner(Signature(traced, checks_uses=False), launcher, twice, is_large)
 
     def __call__(self, given: Arguments, fill: Fill, most_rounds: int, rounding: int = NEAREST) -> Trace:
         parts = self._parts
