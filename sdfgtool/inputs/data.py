@@ -16,7 +16,7 @@ from sdfgtool.runtime.arguments import Array
 
 Spread = Literal["unit", "mixed", "wide", "whole", "edges"]
 _MAGNITUDES = {"unit": (1,), "mixed": (0.01, 0.1, 1, 1, 1, 10), "wide": (1e-12, 1e-8, 1e-5, 1e-3, 0.1, 1, 10, 1e3)}
-_LARGEST_INTEGER = {"unit": 7, "mixed": 50, "wide": 5000, "whole": 2, "edges": 3}
+_LARGEST_INTEGER = {"unit": 7, "mixed": 50, "whole": 2, "edges": 3}
 _SHARE_AT_THRESHOLDS = {"mixed": 1 / 8, "wide": 1 / 8, "edges": 3 / 4}
 _BESIDE = (1, 1, 0.999, 1.001, 0.6, 1.4)
 _PLAIN = 1e6  # A threshold beyond this stands for infinity, and data beside it would overflow.
@@ -65,6 +65,9 @@ def _floats(random: Random, dtype: DType, count: int, style: Style) -> Array:
 
 
 def _integers(random: Random, dtype: DType, count: int, style: Style) -> Array:
+    if style.spread == "wide":  # Of every bit length, up to the type's limits.
+        bits = random.integers(dtype.lowest if style.is_signed else 0, dtype.highest, count, np.dtype(dtype.name), True)
+        return np.asarray(bits >> random.integers(0, 8 * dtype.size, count, np.dtype(dtype.name)))
     high = min(_LARGEST_INTEGER[style.spread], dtype.highest)
     low = max(-high, dtype.lowest) if style.is_signed else 0
     return random.integers(low, high, count, np.dtype(dtype.name), endpoint=True)

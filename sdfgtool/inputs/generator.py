@@ -22,7 +22,7 @@ from sdfgtool.inputs.habits import habits_of, thresholds
 from sdfgtool.inputs.sizes import Aim, Shapes, Sizes
 from sdfgtool.ir.algebra import evaluate, evaluate_product, poly
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.nodes import Loop, Program
+from sdfgtool.ir.nodes import Container, Loop, Program
 from sdfgtool.ir.tree import every
 from sdfgtool.runtime.arguments import Array, Layout, Signature, blank
 
@@ -76,10 +76,17 @@ class Generator:
 
     def usual(self, scale: float = 1, seed: int = 0) -> dict[str, Any]:
         """As large as time and memory suggest, times `scale`."""
+        least = self.sizes.solve(Aim(_LADDER[0]))
 
         def is_too_large(size: int) -> bool:
             values = self.sizes.solve(Aim(size))
-            return self.work(values) > _WORK * scale or self.bytes(values) > _BYTES * scale
+            is_costly = self.work(values) > _WORK * scale or self.bytes(values) > _BYTES * scale
+            # An extent such as `2 ** N` wraps around.
+            return (
+                is_costly
+                or self._empty_arrays(values) > self._empty_arrays(least)
+                or self.sizes.is_cramped(size, values)
+            )
 
         refusals = []
         for size in self._roundings(_LADDER[max(bisect_left(_LADDER, True, key=is_too_large) - 1, 0)]):
@@ -87,12 +94,24 @@ class Generator:
                 return self.draw(Plan(Aim(size), seed=seed), self.sizes.solve(Aim(size)))
             except BadArgument as refusal:
                 refusals.append(refusal)
+        if self.program is not self.signature.program:  # It may have been edited since its origin.
+            own = Signature(replace(self.signature.program, history=None))
+            return Generator(own, self.given, self.shapes).usual(scale, seed)
         raise refusals[0]
+
+    def _empty_arrays(self, values: Mapping[str, int]) -> set[str]:
+        return {name for name, array in self.signature.arrays.items() if _length(array, values) == 0}
 
     def _roundings(self, size: int) -> Iterator[int]:
         """Some programs take only multiples of a step, or powers of two."""
         steps = lcm(*(poly(loop.step).constant or 1 for loop in every(Loop, self.program.body)))
-        rounded = (size, max(size - size % steps, min(steps, 1 << 12)), 1 << size.bit_length() - 1, size + 1)
+        rounded = (
+            size,
+            max(size - size % steps, min(steps, 1 << 12)),
+            1 << size.bit_length() - 1,
+            size + 1,
+            *_LADDER[:8],
+        )
         yield from dict.fromkeys(rounded if self.sizes.sizes else [size])
 
     def work(self, values: Mapping[str, int]) -> int:
@@ -104,8 +123,7 @@ class Generator:
     def bytes(self, values: Mapping[str, int]) -> int:
         total, largest = 0, max((values[name] for name in self.sizes.sizes), default=0)
         for name, container in self.program.containers.items():
-            shape = known_shape(container)
-            length = values.get(length_of(name)) if shape is None else evaluate_product(shape, values)
+            length = _length(container, values)
             length = largest if length is None else length  # The program works it out.
             total += 0 if name in self.shapes else length * container.dtype.size
         return total
@@ -175,6 +193,14 @@ def seeded_arguments(
     signature: Signature, given: Mapping[str, Any], shapes: Shapes, scale: float = 1, seed: int = 0
 ) -> dict[str, Any]:
     return Generator(signature, given, shapes).usual(scale, seed)
+
+
+def _length(container: Container, values: Mapping[str, int]) -> int | None:
+    try:
+        shape = known_shape(container)
+        return values.get(length_of(container.name)) if shape is None else evaluate_product(shape, values)
+    except InvalidProgram:
+        return None
 
 
 def _origin(program: Program) -> Program:

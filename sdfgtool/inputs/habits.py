@@ -11,7 +11,7 @@ from sdfgtool.ir.expr import COMPARISONS, PREDICATES, Const, Expr, Op, Ref, name
 from sdfgtool.ir.nodes import Cholesky, If, Jump, Loop, Node, Operation, Program, Solve, While
 from sdfgtool.ir.tree import escaping_jumps, every, expressions, walk
 
-_NEED_POSITIVE = ("sqrt", "log", "log2", "log10", "log1p", "lgamma", "tgamma", "acosh")
+_NEED_POSITIVE = ("sqrt", "log", "log2", "log10", "log1p", "lgamma", "tgamma")
 _NEED_SMALL = ("exp", "exp2", "expm1", "sinh", "cosh", "asin", "acos", "atanh")
 _DIVISIONS = ("div", "floordiv", "mod", "tdiv", "trem", "fmod")
 
@@ -118,7 +118,7 @@ def _exits(loop: While) -> Iterable[Expr]:
 
 
 def thresholds(*roots: Node) -> list[float]:
-    """Where behaviour may jump: the constants in comparisons, minima and maxima, and what `isnan` tests for."""
+    """Where behaviour may jump: the constants in comparisons, extrema and roots, and what `isnan` tests for."""
     found: set[float] = {0}
     special: list[float] = []
     for root in roots:
@@ -127,6 +127,8 @@ def thresholds(*roots: Node) -> list[float]:
             if isinstance(expr, Op) and expr.op in (*COMPARISONS, "min", "max", "fmin", "fmax"):
                 sides = (constants.get(each.name, each) if isinstance(each, Ref) else each for each in expr.args)
                 found.update(value for side in sides for value in _constants(side))
+            elif isinstance(expr, Op) and expr.op in _NEED_POSITIVE:
+                found.update(value * sign for value in _constants(expr.args[0]) for sign in (1, -1))
             elif isinstance(expr, Op) and expr.op in PREDICATES:
                 special = [math.inf, math.nan]
     return [*sorted(each for each in found if math.isfinite(each)), *special]

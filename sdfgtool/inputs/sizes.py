@@ -76,6 +76,13 @@ class Sizes:
                 break
         return {name: low for name, (low, _) in solver.domains.items()}
 
+    def is_cramped(self, size: int, values: Mapping[str, int]) -> bool:
+        """Whether some sizes have used up a pointer's given length, and left too little for others."""
+        domains = self._with_trips(Aim.trips).domains
+        is_limited = any(domains[length_of(name)][1] < _LONGEST for name in self.pointers)
+        common = (name for name in self.sizes if name not in self.windows | self.enumerations)
+        return is_limited and any(values[name] < min(0.85 * size, domains[name][1]) for name in common)
+
     def _with_trips(self, trips: int) -> Solver:
         if trips not in self._wishing:
             self._wishing[trips] = solver = self._base.copy()

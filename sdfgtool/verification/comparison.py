@@ -75,13 +75,16 @@ class Comparison:
         self.count = 0
         self._second = self.reference.subject(second)
         self._ours, self._theirs = Coverage(self.reference.first, second), Coverage(self._second, first)
-        self._edits = edits_between(first, second)
+        self._edited, edits = first, edits_between(first, second)
+        if edits is None and not lineage.claims_steps:  # Temporaries may be all that keeps the statements apart.
+            self._edited, edits = lineage.simplified[0], edits_between(*lineage.simplified)
+        self._edits = edits or []
         self.unseen = dict(enumerate(self._edits))
-        self._is_identical = key_of(outline(first.body)) == key_of(outline(second.body))
+        self.is_identical = key_of(outline(first.body)) == key_of(outline(second.body))
         self._kept: list[Case] = []
         self._telling: set[str] = set()  # The results in which the program has put a finite number.
         self._undefined: set[str] = set()  # Those in which all of these came from undefined memory, at least in part.
-        self._spoilt: set[str] = set()  # Those in which it has put NaN or infinity.
+        self._spoilt: dict[str, int] = {}  # The most elements of each that it has made NaN or infinite.
         self._subjects = self.reference.first, self._second
         _at_once(lambda subject: subject.is_traced and subject.tracer, self._subjects)
 
@@ -95,7 +98,12 @@ class Comparison:
         results, ours = (case.trace.results, case.trace.marks) if is_traced else (case.expected, frozenset())
         theirs: set[int] = set()
         found = reference.traced_difference(self._second, case, theirs)
-        finite = self._changed(case, results, finite=True)
+        finite, spoilt = (self._changed(case, results, finite=each) for each in (True, False))
+        for name in [*finite]:
+            # A finite element or two, as at a boundary, say nothing about all the others.
+            is_rare = 3 * _count(finite, name) < _count(spoilt, name)
+            if is_rare or _count(finite, name) <= 2 < self._spoilt.get(name, 0):
+                del finite[name]
         has_news = not (ours <= self._ours.marks and theirs <= self._theirs.marks)
         has_news |= bool(finite.keys() - self._telling)
         if found or is_kept or has_news:
@@ -116,7 +124,7 @@ class Comparison:
             self._telling.add(name)
             if is_traced and not (finite[name] & ~case.unwritten[name]).any():
                 self._undefined.add(name)
-        self._spoilt.update(self._changed(case, results, finite=False))
+        self._spoilt |= {name: max(_count(spoilt, name), self._spoilt.get(name, 0)) for name in spoilt}
         if len(self._edits) > 1:  # A single one is the whole difference, which has just shown no effect.
             self._try_edits(case)
         return None
@@ -130,7 +138,7 @@ class Comparison:
 
     @cached_property
     def _switched(self) -> tuple[Subject, str]:
-        program, switch = with_switch(self.lineage.first, self._edits)
+        program, switch = with_switch(self._edited, self._edits)
         return self.reference.subject(program), switch
 
     def _try_edits(self, case: Case) -> None:
@@ -155,10 +163,10 @@ class Comparison:
         """Why the results tell nothing, or some of them that the differing code may have spoilt."""
         unreliable = self.reference.unreliable
         telling = {name for name in self._telling if unreliable.get(name) != CLOCK and not self._is_void(name)}
-        spoilt = sorted(self._spoilt - telling - unreliable.keys())
-        reasons = [f"all that is written to {name} is NaN or infinite" for name in spoilt]
+        spoilt = sorted(self._spoilt.keys() - telling - unreliable.keys())
+        reasons = [f"what is written to {name} is NaN or infinite" for name in spoilt]
         if telling or not self.reference.first.signature.written:
-            return [] if self._is_identical else reasons
+            return [] if self.is_identical else reasons
         reasons += [f"{name} {reason}" for name, reason in sorted(unreliable.items())]
         return reasons or ["no element of any array changes"]
 
@@ -189,6 +197,10 @@ class Comparison:
 
         at = bisect_left(range(len(stages)), True, key=differs)
         return replace(own, step=stages[at][0]) if (own := found.get(at)) else difference
+
+
+def _count(elements: Results, name: str) -> int:
+    return int(np.count_nonzero(elements.get(name, ())))
 
 
 def _at_once(build: Callable[[Subject], object], subjects: Iterable[Subject]) -> None:

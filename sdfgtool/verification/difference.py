@@ -11,6 +11,8 @@ import numpy as np
 from sdfgtool.runtime.arguments import Array
 
 _TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
+_FLOOR = {2: 1e-3, 4: 5e-7, 8: 1e-14}  # Relative to the array's median: a few roundings of its usual element.
+_ROUND = 1 << 12  # A number with no more significant bits was hardly rounded.
 _ROUNDINGS = {2: 10, 4: 100, 8: 100}  # A difference is no fault if other roundings cause one this many times smaller.
 
 
@@ -57,24 +59,24 @@ def differing(found: Array, wanted: Array, variants: Sequence[Array] = ()) -> Ar
             gap = np.nan_to_num(np.abs(variant - wanted).astype(np.float64), nan=np.inf, posinf=np.inf)
             drift = np.maximum(drift, np.where(unequal(variant, wanted), gap, 0))
         scale = np.median(np.abs(np.where(np.isfinite(wanted), wanted, 0)).astype(np.float64))
-        allowed = (
-            _TOLERANCE[size] * (scale + np.where(np.isfinite(wanted), np.abs(wanted), 0)) + _ROUNDINGS[size] * drift
-        )
-        return np.asarray(exact & ~(np.abs(found - wanted) <= allowed) & np.isfinite(drift))
+        own = np.where(np.isfinite(wanted), np.abs(wanted), 0)
+        allowed = _TOLERANCE[size] * own + _FLOOR[size] * scale + _ROUNDINGS[size] * drift
+        has_no_digit = (_ROUNDINGS[size] * drift > own) & ~np.isfinite(found)  # As after a division by nearly 0.
+        return np.asarray(exact & ~(np.abs(found - wanted) <= allowed) & np.isfinite(drift) & ~has_no_digit)
 
 
 def nudged(arguments: Mapping[str, Any], keeping: Sequence[float], seed: int) -> dict[str, Any]:
     """With each float of each array moved to one of its neighbours. Those of a float16 are too far away.
 
-    Values in `keeping` stay, since what a program does exactly at its thresholds is no matter of rounding.
+    Values in `keeping` and round ones stay: what a program does exactly at a threshold is no matter of rounding.
     """
     random, moved = np.random.default_rng(seed), dict(arguments)
     for name, value in arguments.items():
         if isinstance(value, np.ndarray) and value.dtype.kind in "fc" and value.dtype != np.float16:
             moved[name] = copy = value.copy(order="K")
             for part in (copy.real, copy.imag) if value.dtype.kind == "c" else (copy,):
-                with np.errstate(over="ignore"):
-                    is_kept = np.isin(part, np.array(keeping, part.dtype))
+                with np.errstate(over="ignore", invalid="ignore"):
+                    is_kept = np.isin(part, np.array(keeping, part.dtype)) | (np.frexp(part)[0] * _ROUND % 1 == 0)
                 towards = random.choice([-np.inf, np.inf], value.shape).astype(part.dtype)
                 part[...] = np.where(is_kept, part, np.nextafter(part, towards))
     return moved

@@ -7,6 +7,7 @@ leaves the results as they are. So an edit must compute the same, or else change
 from __future__ import annotations
 
 import cmath
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, Const, Expr, Ref, Slice, const, map_parts, names, op, parts, subexpressions
 from sdfgtool.ir.nodes import (
     Block,
+    Contraction,
     Elementwise,
     Foreign,
     If,
@@ -35,7 +37,7 @@ from sdfgtool.ir.nodes import (
     While,
 )
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import expressions, rewrite, written
+from sdfgtool.ir.tree import expressions, rewrite, walk, written
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.verification.outline import Line, outline
 from sdfgtool.verification.tracing import place_of
@@ -50,6 +52,8 @@ class Edit:
     new: Node
 
     def __str__(self) -> str:
+        if self.old is self.new:
+            return f"{place_of(self.new)} reads a constant array that differs"
         pairs = zip(expressions(self.old), expressions(self.new), strict=False)
         changes = [f"{spell(new)} for {spell(old)}" for old, new in pairs if spell(old) != spell(new)]
         return f"{place_of(self.new)}{f' has {changes[0]}' if changes else ' differs'}"
@@ -59,17 +63,19 @@ class _Rewritten(Exception):
     """The statements do not pair up."""
 
 
-def edits_between(first: Program, second: Program) -> list[Edit]:
-    """Those that may compute something else. There are none if statements were added, removed or replaced."""
-    common = first.containers.keys() & second.containers.keys()
+def edits_between(first: Program, second: Program) -> list[Edit] | None:
+    """Those that may compute something else. None if statements were added, removed or replaced."""
+    ours, theirs = first.containers, second.containers
     try:
         edits = list(_paired(outline(first.body), outline(second.body)))
     except _Rewritten:
-        return []
-    used = {ref.name for edit in edits for expr in expressions(edit.new) for ref in _references(expr)}
-    if not used <= common:
-        return []
-    return [edit for edit in edits if not _computes_the_same(edit, first)]
+        return None
+    used = names(*(expr for edit in edits for expr in expressions(edit.new)))
+    if any(name not in ours or len(ours[name].shape) != len(theirs[name].shape) for name in used):
+        return None
+    tables = {name for name in ours.keys() & theirs.keys() if ours[name].values != theirs[name].values}
+    readers = [node for node in walk(first.body) if names(*expressions(node)) & tables][:1]
+    return [edit for edit in edits if not _computes_the_same(edit, first)] + [Edit(node, node) for node in readers]
 
 
 def _paired(old: tuple[Line, ...], new: tuple[Line, ...]) -> Iterator[Edit]:
@@ -128,6 +134,8 @@ def with_switch(program: Program, edits: list[Edit]) -> tuple[Program, str]:
 def _computes_the_same(edit: Edit, program: Program) -> bool:
     """On samples of whatever the statement reads, taken as independent of each other."""
     old, new = ([_normal(expr) for expr in expressions(each)] for each in (edit.old, edit.new))
+    if isinstance(edit.old, Contraction):  # It has no thresholds, so the order of its factors shows if it matters.
+        return Counter(old) == Counter(new)
     is_loop = isinstance(edit.old, Loop)
     stored = None
     if isinstance(edit.old, Tasklet | Elementwise):
@@ -170,7 +178,12 @@ def _computes_the_same(edit: Edit, program: Program) -> bool:
             scale = abs(random.choice(constants)) or 10
             for leaf in leaves:
                 dtype = draft.containers[leaf.name].dtype
-                sample[leaf] = _sampled(random, dtype, constants if number % 2 else [], scale)
+                if dtype.is_integer and not is_loop and number % 4 == 3:
+                    sample[leaf] = dtype.wrap(
+                        random.getrandbits(random.randint(1, 8 * dtype.size)) * random.choice((1, -1))
+                    )
+                else:
+                    sample[leaf] = _sampled(random, dtype, constants if number % 2 else [], scale)
             if not _is_close(outcome(thunks[0]), outcome(thunks[1]), stored):
                 return False
     return True
@@ -199,10 +212,6 @@ def _normal(expr: Expr) -> Expr:
         return map_parts(position, simplify) if isinstance(position, Slice) else simplify(position)
 
     return map_parts(expr, index if isinstance(expr, Ref) else _normal)
-
-
-def _references(expr: Expr) -> Iterator[Ref]:
-    return (each for each in subexpressions(expr) if isinstance(each, Ref))
 
 
 def _constants(expr: Expr) -> list[Const]:

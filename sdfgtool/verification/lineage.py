@@ -39,12 +39,22 @@ class Lineage:
         if not all(step.get("transformation_type") in BUILT_IN for step in past.steps) or not self.stages:
             return False
         is_unedited = self._stages is not None or not earlier.steps or replay_history(earlier).program == self.first
-        return is_unedited and self.stages[-1][1].body == self.second.body
+        last = self.stages[-1][1]
+        return is_unedited and (last.body, last.containers) == (self.second.body, self.second.containers)
+
+    @property
+    def claims_steps(self) -> bool:
+        """Quick, and not yet checked."""
+        return bool(self._stages or history_of(self.second).steps != history_of(self.first).steps)
+
+    @cached_property
+    def simplified(self) -> tuple[Program, Program]:
+        return simplify(self.first).program, simplify(self.second).program
 
     @cached_property
     def simplify_alike(self) -> bool:
         """Then they differ only in dead code and in temporaries."""
-        first, second = (simplify(each).program for each in (self.first, self.second))
+        first, second = self.simplified
         common = first.containers.keys() & second.containers.keys()
         is_declared_alike = all(first.containers[name] == second.containers[name] for name in common)
         return is_declared_alike and key_of(outline(first.body)) == key_of(outline(second.body))

@@ -13,11 +13,13 @@ from sdfgtool.inputs.data import Spread, Style
 from sdfgtool.inputs.generator import Generator, Plan
 from sdfgtool.inputs.sizes import Aim
 from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.expr import integer, subexpressions
 from sdfgtool.ir.nodes import Loop, Program
-from sdfgtool.ir.tree import every
+from sdfgtool.ir.tree import every, expressions, walk
 
 _PRIMES = (7, 5, 11, 3, 13)
 _MOST_ALONE = 6  # Of the sizes that take an awkward value while the others keep theirs.
+_MOST_BLOCKS, _LARGEST_BLOCK = 4, 1 << 17
 _STYLES = tuple(Style(spread, is_signed) for is_signed in (True, False) for spread in get_args(Spread))
 
 
@@ -29,6 +31,7 @@ class Plans:
         )
         steps = {abs(poly(loop.step).constant or 1) for program in programs for loop in every(Loop, program.body)}
         self.tiles = sorted(steps - {1})
+        self.blocks = sorted(set().union(*map(_possible_block_sizes, programs)) - steps)
         limits = [each for each in generator.thresholds if isfinite(each)]
         self.whole = sorted({int(each) + near for each in limits for near in (-1, 0, 1, 2) if each % 1 == 0})
         self.scales = sorted({abs(each) * 2 for each in limits if 0 < abs(each) < 1e12} | {1e-6, 1e-3, 30, 1000})
@@ -40,9 +43,9 @@ class Plans:
         yield self._plan(Aim(7, dict(zip(primes, reversed(primes.values()), strict=True)), padding=1))
         for style in _STYLES:
             yield self._plan(Aim(7, primes), style)
-        for size in (0, 1, 2, 37, *(tile + 1 for tile in self.tiles), *(2 * tile for tile in self.tiles[-1:])) * bool(
-            primes
-        ):
+        edges = (*(tile + 1 for tile in self.tiles), *(2 * tile for tile in self.tiles[-1:]))
+        blocks = (block + 2 for block in self.blocks[:_MOST_BLOCKS])
+        for size in dict.fromkeys((0, 1, 2, 37, *edges, *blocks, 300) if primes else ()):
             alone = self.random.sample(list(primes), min(len(primes), _MOST_ALONE)) if len(primes) > 1 else []
             for targets in (dict.fromkeys(primes, size), *(primes | {name: size} for name in alone)):
                 yield self._plan(Aim(max(size, 2), targets, trips=0))
@@ -82,9 +85,20 @@ class Plans:
         random, sizes, targets = self.random, self.generator.sizes, dict(aim.targets)
         for name in sizes.sizes:
             if random.random() < share:
-                awkward = [each for each in self.whole if each > 0] + [tile * 2 + 1 for tile in self.tiles]
+                awkward = [each for each in self.whole if each > 0] + [
+                    tile * 2 + 1 for tile in (*self.tiles, *self.blocks)
+                ]
                 targets[name] = random.choice(awkward) if awkward and random.random() < 0.3 else random.randint(1, 16)
         for name in sizes.others:
             if random.random() < share:
-                targets[name] = random.choice(self.whole) if random.random() < 0.6 else random.randint(-4, 9)
+                wide = random.getrandbits(random.randint(1, 63)) * random.choice((1, -1))
+                targets[name] = random.choices((random.choice(self.whole), random.randint(-4, 9), wide), (5, 4, 1))[0]
         return replace(aim, targets=targets, trips=random.choice((aim.trips, 3, 0) if share else (aim.trips,)))
+
+
+def _possible_block_sizes(program: Program) -> set[int]:
+    """Any integer constant may be the size of a block or a buffer."""
+    exprs = [expr for node in walk(program.body) for expr in expressions(node)]
+    exprs += [expr for container in program.containers.values() for expr in container.layout_exprs]
+    constants = (integer(part) or 0 for expr in exprs for part in subexpressions(expr))
+    return {each for each in constants if _PRIMES[-1] <= each <= _LARGEST_BLOCK}

@@ -29,7 +29,7 @@ UNWRITTEN = "depends on memory that was never written"
 UNSTEADY = "changes from run to run"
 _OTHER_FILLS = (Fill(np.nan, -1), Fill(0.375, 2))
 _NUDGES, _REPEATS = 2, 3
-_SPARE_ROUNDS = 100_000
+_SPARE_ROUNDS = 1 << 29  # For the second program on the user's inputs, where only the first bounds it.
 _PATIENCE = 20  # Seconds, and times as long as the tracer, for a call on seeded data.
 
 
@@ -70,7 +70,7 @@ class Case:
     def traced(
         self, subject: Subject, arguments: Arguments | None = None, fill: Fill | None = None, rounding: int = NEAREST
     ) -> Trace:
-        most_rounds = 10 * self.trace.rounds + _SPARE_ROUNDS
+        most_rounds = 10 * (self.trace.rounds + _SPARE_ROUNDS if self.most_rounds == ENDLESS else self.most_rounds)
         return subject.tracer(arguments or self.arguments, fill or self.fill, most_rounds, rounding)
 
     @cached_property
@@ -137,14 +137,18 @@ class Reference:
     def built_difference(self, second: Subject, case: Case) -> Difference | None:
         """That of the code which users get."""
 
-        def between(first: Subject, second: Subject, expected: Results) -> Difference | None:
+        def between(first: Subject, second: Subject) -> Difference | None:
+            expected = case.expected if first is self.first else first.run(case.arguments, case.seconds)
             runs = _Runs(expected, lambda arguments, rounding: first.run(arguments, case.seconds, rounding))
             return self._compared(second, case, lambda: second.run(case.arguments, case.seconds), runs)
 
-        found = between(self.first, second, case.expected)
+        first = self.first
+        if (found := between(first, second)) and UNWRITTEN in self.unreliable.values():
+            # What lies in the heap may reach elements that none of the tracer's fills does.
+            found = between(first := first.zeroed, second := second.zeroed)
         if found and case.is_extreme:
             # On such values a fused multiply-add can turn an exact 0 into anything, which no rounding mode does.
-            return between(self.first.strict, second.strict, self.first.strict.run(case.arguments, case.seconds))
+            return between(first.strict, second.strict)
         return found
 
     def _compared(self, second: Subject, case: Case, results: Callable[[], Results], runs: _Runs) -> Difference | None:
@@ -196,8 +200,7 @@ class Reference:
             if unwritten.any():
                 self.unreliable.setdefault(name, UNWRITTEN)
                 self.excused.update([name] * (runs.has_known_fill and bool((wrong & unwritten).any())))
-            # What lies in the heap may reach elements that none of the fills does.
-            if self.unreliable.get(name) == CLOCK or (unwritten.any() and not runs.has_known_fill):
+            if self.unreliable.get(name) == CLOCK:
                 return np.zeros_like(wrong)
             wrong = wrong & ~unwritten
         for _ in range(_REPEATS * bool(wrong.any())):

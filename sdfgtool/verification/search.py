@@ -21,9 +21,11 @@ from sdfgtool.verification.tracing import FILLS
 
 _WORK = {"interpret": 3e5, "cuda": 3e6, "hip": 3e6}  # Of one case.
 _NATIVE_WORK = 1e8
-_WORK_OF_A_ROUND = 100  # Of a `while` loop.
+_ROUNDS = {"interpret": 3_000}  # Of all `while` loops together, and of any counted loop beyond the known work.
+_NATIVE_ROUNDS = 1_000_000
 _BYTES = 64 << 20
-_BUDGET = 8  # The work of the opening, and that of the variations, in units of the largest case.
+_BUDGET = 4  # The work of the opening, and that of the variations, in units of the largest case.
+_UNPROVEN_EFFORT = 8
 _MOST_VARIATIONS, _MOST_IN_VAIN = 600, 200
 
 
@@ -55,7 +57,11 @@ class _Search:
         # A program of fixed size may be larger than the limits.
         usual = self.generator.sizes.solve(self.opening[0].aim)
         self.most_work = max(_WORK.get(comparison.reference.setting.backend, _NATIVE_WORK), self.generator.work(usual))
+        self.least_work = self.generator.work(usual)
         self.most_bytes = max(_BYTES, self.generator.bytes(usual))
+        self.fewest_variations = 0
+        if not comparison.is_identical and not comparison.lineage.claims_steps:  # Nothing but the runs speaks for it.
+            self.most_work, self.fewest_variations = self.most_work * _UNPROVEN_EFFORT, _MOST_IN_VAIN // 2
         self.spent = 0
         self.fruitful: list[Plan] = []
         self.failures: list[SdfgError] = []
@@ -67,10 +73,10 @@ class _Search:
                 return found
         in_vain, self.spent, steering = 0, 0, self._steering()
         for _ in range(_MOST_VARIATIONS):
-            if not steering or in_vain >= _MOST_IN_VAIN:
+            if in_vain >= (_MOST_IN_VAIN if steering else self.fewest_variations):
                 break
             progress, base = comparison.progress, self.plans.random.choice(self.fruitful or self.opening)
-            if found := self._try(self.plans.variation(base, steering), is_kept=False):
+            if found := self._try(self.plans.variation(base, steering or self.first.program.arguments), is_kept=False):
                 return found
             in_vain, steering = (in_vain + 1, steering) if comparison.progress == progress else (0, self._steering())
         if not comparison.count:
@@ -89,12 +95,14 @@ class _Search:
         generator, comparison = self.generator, self.comparison
         values = generator.sizes.solve(plan.aim)
         effort, progress = generator.work(values), comparison.progress
-        if effort > min(self.most_work, _BUDGET * self.most_work - self.spent):
+        most_work = self.most_work if is_kept else max(self.most_work / _MOST_IN_VAIN, 10 * self.least_work)
+        if effort > min(most_work, _BUDGET * self.most_work - self.spent):
             return None
         if generator.bytes(values) > self.most_bytes:
             return None
         self.spent += effort
-        fill, most_rounds = FILLS[plan.seed % len(FILLS)], int(self.most_work / _WORK_OF_A_ROUND)
+        fill = FILLS[plan.seed % len(FILLS)]
+        most_rounds = _ROUNDS.get(comparison.reference.setting.backend, _NATIVE_ROUNDS) + effort
         try:
             case = Case(self.first, generator.draw(plan, values), fill, most_rounds, bool(plan.style or plan.own))
             found = comparison.take(case, is_kept)

@@ -7,9 +7,12 @@ from functools import cached_property
 
 from sdfgtool.analysis.kernels import cooperates
 from sdfgtool.backends.interface import CompilingBackend, backend_named
+from sdfgtool.ir.draft import Draft
+from sdfgtool.ir.expr import ZERO
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
+from sdfgtool.runtime.prefilling import prefilled
 from sdfgtool.verification.running import Runner
 from sdfgtool.verification.tracing import Tracer
 
@@ -53,6 +56,13 @@ class Subject:
     def strict(self) -> Subject:
         """The same, with each operation rounded."""
         return Subject(replace(self.program, strict_fp=True), self.setting, self.is_traced)
+
+    @cached_property
+    def zeroed(self) -> Subject:
+        """The same, with zeros in all memory that starts undefined."""
+        draft, program = Draft(self.program), self.program
+        body = prefilled(program.body, dict.fromkeys(program.containers.keys() - set(program.arguments), ZERO), draft)
+        return Subject(draft.finish(body), self.setting, self.is_traced)
 
     @cached_property
     def tracer(self) -> Tracer:

@@ -1,7 +1,7 @@
 """A copy of a program that tells which of its statements ran, and that has no undefined behaviour.
 
-It runs in order on one thread and rounds each operation. It checks what the interpreter checks, ends `while` loops
-that run too long, and fills transients with a value of the caller's choice wherever they start undefined.
+It runs in order on one thread and rounds each operation. It checks what the interpreter checks, ends loops that run
+too long, and fills transients with a value of the caller's choice wherever they start undefined.
 """
 
 from __future__ import annotations
@@ -15,10 +15,12 @@ import numpy as np
 from sdfgtool.backends.cpu.backend import CpuBackend
 from sdfgtool.backends.interface import Code, Toolchain
 from sdfgtool.errors import RunFailed
+from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, const, op
+from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, const, names, op
 from sdfgtool.ir.nodes import Block, If, Jump, Loop, Node, Program, Sequence, Statement, While
+from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import describe, escaping_jumps, is_return_target, walk
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import compiled_launcher, launcher_for
@@ -148,7 +150,13 @@ class _Instrumenter:
                 return [self.sequence(node, mark), *leaving * is_return_target(node)]
             case Loop():
                 plain = replace(node, kind="for", schedule="sequential", reductions=(), threads=None, unroll=False)
-                return [*self.checked(node), replace(plain, body=self.stretch(node.body), proven=False)]
+                trips = widened(trip_count(node.start, node.stop, node.step).expr(), draft.containers)
+                endless = [(op("gt", trips, self.most_rounds), "it does not seem to end")] * bool(names(trips))
+                return [
+                    *self.checked(node),
+                    *self.failing(node, endless),
+                    replace(plain, body=self.stretch(node.body), proven=False),
+                ]
             case While(condition, body):
                 rounds = self.entry(_ROUNDS)
                 steps = [

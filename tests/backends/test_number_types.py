@@ -81,7 +81,7 @@ def test_complex_reductions_products_and_stores(backend, monkeypatch):
         "s": [*sums, s[4] - F[::2, 0].sum(), s[5] - F[1::2, 0].sum(), *s[6:]],
         "P": [A[::2, 0].sum(), A[1::2, 0].sum()],
         "re": [A[0].real, A.real.sum(0) + 0.5],
-        "flag": np.ones(19),
+        "flag": A[0].imag != 0,
     }
     for name, values in wanted.items():
         np.testing.assert_allclose(found[name], values, 1e-5, err_msg=name)

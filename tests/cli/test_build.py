@@ -14,7 +14,7 @@ def test_a_built_folder_runs_after_a_move_without_a_compiler(tmp_path):
     assert files == ["libscale.so", "scale.h", "scale.cpp", "program.sdfg", "build.json"]
     moved = Path(report["library"]).parent.rename(tmp_path / "moved")
     assert sorted(path.name for path in moved.iterdir()) == sorted(files)
-    assert sdfgtool("run", moved, "-D", "N=2", "-D", "x=0", CXX="missing").stdout == "A =\n[0. 0.]\n"
+    assert sdfgtool("run", moved, "-D", "N=2", "-D", "x=0", CXX="missing").stdout == "A =\n[-0.  0.]\n"
 
     manifest = moved / "build.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"cpu_features": ["future"]}))

@@ -54,8 +54,6 @@ def test_a_capture_holds_the_arguments_from_before_the_call_and_each_write():
 
 
 def test_other_commands_reuse_it():
-    with pytest.raises(BadArgument, match="cannot be made up; give --inputs or --capture"):
-        invoke("profile", "f.py", *INTERPRET)
     capture()
     assert json.loads(invoke("profile", "f.py", "--capture", "data", "--json", *INTERPRET).stdout)["sizes"] == {"N": 3}
     assert invoke("verify", "f.py", "f.py", "--inputs", "data", *INTERPRET).stdout == "the same on 1 input\n"

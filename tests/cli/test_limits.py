@@ -33,7 +33,8 @@ def test_an_endless_file():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        pytest.param(HEAD + "A[" + "(" * 9 + "9" + " ** 16)" * 9 + "] = 1", "1024 bits", id="tower"),
+        pytest.param(HEAD + "A[" + "(" * 9 + "9" + " ** 16)" * 9 + "] = 1", "does not fit in 64 bits", id="tower"),
+        pytest.param(HEAD + "A[" + "(" * 3 + "N - N + 9" + " ** 16)" * 3 + "] = 1", "1024 bits", id="coefficient"),
         pytest.param(HEAD + "A[" + "(" * 9 + "N" + " ** 16)" * 9 + "] = 1", "256 factors", id="degree"),
         pytest.param(HEAD + "A[0] = " + "9" * 100_000, "4300 digits", id="digits"),
         pytest.param(HEAD + "A[0] = " + "(" * 100_000 + "1" + ")" * 100_000, "too many nested", id="brackets"),

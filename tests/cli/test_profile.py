@@ -24,10 +24,11 @@ def test_it_says_which_sizes_it_chose():
     assert "median" in done.stdout
 
 
-def test_index_arrays_need_inputs():
-    done = sdfgtool("profile", EXAMPLES / "spmv" / "docc.json")
-    assert done.returncode == 2
-    assert "give --inputs" in done.stderr
+def test_index_arrays_are_seeded_too():
+    done = sdfgtool(
+        "profile", EXAMPLES / "spmv" / "docc.json", "-D", "_s3=9", "-D", "values=30", "-D", "x=5", "--repeat", 1
+    )
+    assert done.returncode == 0 and "median" in done.stdout
 
 
 SCALE = "def scale(A: float64[N], x: float64): A[:] = x * A"

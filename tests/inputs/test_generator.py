@@ -122,6 +122,12 @@ def test_a_size_that_is_a_product_or_a_multiple():
     assert given["N"] % 7 == 0 < given["N"]
 
 
+def test_an_extent_that_is_a_power():
+    program = parse("def f(A: float64[2**N]):\n A[:] = 1")
+    assert 1000 < sample(program)["A"].size <= 1 << 25
+    assert seeded_arguments(Signature(program), {}, {"A": (16,)})["N"] == 4
+
+
 def test_a_sparse_matrix_has_ascending_rows_and_valid_columns():
     given, _ = small("""
         def f(starts: int32[N + 1], columns: int32[K], values: float64[K], x: float64[M], y: float64[N]):

@@ -35,6 +35,15 @@ def verdict(first, second, backend="interpret", **given):
         ("B[i] = A[i] > 0.25", "B[i] = A[i] >= 0.25", "A: float32[N], B: int32[N]"),
         ("B[i] = A[i] > 1e-14", "B[i] = A[i] > 2e-14", "A: float64[N], B: int32[N]"),
         ("B[i] = sqrt(A[i])", "B[i] = sqrt(abs(A[i]))", "A: float64[N], B: float64[N]"),
+        ("B[i] = A[i] ^ (A[i] >> 16)", "B[i] = A[i]", "A: uint32[N], B: uint32[N]"),
+        ("B[i] = floor(A[i]) + 1", "B[i] = ceil(A[i])", "A: float64[N], B: float64[N]"),
+        ("B[i] = A[i % 64]", "k = i\nB[i] = A[k]", "A: float64[N], B: float64[N]"),
+        ("B[i] = 1e5 if i else 0.115", "B[i] = 1e5 if i else -0.115", "B: float32[N + 3]"),
+        (
+            "B[i] = log(A[i] - 5e4) if i else 0.0",
+            "B[i] = sqrt(A[i] - 5e4) if i else 0.0",
+            "A: float64[N], B: float64[N]",
+        ),
         ("B[i] = A[at[i]]", "B[i] = A[i]", "A: float64[N], B: float64[N], at: int32[N]"),
         ("if mode == 42:\n B[i] = 1", "if mode == 42:\n B[i] = 2", "mode: int32, B: float64[N]"),
         ("B[i] = 1\nif i > 500:\n B[i] = 2", "B[i] = 1\nif i > 500:\n B[i] = 3", "B: float64[N]"),
@@ -73,7 +82,7 @@ def test_rewrites_are_the_same(first, second):
 def test_results_that_are_all_nan_prove_nothing():
     first, second = (each(f"B[i] = sqrt(-{offset} - abs(A[i]))") for offset in (1, 2))
     for other in (first, second):
-        assert verdict(first, other, N=3).doubts[0] == "all that is written to B is NaN or infinite"
+        assert verdict(first, other, N=3).doubts[0] == "what is written to B is NaN or infinite"
 
 
 def test_loops_that_never_ran_prove_nothing():
@@ -97,6 +106,21 @@ def test_an_edit_that_no_input_shows_is_in_doubt():
     first, second = (each(f"B[i] = min(cos(A[i]), {limit})") for limit in (5.0, 6.0))
     (doubt,) = verdict(first, second, N=2).doubts
     assert "no input shows the effect" in doubt and "min(cos(A[i]), 6.0) for min(cos(A[i]), 5.0)" in doubt
+
+
+def test_an_edit_through_a_temporary_is_in_doubt_too():
+    first, second = each("B[i] = min(cos(A[i]), 5.0)"), each("t = cos(A[i])\nB[i] = min(t, 6.0)")
+    assert "no input shows the effect" in verdict(first, second, N=2).doubts[0]
+
+
+def test_a_finite_boundary_does_not_make_up_for_nan():
+    first, second = (each(f"B[i] = sqrt(-{offset} - abs(A[i])) if i else 1.0") for offset in (1, 2))
+    assert verdict(first, second).doubts[0] == "what is written to B is NaN or infinite"
+
+
+def test_a_loop_whose_length_is_data_ends():
+    text = "def f(A: float64[1], T: float64, dt: float64):\n for i in range(int64(T / dt)):\n  A[0] += dt"
+    assert verdict(text, text).is_same
 
 
 def test_a_hidden_edit_among_others_is_in_doubt():
