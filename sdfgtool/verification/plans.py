@@ -44,13 +44,20 @@ class Plans:
         for style in _STYLES:
             yield self._plan(Aim(7, primes), style)
         edges = (*(tile + 1 for tile in self.tiles), *(2 * tile for tile in self.tiles[-1:]))
-        blocks = (block + 2 for block in self.blocks[:_MOST_BLOCKS])
-        for size in dict.fromkeys((0, 1, 2, 37, *edges, *blocks, 300) if primes else ()):
-            alone = self.random.sample(list(primes), min(len(primes), _MOST_ALONE)) if len(primes) > 1 else []
-            for targets in (dict.fromkeys(primes, size), *(primes | {name: size} for name in alone)):
-                yield self._plan(Aim(max(size, 2), targets, trips=0))
+        yield from self._at_sizes((0, 1, 2, 37, *edges))
         for style in _STYLES:
             yield self._plan(self._varied_aim(Aim(7, primes), 1 / 2), self.random.choice((style, None)))
+
+    def larger(self) -> Iterator[Plan]:
+        """For code that was blocked or buffered by hand."""
+        return self._at_sizes((*(block + 2 for block in self.blocks[:_MOST_BLOCKS]), 300))
+
+    def _at_sizes(self, sizes: Sequence[int]) -> Iterator[Plan]:
+        primes = self.primes
+        for size in dict.fromkeys(sizes if primes else ()):
+            alone = self.random.sample(list(primes), min(len(primes), _MOST_ALONE)) if len(primes) > 1 else []
+            for targets in (*(primes | {name: size} for name in alone), dict.fromkeys(primes, size)):
+                yield self._plan(Aim(max(size, 2), targets, trips=0))
 
     def variation(self, plan: Plan, arguments: Collection[str]) -> Plan:
         """With other values for a few, or many, of these arguments."""

@@ -25,8 +25,8 @@ _ROUNDS = {"interpret": 3_000}  # Of all `while` loops together, and of any coun
 _NATIVE_ROUNDS = 1_000_000
 _BYTES = 64 << 20
 _BUDGET = 4  # The work of the opening, and that of the variations, in units of the largest case.
-_UNPROVEN_EFFORT = 8
-_MOST_VARIATIONS, _MOST_IN_VAIN = 600, 200
+_UNPROVEN_EFFORT = 8  # Where nothing but the runs speaks for the second program.
+_FEWEST_VARIATIONS, _MOST_VARIATIONS, _MOST_IN_VAIN = 100, 600, 200
 
 
 def compare_seeded(
@@ -59,9 +59,8 @@ class _Search:
         self.most_work = max(_WORK.get(comparison.reference.setting.backend, _NATIVE_WORK), self.generator.work(usual))
         self.least_work = self.generator.work(usual)
         self.most_bytes = max(_BYTES, self.generator.bytes(usual))
-        self.fewest_variations = 0
-        if not comparison.is_identical and not comparison.lineage.claims_steps:  # Nothing but the runs speaks for it.
-            self.most_work, self.fewest_variations = self.most_work * _UNPROVEN_EFFORT, _MOST_IN_VAIN // 2
+        self.is_unproven = not comparison.is_identical and not comparison.lineage.claims_steps
+        self.most_work *= _UNPROVEN_EFFORT if self.is_unproven else 1
         self.spent = 0
         self.fruitful: list[Plan] = []
         self.failures: list[SdfgError] = []
@@ -69,14 +68,18 @@ class _Search:
     def run(self) -> Difference | None:
         comparison = self.comparison
         for plan in self.opening:
-            if found := self._try(plan, is_kept=True):
+            if found := self._try(plan, self.most_work, is_kept=True):
                 return found
+        for plan in self.plans.larger() if self.is_unproven else ():
+            if found := self._try(plan, self.most_work):
+                return found
+        small = max(self.most_work / _MOST_IN_VAIN, 10 * self.least_work)
         in_vain, self.spent, steering = 0, 0, self._steering()
         for _ in range(_MOST_VARIATIONS):
-            if in_vain >= (_MOST_IN_VAIN if steering else self.fewest_variations):
+            if in_vain >= (_MOST_IN_VAIN if steering else _FEWEST_VARIATIONS * self.is_unproven):
                 break
             progress, base = comparison.progress, self.plans.random.choice(self.fruitful or self.opening)
-            if found := self._try(self.plans.variation(base, steering or self.first.program.arguments), is_kept=False):
+            if found := self._try(self.plans.variation(base, steering or self.first.program.arguments), small):
                 return found
             in_vain, steering = (in_vain + 1, steering) if comparison.progress == progress else (0, self._steering())
         if not comparison.count:
@@ -91,11 +94,10 @@ class _Search:
         deciding = names(*(each for _, gap in comparison.gaps() for each in gap.conditions))
         return {name for each in self.programs for name in upstream(deciding, sources_in(each.body))}
 
-    def _try(self, plan: Plan, is_kept: bool) -> Difference | None:
+    def _try(self, plan: Plan, most_work: float, is_kept: bool = False) -> Difference | None:
         generator, comparison = self.generator, self.comparison
         values = generator.sizes.solve(plan.aim)
         effort, progress = generator.work(values), comparison.progress
-        most_work = self.most_work if is_kept else max(self.most_work / _MOST_IN_VAIN, 10 * self.least_work)
         if effort > min(most_work, _BUDGET * self.most_work - self.spent):
             return None
         if generator.bytes(values) > self.most_bytes:

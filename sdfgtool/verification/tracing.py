@@ -29,6 +29,7 @@ from sdfgtool.verification.checks import Check, Checks
 from sdfgtool.verification.running import NEAREST, SECOND_CALL, Arguments, Results, Runner
 
 ENDLESS = 1 << 62
+_MOST_FILLED = 1 << 22
 
 
 class Fill(NamedTuple):
@@ -49,11 +50,11 @@ class Trace(NamedTuple):
 
 
 class _Unoptimized(CpuBackend):
-    """On small inputs, compiling takes far longer than running."""
+    """On small inputs, compiling takes far longer than running, and so would starting threads for library nodes."""
 
     def toolchain(self, code: Code, arch: str | None) -> Toolchain:
         usual = super().toolchain(code, arch)
-        return replace(usual, command=(*usual.command, "-O0"))
+        return replace(usual, command=(*usual.command, "-O0", "-USDFG_PARALLEL_WORK"))
 
 
 class Tracer:
@@ -113,7 +114,7 @@ class _Instrumenter:
         contents = {each.name: self.real if each.dtype.is_float else self.whole for each in transients}
         own = (self.real, self.whole, self.most_rounds, *self.lengths.values())
         arguments = (*original.arguments, self.log, *(each.name for each in own))
-        return replace(draft.finish(prefilled(body, contents, draft)), arguments=arguments, history=None)
+        return replace(draft.finish(prefilled(body, contents, draft, _MOST_FILLED)), arguments=arguments, history=None)
 
     def entry(self, place: int) -> Ref:
         return Ref(self.log, (const(place),))
