@@ -15,6 +15,8 @@ from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE
 
 LOADING = RLock()
 os.register_at_fork(before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release)
+# The pointers that `SDFG_SHARED` defines. Each leads into the first library that had it, since none is ever unloaded.
+_SHARED = dict[str, int | None].fromkeys(("sdfg_kept_bytes_2", "sdfg_blas_state_2"))
 
 
 def load_package(package: str) -> None:
@@ -29,13 +31,23 @@ def load_package(package: str) -> None:
 
 
 def load_library(library: Path, needs_own_data: bool) -> ctypes.CDLL:
-    """The first time from where it lies, so that debuggers, sanitizers and profilers find its symbols."""
+    """It shares the bound on spare memory and the seats in BLAS with those loaded before."""
     with LOADING:
-        if "$" not in str(library):  # The loader would expand it.
-            try:
-                ctypes.CDLL(str(library), os.RTLD_NOLOAD)
-            except OSError:
-                return ctypes.CDLL(str(library))
+        loaded = _open(library, needs_own_data)
+        for name, address in _SHARED.items():
+            if hasattr(loaded, name):
+                pointer = ctypes.c_void_p.in_dll(loaded, name)
+                _SHARED[name] = pointer.value = address or pointer.value
+        return loaded
+
+
+def _open(library: Path, needs_own_data: bool) -> ctypes.CDLL:
+    """The first time from where it lies, so that debuggers, sanitizers and profilers find its symbols."""
+    if "$" not in str(library):  # The loader would expand it.
+        try:
+            ctypes.CDLL(str(library), os.RTLD_NOLOAD)
+        except OSError:
+            return ctypes.CDLL(str(library))
     # The loader remembers libraries by name, so after a rebuild the same path would give the old code.
     with tempfile.TemporaryDirectory() as folder:
         link = Path(folder, library.name)

@@ -11,10 +11,10 @@ struct BlasState {
 };
 }  // namespace sdfg
 
-SDFG_PER_PROCESS(sdfg::BlasState, sdfg_blas_state_1, 8448)
+SDFG_SHARED(sdfg::BlasState, sdfg_blas_state_2)
 
 namespace sdfg {
-static BlasState& blas_state = sdfg_blas_state_1;
+static BlasState* const& blas_state = sdfg_blas_state_2;
 int sleep_for(unsigned microseconds) noexcept __asm__("usleep");
 
 // Each thread returns to its last seat, so that threads share no cache line.
@@ -25,9 +25,9 @@ struct Seat {
 
   __attribute__((noinline)) Seat() {
     for (;;) {
-      is_taken = &blas_state.seats[own_seat].is_taken;
+      is_taken = &blas_state->seats[own_seat].is_taken;
       if (!__atomic_exchange_n(is_taken, 1, __ATOMIC_SEQ_CST)) {
-        if (!__atomic_load_n(&blas_state.forks, __ATOMIC_SEQ_CST)) return;
+        if (!__atomic_load_n(&blas_state->forks, __ATOMIC_SEQ_CST)) return;
         leave(), sleep_for(100);
       } else if ((own_seat = (own_seat + 1) % most_in_blas) == 0) {
         sleep_for(100);
@@ -58,7 +58,7 @@ struct BlasUser {
   ~BlasUser() { count(-1); }
   __attribute__((noinline)) static void count(int change) {
     const Seat seat;
-    BlasState& state = blas_state;
+    BlasState& state = *blas_state;
     state.guard.lock();
     if (!state.former_threads) state.former_threads = get_blas_threads();
     if ((state.calls += change) <= 0) use_blas_threads(state.former_threads), state.calls = state.former_threads = 0;
@@ -77,15 +77,15 @@ struct BlasUser {
 // A fork waits until no thread is in BLAS, whose locks would stay taken in the child.
 __attribute__((constructor, cold)) static void guard_blas_from_forks() {
   const auto close = [] {
-    __atomic_add_fetch(&blas_state.forks, 1, __ATOMIC_SEQ_CST);
-    for (auto& seat : blas_state.seats)
+    __atomic_add_fetch(&blas_state->forks, 1, __ATOMIC_SEQ_CST);
+    for (auto& seat : blas_state->seats)
       while (__atomic_load_n(&seat.is_taken, __ATOMIC_SEQ_CST)) sleep_for(100);
   };
   const auto start_afresh = [] {
-    for (auto& seat : blas_state.seats) seat.is_taken = 0;
-    blas_state.forks = blas_state.calls = 0;
+    for (auto& seat : blas_state->seats) seat.is_taken = 0;
+    blas_state->forks = blas_state->calls = 0;
   };
-  at_fork(close, [] { __atomic_sub_fetch(&blas_state.forks, 1, __ATOMIC_SEQ_CST); }, start_afresh);
+  at_fork(close, [] { __atomic_sub_fetch(&blas_state->forks, 1, __ATOMIC_SEQ_CST); }, start_afresh);
 }
 
 // Every use of BLAS goes through here. False if there is no memory for its stack.

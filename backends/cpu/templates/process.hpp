@@ -1,11 +1,9 @@
-// A variable of zero bytes that all generated libraries in a process share, however they were loaded. Another layout
-// needs another name.
-#define SDFG_PER_PROCESS(Type, name, bytes)                                                                    \
-  extern "C" __attribute__((visibility("default"))) Type name;                                                 \
-  static_assert(sizeof(Type) <= bytes);                                                                        \
-  __asm__(".ifndef " #name "\n.pushsection .bss." #name ", \"awG\", %nobits, " #name ", comdat\n.weak " #name  \
-          "\n.type " #name ", %gnu_unique_object\n.size " #name ", " #bytes "\n.balign 128\n" #name ": .zero " \
-          #bytes "\n.popsection\n.endif");
+// A pointer to state that starts as zero bytes. Libraries that are linked together share it, and Python's loader points
+// all of its libraries to the same. A unique symbol would do so for `dlopen` too, but its library could never be
+// unloaded. Another layout needs another name.
+#define SDFG_SHARED(Type, name) \
+  static Type name##_own;       \
+  extern "C" { __attribute__((weak, visibility("default"))) Type* name = &name##_own; }
 
 namespace sdfg {
 int at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept __asm__("pthread_atfork");

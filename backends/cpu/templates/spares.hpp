@@ -4,7 +4,7 @@
 #define SDFG_KEPT_BYTES (256 << 20)
 #endif
 
-SDFG_PER_PROCESS(int64_t, sdfg_kept_bytes_1, 8)
+SDFG_SHARED(int64_t, sdfg_kept_bytes_2)
 
 namespace sdfg {
 int advise(void*, __SIZE_TYPE__, int) noexcept __asm__("madvise");
@@ -23,7 +23,7 @@ static int64_t in_use, wake_up[8];
 static uintptr_t watcher;
 static bool is_watched, was_used;
 
-static inline int64_t count(int64_t bytes) { return __atomic_add_fetch(&sdfg_kept_bytes_1, bytes, __ATOMIC_RELAXED); }
+static inline int64_t count(int64_t bytes) { return __atomic_add_fetch(sdfg_kept_bytes_2, bytes, __ATOMIC_RELAXED); }
 
 // `free` alone may leave the pages resident.
 __attribute__((noinline, cold)) static void trim(int64_t most, bool returns_pages = true) {
