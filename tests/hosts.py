@@ -42,7 +42,7 @@ def frames(at: int64[2], A: float64[8]):
 {_INNER}        A[i] = {_INNER_SUM}
 """
 # Each case is a kind of loop that `n` makes endless, or an allocation in threads that `m` makes fail.
-ENDLESS, ALLOCATING, CHAIN = (*range(7), 10), range(7, 10), 11
+ENDLESS, ALLOCATING, COSTLY, CHAIN = (*range(7), 10, 11, 12), range(7, 10), 13, 14
 LOOPS = """
 def loops(A: float64[4], case: int64, n: int64, m: int64):
     if case == 0:
@@ -100,6 +100,25 @@ def loops(A: float64[4], case: int64, n: int64, m: int64):
         for u in map_range(n, schedule="parallel"):
             for v in range(m):
                 A[0] += 1 / (u + v + 1.0)
+    elif case == 11:
+        for w in range(100):
+            for x in range(n):
+                A[0] = 0.5 * A[0] + w
+    elif case == 12:
+        X: float64[1000]
+        for y in map_range(1000, schedule="parallel"):
+            X[y] = 0
+            for z in range(n):
+                X[y] = 0.5 * X[y] + 1
+        A[0] = X[m]
+    elif case == 13:
+        Y: float64[m]
+        for costly in map_range(m, schedule="parallel"):
+            Y[costly] = 0
+            for step in range(n):
+                Y[costly] = sin(Y[costly]) + 2
+            A[1] += 1
+        A[0] = Y[n % m]
     else:
         W0: float64[m]
         W1: float64[m]
@@ -217,6 +236,9 @@ def ctrl_c(folder):
         assert press_ctrl_c_during(lambda: loops(np.ones(4), case, 1 << 60, 3))  # noqa: B023
         loops(after := np.ones(4), case, 9, 3)
         assert np.allclose(after, before)
+    A = np.zeros(4)
+    assert press_ctrl_c_during(lambda: loops(A, COSTLY, 1 << 20, 1 << 20))
+    assert A[1] < 1024  # Iterations that were finished.
     start = resident_mib()
     for _ in range(5):
         assert press_ctrl_c_during(lambda: loops(np.ones(4), 3, 1 << 60, 2 << 20))
@@ -253,6 +275,17 @@ def resident_memory(folder):
     call(), call()
     loops = None
     assert resident_mib() < start + 20
+
+
+def unloading(folder):
+    """As a C program does it."""
+    path, start = str(next((folder / "loops").glob("*.so"))), resident_mib()
+    library = ctypes.CDLL(path)
+    library.sdfg_loops((ctypes.c_double * 4)(), *map(ctypes.c_int64, (CHAIN, 0, 36 << 17)))
+    assert resident_mib() > start + 30
+    assert ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle)) == 0
+    assert resident_mib() < start + 20
+    assert path not in Path("/proc/self/maps").read_text()
 
 
 def persistent_arrays(folder):

@@ -94,6 +94,7 @@ class CpuPrinter(StatementPrinter):
         self.liveness = Liveness(program)
         self.plans: dict[int, LoopPlan] = {}
         self.checkpoints: dict[int, str] = {}
+        self.thread_counts: set[int] = set()
         program = self.planned(program, self.liveness)
         super().__init__(program, self.liveness)
         self.features: set[str] = set()
@@ -107,10 +108,10 @@ class CpuPrinter(StatementPrinter):
         """Fills in `plans` and `checkpoints`, and returns the program as it is to be printed."""
         self.plans = plan_loops(program, liveness)
         threaded = {loop_id for loop_id, plan in self.plans.items() if plan.threads}
-        concurrent = {loop_id for loop_id, plan in self.plans.items() if plan.threads or plan.lanes}
         program = hoist_allocations(spare_workers_stacks(program, threaded), threaded)
         found = Checkpoints(program, self.plans)
-        self.checkpoints = found.leaves
+        self.plans, self.checkpoints, self.thread_counts = found.plans, found.leaves, found.thread_counts
+        concurrent = {loop_id for loop_id, plan in self.plans.items() if plan.threads or plan.lanes}
         if found.program is not program:
             self.liveness = Liveness(found.program)
         return outline(found.program, concurrent)
@@ -189,6 +190,9 @@ class CpuPrinter(StatementPrinter):
 
     def tasklet(self, tasklet: Tasklet) -> None:
         target, dtype = tasklet.target, self.containers[tasklet.target.name].dtype
+        if tasklet.id in self.thread_counts:
+            self.line(f"{self.names[target.name]} = sdfg::omp_get_max_threads();")
+            return
         self.line(self.destination(tasklet).update(lambda old: self.expr.stored(tasklet.value, dtype, {target: old})))
 
     def destination(self, tasklet: Tasklet) -> Destination:

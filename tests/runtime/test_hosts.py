@@ -36,7 +36,8 @@ def survives(*command, **variables):
 
 
 @pytest.mark.parametrize(
-    "host", ["forks", "failed_allocations", "ctrl_c", "resident_memory", "persistent_arrays", "others_blas"]
+    "host",
+    ["forks", "failed_allocations", "ctrl_c", "resident_memory", "unloading", "persistent_arrays", "others_blas"],
 )
 def test_the_process_is_unharmed(folder, host):
     survives(sys.executable, hosts.__file__, host, folder)
@@ -107,6 +108,25 @@ def test_a_nest_in_strips_runs_each_iteration_once(schedule):
     assert "i_strip" in compiling_backend("cpu").generate(program).source
     found = run(program, "cpu", A=np.zeros(5000, int), M=10**8)["A"]
     assert found.tolist() == [3 * i * (i % 2) for i in range(5000)]
+
+
+def test_both_versions_of_a_nest_compute_the_same():
+    program = parse("""
+        def f(A: int64[N], S: int64[1], M: int64):
+            for i in map_range(N, schedule="parallel"):
+                own = i
+                for t in range(M, 0, -1):
+                    own += t
+                    S[0] += 1
+                A[i] = own
+    """)
+    source = compiling_backend("cpu").generate(program).source
+    assert source.count("for (int64_t t =") == 2
+    assert source.count("for (int64_t t_strip") == 1  # Short inner loops run as they are.
+    for N, M in ((70, 5), (3, 2**22 + 3), (3, -1)):
+        found, trips = run(program, "cpu", A=np.zeros(N, int), S=np.zeros(1, int), M=M), max(M, 0)
+        assert found["A"].tolist() == [i + trips * (trips + 1) // 2 for i in range(N)]
+        assert found["S"][0] == N * trips
 
 
 def test_only_outer_loops_look_for_ctrl_c():
