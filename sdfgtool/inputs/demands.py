@@ -14,7 +14,22 @@ from sdfgtool.analysis.wellformed import agreements
 from sdfgtool.inputs.solver import Clause
 from sdfgtool.inputs.unknowns import Unknown, Unknowns
 from sdfgtool.ir.algebra import OPERATORS, Poly, direction, maximum, minimum, poly
-from sdfgtool.ir.expr import COMPARISONS, TRUE, ZERO, Cast, Const, Expr, Op, Ref, Slice, integer, names, op, parts
+from sdfgtool.ir.expr import (
+    COMPARISONS,
+    TRUE,
+    ZERO,
+    Cast,
+    Const,
+    Expr,
+    Op,
+    Ref,
+    Slice,
+    conditional_parts,
+    integer,
+    names,
+    op,
+    parts,
+)
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.nodes import (
     Block,
@@ -315,14 +330,8 @@ class _Reader:
             self.values[target.name] = tuple(dict.fromkeys((*earlier, value)))[:_LONGEST]
 
     def accesses(self, expr: Expr, place: _Place) -> None:
-        if isinstance(expr, Op) and expr.op in ("select", "and", "or"):
-            condition, *dependent = expr.args
-            self.accesses(condition, place)
-            for part, holds in zip(dependent, (expr.op != "or", False), strict=False):
-                self.accesses(part, place.given(self.value(condition), holds))
-            return
-        for part in parts(expr):
-            self.accesses(part, place)
+        for part, condition in conditional_parts(expr):
+            self.accesses(part, place if condition is TRUE else place.given(self.value(condition)))
         if isinstance(expr, Ref) and not expr.is_scalar:
             for position, extent, inside in self.positions(expr, place):
                 self.need(position, inside)

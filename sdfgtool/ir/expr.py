@@ -197,6 +197,14 @@ def parts(expr: Expr) -> tuple[Expr, ...]:
     return (expr.start, expr.stop, expr.step) if type(expr) is Slice else ()
 
 
+def conditional_parts(expr: Expr) -> list[tuple[Expr, Expr]]:
+    """Each part, with the condition under which it is evaluated."""
+    if type(expr) is not Op or expr.op not in ("select", "and", "or"):
+        return [(part, TRUE) for part in parts(expr)]
+    test, unless = expr.args[0], op("not", expr.args[0])
+    return list(zip(expr.args, (TRUE, unless if expr.op == "or" else test, unless), strict=False))
+
+
 def map_parts(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Visits them in the order of `parts`. Where none changes, the result is the very same expression."""
     if not (old := parts(expr)):

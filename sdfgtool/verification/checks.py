@@ -8,7 +8,21 @@ from functools import reduce
 from sdfgtool.analysis.wellformed import agreements
 from sdfgtool.ir.algebra import Poly, direction, poly
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ZERO, Cast, Const, Expr, Op, Ref, Slice, cast, const, op, parts, refs
+from sdfgtool.ir.expr import (
+    TRUE,
+    ZERO,
+    Cast,
+    Const,
+    Expr,
+    Op,
+    Ref,
+    Slice,
+    cast,
+    conditional_parts,
+    const,
+    op,
+    refs,
+)
 from sdfgtool.ir.layout import extent, span
 from sdfgtool.ir.nodes import Contraction, Loop, Node, Operation, Tasklet
 from sdfgtool.ir.rewriting import widened
@@ -43,14 +57,8 @@ class Checks:
             yield from self._step(node.step)
 
     def of_value(self, expr: Expr) -> Iterator[Check]:
-        if isinstance(expr, Op) and expr.op in ("select", "and", "or"):
-            condition, *dependent = expr.args
-            yield from self.of_value(condition)
-            for part, holds in zip(dependent, (expr.op != "or", False), strict=False):
-                yield from _only_if([condition if holds else op("not", condition)], self.of_value(part))
-            return
-        for part in parts(expr):
-            yield from self.of_value(part)
+        for part, condition in conditional_parts(expr):
+            yield from _only_if([] if condition is TRUE else [condition], self.of_value(part))
         if isinstance(expr, Ref) and not expr.is_scalar:
             yield from self._access(expr)
         elif isinstance(expr, Slice):

@@ -9,20 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
-from sdfgtool.analysis.influence import sources_in, upstream
 from sdfgtool.analysis.work import work
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.nodes import Program
 from sdfgtool.verification.coverage import Coverage, Gap
-from sdfgtool.verification.difference import Difference, unequal
+from sdfgtool.verification.difference import Difference
 from sdfgtool.verification.edits import edits_between, with_switch
+from sdfgtool.verification.information import Information
 from sdfgtool.verification.lineage import Lineage, Stages
 from sdfgtool.verification.outline import key_of, outline
-from sdfgtool.verification.reference import CLOCK, Case, Reference
-from sdfgtool.verification.running import Arguments, Results
+from sdfgtool.verification.reference import Case, Reference
+from sdfgtool.verification.running import Arguments
 from sdfgtool.verification.subject import Setting, Subject
 
 _LARGE_WORK = 1e8  # From here on, optimizing the tracers takes less time than it saves.
@@ -82,15 +80,13 @@ class Comparison:
         self.unseen = dict(enumerate(self._edits))
         self.is_identical = key_of(outline(first.body)) == key_of(outline(second.body))
         self._kept: list[Case] = []
-        self._telling: set[str] = set()  # The results in which the program has put a finite number.
-        self._undefined: set[str] = set()  # Those in which all of these came from undefined memory, at least in part.
-        self._spoilt: dict[str, int] = {}  # The most elements of each that it has made NaN or infinite.
+        self._information = Information(self.reference)
         self._subjects = self.reference.first, self._second
         _at_once(lambda subject: subject.is_traced and subject.tracer, self._subjects)
 
     @property
     def progress(self) -> tuple[int, ...]:
-        return len(self._ours.marks), len(self._theirs.marks), len(self._telling), len(self.unseen)
+        return len(self._ours.marks), len(self._theirs.marks), len(self._information.telling), len(self.unseen)
 
     def take(self, case: Case, is_kept: bool) -> Difference | None:
         """Only the tracers run a case that is not kept and shows nothing new. Raises RunFailed if the first fails."""
@@ -98,14 +94,8 @@ class Comparison:
         results, ours = (case.trace.results, case.trace.marks) if is_traced else (case.expected, frozenset())
         theirs: set[int] = set()
         found = reference.traced_difference(self._second, case, theirs)
-        finite, spoilt = (self._changed(case, results, finite=each) for each in (True, False))
-        for name in [*finite]:
-            # A finite element or two, as at a boundary, say nothing about all the others.
-            is_rare = 3 * _count(finite, name) < _count(spoilt, name)
-            if is_rare or _count(finite, name) <= 2 < self._spoilt.get(name, 0):
-                del finite[name]
-        has_news = not (ours <= self._ours.marks and theirs <= self._theirs.marks)
-        has_news |= bool(finite.keys() - self._telling)
+        news = self._information.news(case, results)
+        has_news = bool(news) or not (ours <= self._ours.marks and theirs <= self._theirs.marks)
         if found or is_kept or has_news:
             if not found:  # Optimized builds take long, and most differences show without them.
                 _at_once(lambda subject: subject.run, () if self._kept else self._subjects)
@@ -116,25 +106,12 @@ class Comparison:
             return found
         if has_news:
             reference.look_for_clocks(case)
-        if finite.keys() - self._telling:
-            reference.look_for_unwritten(case)
+        self._information.add(case, news)
         self._ours.marks |= ours
         self._theirs.marks |= theirs
-        for name in finite.keys() - self._telling:
-            self._telling.add(name)
-            if is_traced and not (finite[name] & ~case.unwritten[name]).any():
-                self._undefined.add(name)
-        self._spoilt |= {name: max(_count(spoilt, name), self._spoilt.get(name, 0)) for name in spoilt}
         if len(self._edits) > 1:  # A single one is the whole difference, which has just shown no effect.
             self._try_edits(case)
         return None
-
-    def _changed(self, case: Case, results: Results, finite: bool) -> Results:
-        """Of each result, the elements that have become finite numbers, or the others."""
-        outputs = self.reference.first.signature.written
-        changed = {name: unequal(results[name], case.arguments[name]) for name in outputs}
-        wanted = {name: elements & (np.isfinite(results[name]) == finite) for name, elements in changed.items()}
-        return {name: elements for name, elements in wanted.items() if elements.any()}
 
     @cached_property
     def _switched(self) -> tuple[Subject, str]:
@@ -151,24 +128,8 @@ class Comparison:
     def gaps(self) -> list[tuple[str, Gap]]:
         return [(side, gap) for side, each in (("first", self._ours), ("second", self._theirs)) for gap in each.gaps()]
 
-    def _is_void(self, name: str) -> bool:
-        """One from undefined memory still tells something if inputs enter it too, and equal fills made it equal."""
-        if name not in self._undefined:
-            return False
-        sources = sources_in(self.lineage.first.body)
-        has_inputs = not upstream(sources[name], sources).isdisjoint(self.reference.first.signature.arrays)
-        return name in self.reference.excused or not has_inputs
-
     def blanks(self) -> list[str]:
-        """Why the results tell nothing, or some of them that the differing code may have spoilt."""
-        unreliable = self.reference.unreliable
-        telling = {name for name in self._telling if unreliable.get(name) != CLOCK and not self._is_void(name)}
-        spoilt = sorted(self._spoilt.keys() - telling - unreliable.keys())
-        reasons = [f"what is written to {name} is NaN or infinite" for name in spoilt]
-        if telling or not self.reference.first.signature.written:
-            return [] if self.is_identical else reasons
-        reasons += [f"{name} {reason}" for name, reason in sorted(unreliable.items())]
-        return reasons or ["no element of any array changes"]
+        return self._information.doubts(needs_all=not self.is_identical)
 
     def _doubts(self) -> Iterator[str]:
         yield from self.blanks()
@@ -197,10 +158,6 @@ class Comparison:
 
         at = bisect_left(range(len(stages)), True, key=differs)
         return replace(own, step=stages[at][0]) if (own := found.get(at)) else difference
-
-
-def _count(elements: Results, name: str) -> int:
-    return int(np.count_nonzero(elements.get(name, ())))
 
 
 def _at_once(build: Callable[[Subject], object], subjects: Iterable[Subject]) -> None:

@@ -56,8 +56,8 @@ class _Search:
         self.opening = list(self.plans.opening())
         # A program of fixed size may be larger than the limits.
         usual = self.generator.sizes.solve(self.opening[0].aim)
-        self.most_work = max(_WORK.get(comparison.reference.setting.backend, _NATIVE_WORK), self.generator.work(usual))
         self.least_work = self.generator.work(usual)
+        self.most_work = max(_WORK.get(comparison.reference.setting.backend, _NATIVE_WORK), self.least_work)
         self.most_bytes = max(_BYTES, self.generator.bytes(usual))
         self.is_unproven = not comparison.is_identical and not comparison.lineage.claims_steps
         self.most_work *= _UNPROVEN_EFFORT if self.is_unproven else 1
