@@ -24,6 +24,7 @@ from sdfgtool.ir.expr import (
     Op,
     Ref,
     Slice,
+    conditional_parts,
     map_parts,
     names,
     negate,
@@ -367,10 +368,8 @@ class _Collector:
 
     def reads(self, expr: Expr, node: Node, scope: Scope) -> None:
         if type(expr) is Op and expr.op in ("select", "and", "or"):
-            condition, *dependent = expr.args
-            self.reads(condition, node, scope)
-            for part, when in zip(dependent, (expr.op != "or", False), strict=False):
-                self.reads(part, node, self.guarded(scope, condition if when else op("not", condition)))
+            for part, condition in conditional_parts(expr):
+                self.reads(part, node, self.guarded(scope, condition))
             return
         if type(expr) is Ref and (
             not expr.is_scalar or (expr.name in self.mutable and expr.name not in self.loop_variables)
