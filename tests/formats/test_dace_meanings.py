@@ -160,14 +160,15 @@ def reduction(columns, wcr, output_wcr=None, **attributes):
 @pytest.mark.parametrize(
     ("document", "rows", "expected"),
     [
-        (reduction("N", MAX, identity="-9"), [[NAN, NAN], [NAN, 2], [-np.inf, -20]], [NAN, 2, -9]),
+        (reduction("N", MAX, identity="-9"), [[NAN, NAN], [NAN, 2], [-np.inf, -20]], [-9, 2, -9]),
         (reduction("N", MAX, identity=str(LOWEST)), [[NAN, NAN], [NAN, 2], [-1, -20]], [NAN, 2, -1]),
         (reduction("N", MAX, identity=str(LOWEST)), np.zeros((3, 0)), [LOWEST] * 3),
         (reduction("3", MAX, identity="-9", schedule="Sequential"), [[5, NAN, 1], [1, 2, NAN], [3, 2, 1]], [1, NAN, 3]),
         (reduction("2", SUM, SUM, identity="0"), np.ones((3, 2)), [2] * 3),
         (reduction("1", SUM, identity="5"), np.ones((3, 1)), [1] * 3),
+        (reduction("1", MAX, identity=str(LOWEST)), [[NAN], [-np.inf], [2]], [NAN, -np.inf, 2]),
     ],
-    ids=["only NaN", "as NumPy has it", "empty", "in turn", "resolved output", "one column"],
+    ids=["from a number", "as NumPy has it", "empty", "in turn", "resolved output", "one column", "one maximum"],
 )
 def test_the_edges_of_a_reduce_node(document, rows, expected):
     assert_gives(document, {"B": expected}, A=rows, B=np.full(3, 100.0))

@@ -74,18 +74,19 @@ def _reduce(node: LibraryNode) -> list[Piece]:
         node.note_ignored("negative axes")
     initial = node.scale("identity", ZERO) if node.attributes["identity"] else None
     wcr = recognised(node.attributes.field("wcr", str, "lambda a, b: a"), scope)
-    if not axes:
+    name, dtypes = node.operator(wcr), [scope.containers[each.name].dtype for each in (target, source.ref)]
+    # From a neutral identity, the copy that DaCe makes is a reduction still, which recipes may name.
+    if not axes and not (initial and _is_neutral(initial, name, dtypes)):
         if initial is None:
             scope.warn(f"DaCe reduces over extents of 1 by a copy, which overwrites {target.name}")
         return [Copy(target, source.ref, **node.place)]
     if initial is None and node.output.wcr:
         scope.shared.resolved.append(target.name)
-    name, dtypes = node.operator(wcr), [scope.containers[each.name].dtype for each in (target, source.ref)]
     if name in ("min", "max") and all(dtype.is_float for dtype in dtypes):
-        if node.attributes.raw("schedule") == "Sequential":  # The order is fixed, and it decides about NaN.
+        if axes and node.attributes.raw("schedule") == "Sequential":  # The order is fixed, and it decides about NaN.
             name = None
-        elif initial:
-            return _extremum(node, name, axes, converted(initial, dtypes[0], scope.containers))
+        elif initial and _is_farthest(identity := converted(initial, dtypes[0], scope.containers), name, dtypes[0]):
+            return [_extremum(node, name, axes, identity)]
     if name:
         return [Reduce(target, source.ref, name, axes, initial, **node.place)]
     value = node.saved(source.ref, source.ref) if source.ref.name == target.name else source.ref
@@ -103,18 +104,25 @@ def _reduce(node: LibraryNode) -> list[Piece]:
     return [nest(region_shape(value), fold, scope, axes)]
 
 
-def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], identity: Expr) -> list[Piece]:
-    """Of floats. DaCe forgets all before a NaN. Of its possible orders, this is the one in which the NaNs go first."""
-    value, target, scope = node.input().ref, node.output.ref, node.scope
-    dtype, count = scope.containers[target.name].dtype, product(region_shape(value)[axis] for axis in axes)
-    nan = const(math.nan, dtype)
-    initial = nan if count.constant else op("select", op("gt", count.expr(), ZERO), nan, identity)
-    fold = Reduce(target, value, f"f{name}", axes, initial, **node.place)
-    # NumPy's extrema start from the farthest finite number, which stands for none.
-    if isinstance(identity, Const) and (identity.value if name == "min" else -identity.value) >= _GREATEST[dtype.real]:
-        return [fold]
-    bounded = op(name, Ref(target.name, target.index, target.view), identity)
-    return [fold, Elementwise(target, bounded, id=scope.draft.private_id(), source=node.at.source)]
+def _is_neutral(identity: Expr, name: str | None, dtypes: list[DType]) -> bool:
+    if name in ("min", "max"):
+        return all(dtype in _GREATEST for dtype in dtypes) and _is_farthest(identity, name, dtypes[0])
+    return isinstance(identity, Const) and (name, identity.value) in (("add", 0), ("mul", 1))
+
+
+def _is_farthest(identity: Expr, name: str, dtype: DType) -> bool:
+    """NumPy's extrema start from the farthest finite number, which stands for none."""
+    sign = 1 if name == "min" else -1
+    return isinstance(identity, Const) and sign * identity.value >= _GREATEST[dtype.real]
+
+
+def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], if_empty: Expr) -> Reduce:
+    """Of floats alone. DaCe forgets all before a NaN. Of its possible orders, this one has the NaNs first."""
+    value, target = node.input().ref, node.output.ref
+    count = product(region_shape(value)[axis] for axis in axes)
+    nan = const(math.nan, node.scope.containers[target.name].dtype)
+    initial = nan if count.constant else op("select", op("gt", count.expr(), ZERO), nan, if_empty)
+    return Reduce(target, value, f"f{name}", axes, initial, **node.place)
 
 
 def _transpose(node: LibraryNode) -> list[Piece]:

@@ -155,10 +155,10 @@ class _Regions:
             return [*start, while_loop(draft, at, condition, body, update)]
         leave_if = negate(self.condition(attributes["loop_condition"], at))
         # DaCe puts the update into the body, so `continue` skips it, and also a test that comes before it.
-        steps = [draft.assignment(target, value) for target, value in update]
+        steps = (draft.assignment(target, value) for target, value in update)  # Lazy, to number them in their order.
         if attributes["update_before_condition"].get(bool, True):
             body = with_latch(draft, with_children(body, (*body.children, *steps)), [], leave_if)
         else:
-            test = with_latch(draft, draft.sequence([]), update=[], leave_if=leave_if)
+            test = with_latch(draft, with_children(body, ()), update=[], leave_if=leave_if)
             body = with_children(body, (*body.children, *test.children, *steps))
         return [*start, While(TRUE, body, id=at.id, label=at.label, source=at.source)]

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, partial
 from typing import get_args
 
@@ -234,7 +235,7 @@ class _State:
         size, dtype = const(max(attributes.field("chunksize", int, 1), 1)), stream.binding.container.dtype
         chunk = scope.temporary("element", dtype, () if size == ONE else (size,))
         self.memlets.popped[entry] = owned(Descriptor(inlet.data, dtype, (size,)), scope.containers[chunk.name])
-        body_id, popping = self.draft.private_id(), pop(stream, chunk, beside(at, scope), scope)
+        body_id, popping = self.draft.private_id(), pop(stream, chunk, at, scope)
         count = ONE if size == ONE else popping.outputs[2]
         with ExitStack() as in_force:
             loads = self.loads(entry, in_force)
@@ -244,6 +245,7 @@ class _State:
             in_force.enter_context(scope.naming(f"__dace_{attributes.field('label', str, '')}_numelems", count))
             body = Sequence(self.contents(entry, body_id), id=body_id)
         self.shared.map_bodies.add(body_id)
+        popping = replace(popping, id=self.draft.private_id())  # Recipes count on the body's ids coming first.
         return [*loads, while_popping(popping, condition, [body], at, self.draft)]
 
 

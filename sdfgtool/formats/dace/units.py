@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from itertools import count, pairwise
 
 from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.formats.dace.conflicts import copied_region, precedences
 from sdfgtool.formats.dace.cpp import assigned_names, code_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
 from sdfgtool.formats.dace.memlets import Memlets
@@ -16,6 +17,7 @@ from sdfgtool.formats.ordering import execution_order
 
 Unit = Vertex | Edge
 Rank = tuple[int, int]
+_UNSEEN, _STREAMS = "<unseen>", "<streams>"  # Each counts as one container.
 
 
 def in_order(
@@ -69,21 +71,47 @@ def in_order(
                 accesses[write] = edge.last().target.data if is_copy else edge.data
     # Only for arrays does a read go before a write that no edge orders.
     streams = {node for node, name in accesses.items() if _is_stream(name, scope)}
-    accesses |= {node: f"queue {node}" for node in streams}
+    memories = accesses | {node: f"queue {node}" for node in streams}
 
-    def ordered(nodes: Iterable[int]) -> list[Unit]:
-        order = execution_order({node: predecessors[node] for node in nodes}, accesses)
-        return [units[node] for node in order if node in units]
+    def among(nodes: Iterable[int]) -> list[Unit]:
+        return [units[node] for node in nodes if node in units]
 
-    order, positions = ordered(predecessors), generated()
+    own, positions = execution_order(predecessors, memories), generated()
+    order = among(own)
     ranks = {unit.id: _rank(unit, positions) for unit in order}
     if not streams and all(ranks[left.id] <= ranks[right.id] for left, right in pairwise(order)):
         return order
     if streams or _is_order_felt(order, ranks, scope):
         waiting = {unit.id for unit in order if _waits(unit, scope)}
-        order = ordered(sorted(predecessors, key=lambda node: (node in waiting, ranks.get(node, (-1, 0)))))
+        by_rank = sorted(predecessors, key=lambda node: (node in waiting, ranks.get(node, (-1, 0))))
+        theirs = among(execution_order({node: predecessors[node] for node in by_rank}, memories))
+        if theirs != order:  # Only what conflicts follows DaCe, since recipes count on the places of the rest.
+            ahead = _conflicts(theirs, predecessors, accesses, memlets)
+            order = among(execution_order({node: predecessors[node] + ahead.get(node, []) for node in own}, {}))
     _warn_of_overtaken_writes(order, ranks, scope)
     return order
+
+
+def _conflicts(
+    order: list[Unit], predecessors: dict[int, list[int]], accesses: dict[int, str], memlets: Memlets
+) -> dict[int, list[int]]:
+    """For each unit, those before it that it conflicts with. Code that acts unseen conflicts with all."""
+    scope = memlets.scope
+    reads = {unit.id: {_UNSEEN} for unit in order}
+    writes = {unit.id: {_UNSEEN} if isinstance(unit, Vertex) and _acts_unseen(unit, scope) else set() for unit in order}
+    for node, sources in predecessors.items():
+        for source in sources:
+            unit, access, uses = (node, source, reads) if node in reads else (source, node, writes)
+            if unit in uses and (name := accesses.get(access)):
+                if _is_stream(name, scope) or scope.kinds.get(name) == "Stream":  # A pop changes it too.
+                    writes[unit].add(_STREAMS)
+                if scope.is_view(name) or name in scope.references:  # Any memory may lie behind it.
+                    writes[unit].add(_UNSEEN)
+                is_stand_in = access < 0 and name in scope.bindings
+                uses[unit].add(scope.bindings[name].container.name if is_stand_in else name)
+    copies = (unit for unit in order if isinstance(unit, Edge))
+    regions = {copy.id: region for copy in copies if (region := copied_region(copy, memlets))}
+    return precedences([unit.id for unit in order], reads, writes, regions)
 
 
 def _is_stream(name: str, scope: Scope) -> bool:
