@@ -204,9 +204,9 @@ def reduction(g, rows, wcr, identity, output_wcr=None):
 program(
     reduction,
     "reduce_to_nan",
-    rows=[[NAN, NAN], [NAN, 2], [-np.inf, -np.inf]],
+    rows=[[NAN, NAN], [NAN, 2], [-1, -20]],
     wcr="lambda a, b: max(a, b)",
-    identity=-1e308,
+    identity=-1.7976931348623157e308,
 )
 program(reduction, "reduce_without_identity", rows=[[1.0, 2], [3, 4]], wcr=SUM, identity=None)
 program(reduction, "reduce_from_five", rows=[[1.0, 2], [3, 4]], wcr=SUM, identity=5)
