@@ -77,6 +77,6 @@ def nudged(arguments: Mapping[str, Any], keeping: Sequence[float], seed: int) ->
             for part in (copy.real, copy.imag) if value.dtype.kind == "c" else (copy,):
                 with np.errstate(over="ignore", invalid="ignore"):
                     is_kept = np.isin(part, np.array(keeping, part.dtype)) | (np.frexp(part)[0] * _ROUND % 1 == 0)
-                towards = random.choice([-np.inf, np.inf], value.shape).astype(part.dtype)
-                part[...] = np.where(is_kept, part, np.nextafter(part, towards))
+                    towards = random.choice([-np.inf, np.inf], value.shape).astype(part.dtype)
+                    part[...] = np.where(is_kept, part, np.nextafter(part, towards))
     return moved
