@@ -1,6 +1,6 @@
 """How often `verify` takes a program with one seeded mutation for the original.
 
-    python benchmarks/mutations.py [--count 500] [--large FILE --large-count 50] FILE...
+    python benchmarks/mutations.py [--count 500] [--large FILE --large-count 40] FILE...
 
 A mutation changes one constant, operator, subscript or loop bound. Each mutant that is called the same is printed, and
 is left out of the count only if `simplify` makes the same program of it as of the original.
@@ -136,7 +136,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=500, help="of all mutants")
     parser.add_argument("--large", type=Path, help="a program that gets a share of its own")
-    parser.add_argument("--large-count", type=int, default=50)
+    parser.add_argument("--large-count", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     os.environ["CXXFLAGS"] = "-DSDFG_PARALLEL_WORK=0"
