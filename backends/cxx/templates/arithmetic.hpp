@@ -1,8 +1,9 @@
 namespace sdfg {
 template <class T> SDFG_INLINE T min(T a, T b) { return b < a ? b : a; }
 template <class T> SDFG_INLINE T max(T a, T b) { return b > a ? b : a; }
-template <class T> SDFG_INLINE T fmin(T a, T b) { return ((b < a) | (a != a)) ? b : a; }
-template <class T> SDFG_INLINE T fmax(T a, T b) { return ((b > a) | (a != a)) ? b : a; }
+// As one test of both conditions, GCC runs a chain of these three times as slowly.
+template <class T> SDFG_INLINE T fmin(T a, T b) { return min(a != a ? b : a, b); }
+template <class T> SDFG_INLINE T fmax(T a, T b) { return max(a != a ? b : a, b); }
 template <class T> SDFG_INLINE bool isnan(T a) { return a != a; }
 template <class T> SDFG_INLINE bool isinf(T a) { return SDFG_MATH(isinf)(a); }
 template <class T> SDFG_INLINE bool isfinite(T a) { return SDFG_MATH(isfinite)(a); }
