@@ -34,7 +34,13 @@ def test_index_arrays_are_seeded_too():
 SCALE = "def scale(A: float64[N], x: float64): A[:] = x * A"
 
 
-def test_a_baseline_gives_its_sizes_and_trips_on_a_regression(tmp_path):
+@pytest.fixture
+def one_thread(monkeypatch):
+    """Beside other tests, the time of several threads is unclear whatever the limit."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def test_a_baseline_gives_its_sizes_and_trips_on_a_regression(tmp_path, one_thread):
     stored = tmp_path / "report.json"
     stored.write_text(json.dumps({"samples_ms": [1e6], "sizes": {"N": 9}}))
     done = sdfgtool("profile", "--baseline", stored, "--json", stdin=SCALE)
@@ -55,7 +61,7 @@ def test_an_unclear_verdict_does_not_pass(tmp_path):
     assert "\nunclear: " in done.stdout
 
 
-def test_a_stored_report_brings_its_build_to_alternate_with(tmp_path):
+def test_a_stored_report_brings_its_build_to_alternate_with(tmp_path, one_thread):
     stored = tmp_path / "report.json"
     sdfgtool("profile", "-D", "N=9", "-o", stored, stdin=SCALE)
     report = json.loads(stored.read_text())

@@ -72,7 +72,7 @@ def test_a_c_caller_works_with_the_stored_library_and_with_a_new_one(tmp_path):
 
 def test_a_report_is_a_baseline_and_an_overlay(tmp_path):
     program, stored = STORED / "scale.sdfg.py", STORED / "report.json"
-    done = sdfgtool("profile", program, "--baseline", stored, "--max-slowdown", "1000000%", "--json")
+    done = sdfgtool("profile", program, "--baseline", stored, "--max-slowdown", "1000000%", "--json", "--threads", 1)
     assert json.loads(done.stdout)["baseline"]["verdict"] == "ok"
     assert sdfgtool("view", program, "--profile", stored, "-o", tmp_path / "graph.svg").returncode == 0
     assert "µs" in (tmp_path / "graph.svg").read_text()

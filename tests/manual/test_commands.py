@@ -23,6 +23,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # What would take long, wait for a user or act outside the scratch folder is cut down to a check of its words.
 SHORTENED = {
     r"--tune \d+": "--tune 1",
+    # Beside other tests, the time of several threads is unclear whatever the limit.
+    r"^(sdfgtool profile .*--baseline)": r"OMP_NUM_THREADS=1 \1",
     r"N=\d{4}": "N=100",
     r"--max-slowdown 5%": "--max-slowdown 1000000%",
     r"^ssh .* HOST ": "",
@@ -69,7 +71,7 @@ def without_figures(text):
 def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     text = {file.name.removesuffix(".sdfg.py"): file.read_text() for file in FILES.iterdir()}
-    for name in ("in.sdfg", "kernel.sdfg", "gpu.sdfg", "program.json"):
+    for name in ("in.sdfg", "kernel.sdfg", "program.json"):
         (folder / name).write_text(text["in"])
     (folder / "roots.sdfg.py").write_text(text["roots"])
     (folder / "shift.py").write_text(text["shift"])
@@ -83,6 +85,7 @@ def stand_ins(tmp_path_factory):
         np.savez(folder / f"{name}.npz", **sample(parsed(text["in"]), N=8))
     np.savez(folder / "wild.npz", A=np.ones(10), idx=[0, 1, 2, 3, 10], T=np.zeros(5))
     np.savez(folder / "matrix.npz", **sparse_inputs())
+    api.loads(text["in"]).save(folder / "gpu.sdfg")
     tiled = api.loads(text["in"]).transform("LoopTiling j tile_size=8")
     tiled.save(folder / "out.sdfg")
     sdfgtool("history", "out.sdfg", "--record", "recipe.json", cwd=folder)

@@ -27,7 +27,7 @@ def test_make_builds_a_c_program_and_follows_the_recipe(shell):
 
 
 def test_the_ci_script_passes_and_stops_at_a_bad_recipe(shell):
-    done = shell("MAX_SLOWDOWN=100000% sh ci.sh")  # Tests do not judge speed.
+    done = shell("OMP_NUM_THREADS=1 MAX_SLOWDOWN=100000% sh ci.sh")  # Tests do not judge speed.
     assert done.returncode == 0 and "verified on" in done.stderr
     done = shell("sed -i s/Parallelize/Paralyze/ programs/gemm_loops.json && sh ci.sh")
     assert done.returncode == 1 and "did you mean Parallelize" in done.stderr
