@@ -6,6 +6,7 @@ import threading
 import time
 import webbrowser
 from pathlib import Path
+from queue import SimpleQueue
 
 import click
 
@@ -87,12 +88,10 @@ def _open_browser(url: str, private: Path) -> None:
 
 
 def _wait(workspace: Workspace) -> None:
+    """Presses are queued, since as an exception a second one could arrive while the first is being handled."""
+    presses: SimpleQueue[float] = SimpleQueue()
+    signal.signal(signal.SIGINT, lambda *_: presses.put(time.monotonic()))
     warned = -float("inf")
-    while True:
-        try:
-            threading.Event().wait()
-        except KeyboardInterrupt:
-            if not workspace.is_unsaved or time.monotonic() - warned < _SECONDS_TO_CONFIRM:
-                return
-            warned = time.monotonic()
-            click.echo("\nthere is unsaved work; save it in the browser, or press Ctrl-C again to lose it", err=True)
+    while (pressed := presses.get()) - warned >= _SECONDS_TO_CONFIRM and workspace.is_unsaved:
+        warned = pressed
+        click.echo("\nthere is unsaved work; save it in the browser, or press Ctrl-C again to lose it", err=True)
