@@ -173,3 +173,10 @@ def test_a_damaged_origin_is_reported():
     for move in ("0", "1"):
         done = sdfgtool("history", "--undo", move, stdin=json.dumps(document))
         assert done.returncode == 1 and "the history starts from an invalid program" in done.stderr
+
+
+def test_a_listed_step_replays_as_it_stands(tmp_path):
+    listed = json.loads(sdfgtool("transform", MATMUL, "--list", "--all", "--json").stdout)
+    (tmp_path / "steps.json").write_text(json.dumps([next(step for step in listed if "refused" in step), listed[0]]))
+    done = sdfgtool("replay", MATMUL, "steps.json", "--skip-inapplicable", cwd=tmp_path)
+    assert done.returncode == 0 and len(json.loads(done.stdout)["history"]["steps"]) == 1
