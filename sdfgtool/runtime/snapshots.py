@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from sdfgtool.analysis.influence import upstream
 from sdfgtool.backends.interface import CompilingBackend, backend_named
 from sdfgtool.backends.interpret.backend import Interpreter
 from sdfgtool.backends.interpret.memory import length_of
@@ -107,10 +108,8 @@ def _is_one_write(loop: Loop | While, name: str) -> bool:
         elif isinstance(node, Operation | Effect):
             targets = (node.target,) if isinstance(node, Operation) else node.outputs
             steering |= names(*(part for target in targets if target.name == name for part in parts(target)))
-    while more := set().union(*(sources.get(each, ()) for each in steering)) - steering:
-        steering |= more
     counters = {loop.var} if isinstance(loop, Loop) else names(loop.condition) & written(loop)
-    return not steering.isdisjoint(counters)
+    return not upstream(steering, sources).isdisjoint(counters)
 
 
 def may_be_cut(snapshots: list[Snapshot]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 
 from sdfgtool.analysis.wellformed import agreements
-from sdfgtool.ir.algebra import Poly, direction, poly
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, direction, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
     TRUE,
@@ -31,7 +31,6 @@ from sdfgtool.ir.tree import expressions
 from sdfgtool.ir.typecheck import Containers, type_of
 
 Check = tuple[Expr, str]  # When it fails, and what is wrong then.
-_DIVISIONS = ("floordiv", "mod", "tdiv", "trem")
 
 
 class Checks:
@@ -65,7 +64,7 @@ class Checks:
             yield from self._step(expr.step)
         elif isinstance(expr, Cast):
             yield from self._conversion(expr.arg, expr.dtype)
-        elif isinstance(expr, Op) and expr.op in (*_DIVISIONS, "shl", "shr") and _is_element(by := expr.args[1]):
+        elif isinstance(expr, Op) and expr.op in (*INTEGER_DIVISIONS, "shl", "shr") and _is_element(by := expr.args[1]):
             dtype = type_of(expr, self.containers)
             if expr.op in ("shl", "shr"):
                 yield op("ge", cast(DType.uint64, by), const(8 * dtype.size)), f"{spell(expr)} shifts too far"

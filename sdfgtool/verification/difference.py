@@ -10,7 +10,7 @@ import numpy as np
 
 from sdfgtool.runtime.arguments import Array
 
-_TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
+TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
 _FLOOR = {2: 1e-3, 4: 5e-7, 8: 1e-14}  # Relative to the array's median: a few roundings of its usual element.
 _ROUND = 1 << 12  # A number with no more significant bits was hardly rounded.
 _ROUNDINGS = {2: 10, 4: 100, 8: 100}  # A difference is no fault if other roundings cause one this many times smaller.
@@ -60,7 +60,7 @@ def differing(found: Array, wanted: Array, variants: Sequence[Array] = ()) -> Ar
             drift = np.maximum(drift, np.where(unequal(variant, wanted), gap, 0))
         scale = np.median(np.abs(np.where(np.isfinite(wanted), wanted, 0)).astype(np.float64))
         own = np.where(np.isfinite(wanted), np.abs(wanted), 0)
-        allowed = _TOLERANCE[size] * own + _FLOOR[size] * scale + _ROUNDINGS[size] * drift
+        allowed = TOLERANCE[size] * own + _FLOOR[size] * scale + _ROUNDINGS[size] * drift
         has_no_digit = (_ROUNDINGS[size] * drift > own) & ~np.isfinite(found)  # As after a division by nearly 0.
         return np.asarray(exact & ~(np.abs(found - wanted) <= allowed) & np.isfinite(drift) & ~has_no_digit)
 

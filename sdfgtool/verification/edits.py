@@ -39,11 +39,11 @@ from sdfgtool.ir.nodes import (
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import expressions, rewrite, walk, written
 from sdfgtool.ir.typecheck import type_of
+from sdfgtool.verification.difference import TOLERANCE
 from sdfgtool.verification.outline import Line, outline
 from sdfgtool.verification.tracing import place_of
 
 _SAMPLES = 400
-_CLOSE = {2: 1e-2, 4: 1e-4, 8: 1e-9}
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def _sampled(random: Random, dtype: DType, exact: list[float], scale: float) -> 
 def _is_close(one: Any, other: Any, dtype: DType | None) -> bool:
     if one == other or not dtype or not dtype.is_float or Trap in (one, other):
         return bool(one == other)
-    return (cmath.isnan(one) and cmath.isnan(other)) or cmath.isclose(one, other, rel_tol=_CLOSE[dtype.real.size])
+    return (cmath.isnan(one) and cmath.isnan(other)) or cmath.isclose(one, other, rel_tol=TOLERANCE[dtype.real.size])
 
 
 def _normal(expr: Expr) -> Expr:

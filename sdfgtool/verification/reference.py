@@ -116,11 +116,11 @@ class Reference:
             if elements.any():
                 self.unreliable.setdefault(name.removeprefix(SECOND_CALL), UNWRITTEN)
 
-    def difference(self, second: Subject, case: Case, marks: set[int] | None = None) -> Difference | None:
-        """The `marks` gain those that the second program's tracer reaches."""
-        return self.traced_difference(second, case, marks) or self.built_difference(second, case)
+    def difference(self, second: Subject, case: Case) -> Difference | None:
+        return self.traced_difference(second, case) or self.built_difference(second, case)
 
     def traced_difference(self, second: Subject, case: Case, marks: set[int] | None = None) -> Difference | None:
+        """The `marks` gain those that the second program's tracer reaches."""
         if not second.is_traced or not self.first.is_traced:
             return None
 
