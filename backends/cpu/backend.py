@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from sdfgtool.backends.cpu.allocation import stack_bytes
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cpu.solvers import suits_lapack
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, diagnose, system_blas, toolchain
 from sdfgtool.backends.cxx.listing import Listing
-from sdfgtool.backends.cxx.lowering import lower
 from sdfgtool.backends.cxx.names import BUILT_IN, c_type, identifier
-from sdfgtool.backends.cxx.probes import with_places, with_timers
 from sdfgtool.backends.cxx.products import matrix_product
 from sdfgtool.backends.cxx.source import epilogue, header, math_functions, template, user_code
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
+from sdfgtool.backends.lowering.allocate import stack_bytes
+from sdfgtool.backends.lowering.expand import lower
+from sdfgtool.backends.lowering.probes import with_places, with_timers
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Operation, Program
 from sdfgtool.ir.typecheck import Containers

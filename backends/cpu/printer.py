@@ -9,18 +9,6 @@ from dataclasses import dataclass, field, replace
 from sdfgtool.analysis.concurrency import Reduction
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.work import work
-from sdfgtool.backends.cpu.allocation import (
-    hoist_allocations,
-    is_constant,
-    reusable_arrays,
-    share_constants,
-    spare_workers_stacks,
-    stack_elements,
-    without_locals,
-)
-from sdfgtool.backends.cpu.checkpoints import Checkpoints
-from sdfgtool.backends.cpu.outlining import outline
-from sdfgtool.backends.cpu.plan import LoopPlan, plan_loops
 from sdfgtool.backends.cpu.reductions import (
     Accumulator,
     Destination,
@@ -36,6 +24,18 @@ from sdfgtool.backends.cxx.products import print_product
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, tasklet_function
 from sdfgtool.backends.interface import OUT_OF_MEMORY
+from sdfgtool.backends.lowering.allocate import (
+    hoist_allocations,
+    is_constant,
+    reusable_arrays,
+    share_constants,
+    spare_workers_stacks,
+    stack_elements,
+    without_locals,
+)
+from sdfgtool.backends.lowering.checkpoints import Checkpoints
+from sdfgtool.backends.lowering.outline import outline
+from sdfgtool.backends.lowering.schedule import LoopPlan, plan_loops
 from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import (

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.backends.cxx.expressions import ExpressionPrinter
 from sdfgtool.backends.cxx.names import BUILT_IN, Names, c_type
-from sdfgtool.backends.cxx.probes import Place, Timer
+from sdfgtool.backends.lowering.probes import Place, Timer
 from sdfgtool.ir.algebra import direction, poly, trip_count
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, cast, names

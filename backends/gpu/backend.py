@@ -8,7 +8,6 @@ import warnings
 from importlib.util import find_spec
 
 from sdfgtool.backends.cxx.names import identifier
-from sdfgtool.backends.cxx.probes import with_timers
 from sdfgtool.backends.cxx.source import epilogue, header, math_functions, template, user_code
 from sdfgtool.backends.gpu.dialects import Cuda, Dialect, Hip
 from sdfgtool.backends.gpu.host import HostPrinter
@@ -17,6 +16,7 @@ from sdfgtool.backends.gpu.lowering import lower_for_gpu
 from sdfgtool.backends.gpu.timers import outside_kernels_only
 from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, toolchain, version_of
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
+from sdfgtool.backends.lowering.probes import with_timers
 from sdfgtool.errors import BadArgument, MissingFromMachine, Unsupported
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import COMPLEX_MATH

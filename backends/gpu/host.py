@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from sdfgtool.analysis.kernels import grid_of
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.backends.cpu.allocation import hoist_allocations
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.products import print_product
@@ -14,6 +13,7 @@ from sdfgtool.backends.gpu.kernel import KernelPrinter, Surroundings
 from sdfgtool.backends.gpu.placement import Reductions
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
+from sdfgtool.backends.lowering.allocate import hoist_allocations
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.devices import is_on_device, kernels_in, outside_kernels, runs_on_gpu
 from sdfgtool.ir.expr import Ref, names, parts

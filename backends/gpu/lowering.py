@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sdfgtool.backends.cxx.lowering import expanded, lower
 from sdfgtool.backends.cxx.products import matrix_product
 from sdfgtool.backends.gpu.mirrors import with_device_operands, with_host_arguments
 from sdfgtool.backends.gpu.placement import Reductions, place
 from sdfgtool.backends.gpu.transfers import as_transfer
+from sdfgtool.backends.lowering.expand import expanded, lower
 from sdfgtool.ir.devices import is_on_device, kernels_in, owned_by
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import refs

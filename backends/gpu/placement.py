@@ -14,7 +14,7 @@ from itertools import groupby
 from sdfgtool.analysis.kernels import cooperates, grid_loops, is_rectangular, unfit_for_device
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.updates import update_op
-from sdfgtool.backends.cxx.independence import Independence
+from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outer_arrays, owned_by, runs_on_gpu
 from sdfgtool.ir.draft import Draft

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sdfgtool.analysis.concurrency import Reduction
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.backends.cxx.independence import Independence
+from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.ir.algebra import may_fail, poly, trip_count
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import names, operands_of, parts

@@ -14,9 +14,9 @@ from itertools import product
 from typing import cast as as_type
 
 from sdfgtool.analysis.work import operations, work
-from sdfgtool.backends.cpu.allocation import stack_elements
-from sdfgtool.backends.cpu.plan import LoopPlan, is_library_call, tile_length
 from sdfgtool.backends.interface import OUT_OF_MEMORY
+from sdfgtool.backends.lowering.allocate import stack_elements
+from sdfgtool.backends.lowering.schedule import LoopPlan, is_library_call, tile_length
 from sdfgtool.ir.algebra import direction, maximum, may_fail, minimum, poly, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
