@@ -109,6 +109,11 @@ class _Checker:
         if container.is_extent and (container.shape or not container.dtype.is_integer):
             raise InvalidProgram("only an integer scalar can be an extent")
         is_argument = container.name in self.program.arguments
+        if (assumed := container.assumed) is not None:
+            if container.shape or not container.dtype.is_integer or not is_argument:
+                raise InvalidProgram("only an integer scalar that is an argument can have an assumed value")
+            if not container.dtype.lowest <= assumed <= container.dtype.highest:
+                raise InvalidProgram(f"it is assumed to be {assumed}, which is not a value of {container.dtype}")
         if None in (container.shape[1:] if is_argument else container.shape):
             raise InvalidProgram("only the first extent of an argument may be unknown")
         is_stream = container.storage == "stream"

@@ -101,6 +101,8 @@ def _traits(program: Program, own_file: str) -> Counter[_Trait]:
         traits[Loss("labels"), label] = 1
     traits[Loss("the program's name"), program.name] = 1
     traits[Loss("strict floating-point order"), None] = program.strict_fp
+    for name, value in program.assumptions.items():
+        traits[Loss("assumptions", name), value] = 1
     traits[Loss("the global C++ code"), None] = bool(program.global_code)
     return traits
 

@@ -92,8 +92,8 @@ def _parse(hint: Any, text: str, reader: FragmentReader) -> Any:
         if not isinstance(listed, ast.List):
             raise InvalidProgram(f"{text!r} is not a list with commas between its items")
         return tuple(_parse(get_args(hint)[0], ast.unparse(item), reader) for item in listed.elts)
-    if type(None) in get_args(hint) and text in ("", "..."):
-        return None
+    if type(None) in get_args(hint):
+        return None if text in ("", "...") else _parse(get_args(hint)[0], text, reader)
     value = reader.text(text)
     if hint is int and integer(value) is None:
         raise InvalidProgram(f"expected an integer, not {text!r}")

@@ -204,10 +204,13 @@ def _length(container: Container, values: Mapping[str, int]) -> int | None:
 
 
 def _origin(program: Program) -> Program:
-    """Unless its arguments were edited since."""
+    """Unless its arguments were edited since. An assumption is no edit."""
+
+    def arguments(version: Program) -> list[Container]:
+        return [replace(version.containers[name], assumed=None) for name in version.arguments]
+
     origin = program.history.origin if program.history else program
-    is_alike = all(origin.containers.get(name) == program.containers[name] for name in program.arguments)
-    return origin if is_alike and origin.arguments == program.arguments else program
+    return origin if arguments(origin) == arguments(program) else program
 
 
 def _require_memory(sizes: Mapping[str, int]) -> None:

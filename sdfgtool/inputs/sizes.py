@@ -8,6 +8,7 @@ from itertools import count, pairwise
 from math import isqrt, prod
 
 from sdfgtool.analysis.bounds import Interval
+from sdfgtool.analysis.unit_strides import likely_unit_strides
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.inputs.demands import TRIPS, Demands, highest_of, length_of, lowest_of
 from sdfgtool.inputs.solver import Clause, Solver
@@ -41,7 +42,7 @@ class Sizes:
     """`sizes` make the program larger. Of those, `windows` also shorten a loop, like the width of a filter."""
 
     def __init__(self, program: Program, demands: Demands, given: Mapping[str, int], shapes: Shapes) -> None:
-        self.program, self.demands = program, demands
+        self.program, self.demands, self._given = program, demands, given
         arguments = [program.containers[name] for name in program.arguments]
         integers = [each.name for each in arguments if not each.shape and not each.dtype.is_float]
         self.pointers = [each.name for each in arguments if None in each.shape]
@@ -133,11 +134,14 @@ class Sizes:
         """Each open stride steps over the dimension with the next smaller one."""
         yield from (poly(Ref(name)) - 1 for name in self.strides)
         ordered = []
+        assumed_units = (name for name, value in self.program.assumptions.items() if value == 1)
+        units = {Ref(name) for name in (*assumed_units, *likely_unit_strides(self.program, self._given))}
         for array in self.program.containers.values():
             if (shape := known_shape(array)) and names(*array.layout_exprs) <= self._base.domains.keys():
                 dims = list(zip(array.strides, shape, strict=True))
-                is_column_major = poly(array.strides[0]).constant == 1
-                dims = sorted(dims if is_column_major else dims[::-1], key=lambda dim: self._open_in(poly(dim[0])))
+                is_column_major = poly(array.strides[0]).constant == 1 or array.strides[0] in units
+                dims = dims if is_column_major else dims[::-1]
+                dims.sort(key=lambda dim: (self._open_in(poly(dim[0])), dim[0] not in units))
                 for (inner, extent), (outer, _) in pairwise(dims):
                     if self._open_in(poly(outer)):
                         yield poly(outer) - poly(inner) * extent

@@ -49,11 +49,15 @@ class Slice(Expr):
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """Another layout for a container's memory: an index lies at `offset + sum(index * strides)` elements."""
+    """Another layout for a container's memory: an index lies at `offset + sum(index * strides)` elements.
+
+    One that `is_own_layout` only spells the container's layout with values for its symbols, so an index means the same.
+    """
 
     offset: Expr
     shape: tuple[Expr, ...]
     strides: tuple[Expr, ...]
+    is_own_layout: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,10 @@ class Ref(Expr):
     @property
     def is_scalar(self) -> bool:
         return not self.index and self.view is None
+
+    @property
+    def has_own_layout(self) -> bool:
+        return self.view is None or self.view.is_own_layout
 
     @property
     def slices(self) -> tuple[Slice, ...]:
@@ -218,7 +226,7 @@ def map_parts(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
         rank, view = len(expr.index), expr.view
         if view is not None:
             first_stride = rank + 1 + len(view.shape)
-            view = View(new[rank], new[rank + 1 : first_stride], new[first_stride:])
+            view = View(new[rank], new[rank + 1 : first_stride], new[first_stride:], view.is_own_layout)
         return Ref(expr.name, new[:rank], view, expr.memlet, expr.access)
     return Cast(expr.dtype, *new) if type(expr) is Cast else Slice(*new)
 

@@ -30,6 +30,7 @@ class Container:
     """A scalar, symbol or array. Indices start at 0, strides count elements, and containers never overlap.
 
     The first extent of a bare pointer is None. A scalar marked `is_extent` is the length of some array's dimension.
+    An integer argument usually has its `assumed` value, and is free to have any other.
 
     The rest concerns transient arrays only. One with the storage `stream` is an array of queues, empty at first, which
     only `Push` and `Pop` touch. A `persistent` one is no sequence's local, holds zeros before the first call, and keeps
@@ -44,6 +45,7 @@ class Container:
     is_extent: bool = False
     persistent: bool = False
     values: tuple[Expr, ...] = ()
+    assumed: int | None = None
 
     @property
     def layout_exprs(self) -> tuple[Expr, ...]:
@@ -313,3 +315,8 @@ class Program:
     global_code: str = ""
     strict_fp: bool = False
     history: History | None = field(default=None, compare=False)
+
+    @property
+    def assumptions(self) -> dict[str, int]:
+        """The usual values of integer arguments. They may guide a choice, but never a proof."""
+        return {name: value for name in self.arguments if (value := self.containers[name].assumed) is not None}

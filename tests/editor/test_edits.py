@@ -232,3 +232,11 @@ def test_any_series_of_edits_leaves_a_program_that_is_drawn_and_stored(editor, k
         assert len(set(ids)) == len(ids)
         assert native.read(Json(files.parse_json(native.write(work.program).decode()))) == work.program
     assert accepted > EDITS / 4
+
+
+def test_an_assumed_value_is_a_property(editor):
+    work = editor(PROGRAM)
+    work.do("change", address={"container": "N"}, name="assumed", value="8")
+    assert (work.program.assumptions, work.faults) == ({"N": 8}, [])
+    work.do("change", address={"container": "N"}, name="assumed", value="")
+    assert not work.program.assumptions

@@ -7,6 +7,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.runtime.arguments import Signature
 from support import EXAMPLES, parse, run, sample, sdfgtool
+from transforming import transformed
 
 FLAT = parse("""
     def f(P: float64[...], Q: float64[...], n: extent, m: extent):
@@ -45,8 +46,14 @@ def test_strides_that_are_symbols_are_chosen_too():
             A[:, :] = B
     """)
     arguments = sample(program, N=3, M=5)
-    assert (arguments["R"], arguments["C"], arguments["S"]) == (5, 1, 3)
-    assert arguments["B"].flags.f_contiguous
+    assert (arguments["R"], arguments["C"], arguments["S"]) == (1, 3, 3)
+    assert arguments["A"].flags.f_contiguous and arguments["B"].flags.f_contiguous
+
+
+def test_an_assumption_changes_the_strides_only_in_a_program_as_read():
+    text = "def f(A: array(float64[N, M], strides=[R, C]), R: int64):\n    A[:, :] = 0"
+    assert sample(transformed(parse(text), "Assume symbol=R value=1"), N=3, M=5)["R"] == 5
+    assert sample(parse(text.replace("R: int64", "R: assume(int64, 1)")), N=3, M=5)["R"] == 1
 
 
 def test_a_stride_that_arrays_share_suits_them_all():

@@ -161,6 +161,7 @@ class TextReader(SourceReader):
         name, options, extents = unescape(written_name), {}, []
         if name in self.containers:
             raise InvalidProgram(f"{name} is declared twice, or after its first use")
+        annotation, assumed = self.assumption(annotation)
         if isinstance(annotation, ast.Call) and ast.unparse(annotation.func) == "array" and len(annotation.args) == 1:
             options, annotation = _options(annotation, "strides", "storage", "persistent", "values"), annotation.args[0]
         if isinstance(annotation, ast.Subscript):
@@ -176,8 +177,19 @@ class TextReader(SourceReader):
         storage = _choice(options.get("storage"), get_args(Storage))
         persistent = bool(_choice(options.get("persistent"), (False, True)))
         values = tuple(map(self.read, _listed(options.get("values", ast.List([])))))
-        self.containers[name] = Container(name, dtype, shape, strides, storage, kind == EXTENT, persistent, values)
+        self.containers[name] = Container(
+            name, dtype, shape, strides, storage, kind == EXTENT, persistent, values, assumed
+        )
         return name
+
+    def assumption(self, annotation: ast.expr | None) -> tuple[ast.expr | None, int | None]:
+        """The type and the value in `assume(int64, 1)`."""
+        if not isinstance(annotation, ast.Call) or ast.unparse(annotation.func) != "assume":
+            return annotation, None
+        is_pair = len(annotation.args) == 2 and not annotation.keywords
+        if not is_pair or (value := integer(self.index(annotation.args[1]))) is None:
+            raise InvalidProgram(f"expected a type and an integer, as in assume(int64, 1), found {excerpt(annotation)}")
+        return annotation.args[0], value
 
     def suite(self, statements: list[ast.stmt]) -> Sequence:
         children: list[Statement] = []

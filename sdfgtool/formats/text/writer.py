@@ -141,6 +141,8 @@ def declaration(container: Container) -> str:
         options += f", values=[{spell_all(container.values)}]"
     if options:
         annotation = f"array({annotation}{options})"
+    if container.assumed is not None:
+        annotation = f"assume({annotation}, {container.assumed})"
     return f"{escape(container.name)}: {annotation}"
 
 
