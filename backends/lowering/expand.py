@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sdfgtool.analysis.forwarding import forward_scalars
+from sdfgtool.backends.lowering.specialize import specialize
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, separate
 from sdfgtool.ir.nodes import Block, Operation, Program, Sequence, Statement, Tasklet
@@ -16,6 +17,7 @@ Keeps = Callable[[Operation, Containers], bool]
 
 
 def lower(program: Program, keeps: Keeps) -> Program:
+    program = specialize(program)
     draft = Draft(program)
     return forward_scalars(draft.finish(expanded(program.body, keeps, draft)))
 

@@ -29,7 +29,7 @@ def recover_dimensions(
 
     Without `prove`, rows may overlap: the indices still give the address, but two may give the same.
     """
-    if all(access.ref.view is None and len(access.index) != 1 for access in group):
+    if all(access.ref.has_own_layout and len(access.index) != 1 for access in group):
         return {access: tuple(map(poly, access.index)) for access in group}, None
     addresses = {access: access.address for access in group}
     strides = tuple({stride: None for address in addresses.values() for stride in _strides(address, accesses)})
