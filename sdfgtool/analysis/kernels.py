@@ -10,6 +10,7 @@ from typing import get_args
 
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.ir.algebra import Poly, may_fail, poly
+from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.devices import owned_by, runs_on_gpu
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
@@ -104,7 +105,7 @@ def scatter(loop: Loop, containers: Containers) -> int:
     for node, depth in _with_depths(loop.body, 0):
         for ref in {ref for expr in expressions(node) for ref in refs(expr) if ref.index and ref.name not in own}:
             linear = address(ref, containers[ref.name]).linear_in(loop.var)
-            stride = (poly(loop.step) * linear[0]).constant if linear else None
+            stride = as_assumed(poly(loop.step) * linear[0], containers).constant if linear else None
             total += 8**depth * (4 if stride is None or abs(stride) > 4 else -(stride != 0))
     return total
 

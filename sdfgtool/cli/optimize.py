@@ -1,6 +1,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,11 @@ from sdfgtool.optimize.target import Target, this_machine
 @file_argument
 @backend_option
 @click.option(
-    "-D", "definitions", multiple=True, metavar="NAME=VALUE", help="A size to plan for and to tune at (N=512)."
+    "-D",
+    "definitions",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A size or stride to plan for and to tune at (N=512).",
 )
 @click.option("--strict-fp", is_flag=True, help="Reorder no floating-point reduction, and fuse no multiply-add.")
 @click.option(
@@ -93,6 +98,8 @@ def optimize(
         arguments = _arguments(program, inputs, capture, definitions, is_run=tune is not None)
         sizes = {name: int(value) for name, value in arguments.items() if _is_size(program, name)}
         target = this_machine(sizes, strict_fp, backend)
+        if not (inputs or capture):
+            target = replace(target, seeded=frozenset(sizes) - {each.partition("=")[0].strip() for each in definitions})
         result, trials = optimizer.optimize(program, target, show), list[str]()
         if tune is not None:
             result, trials = _tuned(program, target, arguments, result, tune, show)

@@ -11,6 +11,7 @@ from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import describe, path_to, walk
+from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import step_as_json
@@ -62,6 +63,10 @@ class Attempts:
     @property
     def program(self) -> Program:
         return self.state.context.program
+
+    @property
+    def containers(self) -> Containers:
+        return self.program.containers
 
     def loop(self, loop_id: int) -> Loop | None:
         """None if a step has removed it."""

@@ -19,6 +19,7 @@ from sdfgtool.ir.tree import (
     only_inner_loop,
     written,
 )
+from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import deepest, is_dense, is_short, tasklets
 from sdfgtool.optimize.target import Target
@@ -88,7 +89,7 @@ class Fuser:
 
     def is_heavy(self, nest: Loop) -> bool:
         """Such nests are scheduled on their own."""
-        return is_dense(nest) or bool(every(Contraction, nest))
+        return is_dense(nest, self.attempts.containers) or bool(every(Contraction, nest))
 
     def later(self, loop: Loop) -> tuple[Statement, ...]:
         line = line_of(self.attempts.program, loop)
@@ -110,7 +111,8 @@ class Fuser:
             if not isinstance(user, Loop) or name in written(user):
                 return [], 0
             found.append(user)
-            reads = {(placed.loops, ref) for placed in tasklets(user) for ref in placed.elements if ref.name == name}
+            placed = tasklets(user, program.containers)
+            reads = {(each.loops, ref) for each in placed for ref in each.elements if ref.name == name}
             # Inside a loop that its subscripts do not use, an element would be computed over and over.
             uses += sum(1 if all(loop.var in names(ref) for loop in loops) else _OVER_AND_OVER for loops, ref in reads)
         is_needed_elsewhere = _count_users(program.body, name, {producer.id, *(each.id for each in found)})
@@ -162,7 +164,8 @@ class Fuser:
             return False
         was_parallel = {loop.id for nest in (first, second) for loop in every(Loop, nest) if loop.kind != "for"}
         fused = every(Loop, attempts.context.loop(first.id))
-        if self.is_gpu and _sums_by_atomics(fused[0]) and not (_sums_by_atomics(first) or _sums_by_atomics(second)):
+        by_atomics = partial(_sums_by_atomics, containers=attempts.containers)
+        if self.is_gpu and by_atomics(fused[0]) and not (by_atomics(first) or by_atomics(second)):
             attempts.state, self.refusals[first.id, second.id] = before, "each term of a sum would take an atomic"
             return False
         gone = was_parallel - {loop.id for loop in fused}
@@ -203,23 +206,25 @@ class Fuser:
 
     def belongs_innermost(self, loop: Loop) -> bool:
         chain, containers = perfect_chain(loop), self.attempts.program.containers
-        if len(chain) < 2 or not is_innermost(chain[-1]) or is_short(loop) or ("reorder", loop, loop) in self.failed:
+        if len(chain) < 2 or not is_innermost(chain[-1]) or ("reorder", loop, loop) in self.failed:
             return False
-        placed = deepest(loop)
+        if is_short(loop, containers) or is_short(chain[-1], containers):
+            return False
+        placed = deepest(loop, containers)
         if not any(loop.var in names(*each.elements) for each in placed):
             return False
         costs = [sum(each.cost_innermost(own, containers) for each in placed) for own in chain]
-        return not is_short(chain[-1]) and costs[0] + 4 < costs[-1] and costs[0] == min(costs)
+        return costs[0] + 4 < costs[-1] and costs[0] == min(costs)
 
 
-def _sums_by_atomics(nest: Loop) -> bool:
+def _sums_by_atomics(nest: Loop, containers: Containers) -> bool:
     """As a kernel, whether each thread would walk through an array that all of them sum into."""
     grid = perfect_chain(nest)
     summed, counters = {name for loop in grid for name in loop.reductions}, {loop.var for loop in grid}
     return any(
         each.tasklet.target.name in summed
         and ({loop.var for loop in each.loops} - counters) & names(each.tasklet.target)
-        for each in tasklets(nest)
+        for each in tasklets(nest, containers)
     )
 
 

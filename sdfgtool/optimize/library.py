@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.nodes import Cholesky, Contraction, Loop, Operation, Solve, Tasklet
 from sdfgtool.ir.tree import every, path_to
+from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import is_dense
 from sdfgtool.optimize.traffic import SHORT
@@ -22,7 +23,7 @@ def expand_library_nodes(attempts: Attempts) -> None:
             attempts.remark(attempts.nest_of(node), "folded transposes into the product")
     for node in every(Operation, attempts.program.body):
         if not isinstance(node, Tasklet | Cholesky | Solve) and (
-            attempts.program.strict_fp or not _multiplies_matrices(node)
+            attempts.program.strict_fp or not _multiplies_matrices(node, attempts.containers)
         ):
             attempts.apply(ExpandLibraryNode(node))
 
@@ -33,22 +34,23 @@ def accumulate_products(attempts: Attempts) -> None:
             attempts.remark(attempts.nest_of(node), f"had the product add to its result, without {node.target.name}")
 
 
-def _multiplies_matrices(node: Operation) -> bool:
+def _multiplies_matrices(node: Operation, containers: Containers) -> bool:
     if not isinstance(node, Contraction) or len(node.factors) != 2:
         return False
-    long = {letter for letter, extent in letter_extents(node).items() if (poly(extent).constant or SHORT + 1) > SHORT}
+    extents = {letter: as_assumed(extent, containers).constant for letter, extent in letter_extents(node).items()}
+    long = {letter for letter, extent in extents.items() if (extent or SHORT + 1) > SHORT}
     first, second, result = (long.intersection(letters) for letters in node.letters)
     return len((first & second) - result) == 1 and bool(result - first and result - second)
 
 
 def call_blas(attempts: Attempts, nest: Loop) -> bool:
-    if not is_dense(nest):
+    if not is_dense(nest, attempts.containers):
         return False
     before, name = attempts.state, attempts.nest_of(nest)
     if not (outcome := attempts.apply(LoopsToBLAS(nest, matrices_only=True))):
         return False
     made = [path_to(attempts.program.body, node_id)[-1] for node_id in outcome.selections["nodes"]]
-    if not all(isinstance(node, Operation) and _multiplies_matrices(node) for node in made):
+    if not all(isinstance(node, Operation) and _multiplies_matrices(node, attempts.containers) for node in made):
         attempts.state = before
         return False
     attempts.remark(name, "handed a matrix product to BLAS")

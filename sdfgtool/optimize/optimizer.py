@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.ir.tree import describe, outermost_loops
+from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
@@ -47,6 +48,8 @@ def _search(attempts: Attempts, target: Target) -> None:
         and not attempts.program.strict_fp
     ):
         raise SdfgError(f"the floating-point order cannot be fixed: {attempts.refusal}")
+    with attempts.trying("the choice of assumptions"):
+        assume(attempts, target)
     attempts.apply(Simplify(), is_needed=True)
     with attempts.trying("checking the maps"):  # All later steps rely on them.
         attempts.check_maps()

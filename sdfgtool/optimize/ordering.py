@@ -149,13 +149,14 @@ class _Planner:
             self.strips(band, outside)
             if band.is_recurrence(band.lanes):  # Each copy lags behind the one before, so that they are independent.
                 lanes = {unit: lanes[unit] + band.members[order[0]][unit] for unit in rest.units}
-        for at in filter(band.is_long, order):
+        in_pieces = [at for at in order if band.is_long(at) or not band.axes[at].is_literal]  # It may be longer.
+        for at in in_pieces:
             self.append(rest, _tiles(band.members[at], factors[at]))
         first = len(self.times[band.leader])
         for at in order:
             member = band.members[at]
             within_jam = {unit: op("mod", member[unit].expr(), const(factors[at])) for unit in rest.units}
-            self.append(rest, within_jam if band.is_long(at) else member)
+            self.append(rest, within_jam if at in in_pieces else member)
             rest = rest.within(member)
         self.append(rest, lanes)
         self.jams[band.leader] = range(first, first + len(order))

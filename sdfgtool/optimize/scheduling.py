@@ -34,7 +34,7 @@ class Scheduler:
         for nest_id in [nest.id for nest in outermost_loops(self.attempts.program.body)]:
             nest, before = self.attempts.context.loop(nest_id), self.attempts.state
             with self.attempts.trying("the search for products", nest):
-                if not call_blas(self.attempts, nest) and is_dense(nest):
+                if not call_blas(self.attempts, nest) and is_dense(nest, self.attempts.containers):
                     if self.expand_temporaries(nest) and call_blas(self.attempts, self.attempts.context.loop(nest_id)):
                         continue
                     self.attempts.state = before
@@ -61,7 +61,7 @@ class Scheduler:
 
     def block_substitution(self, nest: Loop) -> bool:
         """A recurrence of sums, as in a triangular solve. With a sum for each step, later ones can start early."""
-        attempts, before, placed = self.attempts, self.attempts.state, deepest(nest)
+        attempts, before, placed = self.attempts, self.attempts.state, deepest(nest, self.attempts.containers)
         if nest.kind != "for" or [[loop.kind for loop in each.loops] for each in placed] != [["for", "reduce"]]:
             return False
         parts, private = flatten(nest.body).children, attempts.context.liveness.private_to(nest)
@@ -79,7 +79,7 @@ class Scheduler:
 
     def nest_or_parts(self, nest: Loop, has_threads: bool) -> bool:
         # A temporary that each iteration has to itself would be shared under a new order, and cost the threads.
-        is_parallel = nest.kind != "for" and not is_short(nest)
+        is_parallel = nest.kind != "for" and self.is_long(nest)
         if not (is_parallel and self.private_temporaries(nest)) and len(every(Loop, nest)) <= _MOST_LOOPS:
             with self.attempts.trying("the search for an order", nest):
                 try:
@@ -89,6 +89,9 @@ class Scheduler:
                     self.attempts.remark(self.attempts.nest_of(nest), text, is_obstacle=True)
         changed = [self.nest(inner, has_threads or is_parallel) for inner in outermost_loops(nest)]
         return any(changed)
+
+    def is_long(self, loop: Loop) -> bool:
+        return not is_short(loop, self.attempts.containers)
 
     def private_temporaries(self, loop: Loop) -> list[str]:
         context = self.attempts.context
@@ -102,7 +105,7 @@ class Scheduler:
                 model = Model(nest, attempts.context)
                 if len(model.units) > _MOST_UNITS:
                     raise Refused(f"it has more than {_MOST_UNITS} statements")
-                for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if not is_short(loop)):
+                for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if self.is_long(loop)):
                     raise Refused(f"{describe(loop)} has a jump or a range that is not affine, or stands in a branch")
                 plan = find_order(model, self.target, has_threads)
         except TooHard:
@@ -118,15 +121,15 @@ class Scheduler:
     def is_tied(self, nest: Loop) -> bool:
         """Whether its deepest statements would gain from an order other than the one that they are written in."""
         containers = self.attempts.program.containers
-        return is_dense(nest, depth=2) or any(
+        return is_dense(nest, containers, depth=2) or any(
             each.loops[-1].kind == "for" or each.cost_innermost(each.loops[-1], containers) >= FAR // 2
-            for each in deepest(nest)
+            for each in deepest(nest, containers)
         )
 
     def expand_temporaries(self, nest: Loop) -> bool:
         """From the inside out, for each loop that is parallel once it has no temporaries."""
         attempts, start = self.attempts, self.attempts.state
-        for loop_id in [loop.id for loop in every(Loop, nest) if not is_innermost(loop) and not is_short(loop)][::-1]:
+        for loop_id in [loop.id for loop in every(Loop, nest) if not is_innermost(loop) and self.is_long(loop)][::-1]:
             before, loop = attempts.state, attempts.context.loop(loop_id)
             tying = self.tying(loop)
             if not tying or any(len(attempts.program.containers[name].shape) >= _LARGEST_RANK for name in tying):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sdfgtool.ir.algebra import trip_count
+from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Ref, names, refs
 from sdfgtool.ir.layout import address
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Tasklet
@@ -27,34 +28,36 @@ class Placed:
     def cost_innermost(self, loop: Loop, containers: Containers) -> int:
         def cost(element: Ref) -> int:
             distance = change(address(element, containers[element.name]).expr(), {loop.var: loop.step})
-            return stride_cost(distance, element == self.tasklet.target)
+            return stride_cost(as_assumed(distance, containers), element == self.tasklet.target)
 
         return sum(map(cost, self.elements))
 
 
-def is_short(loop: Loop) -> bool:
-    return (trips := trip_count(loop.start, loop.stop, loop.step).constant) is not None and trips <= SHORT
+def is_short(loop: Loop, containers: Containers) -> bool:
+    trips = as_assumed(trip_count(loop.start, loop.stop, loop.step), containers).constant
+    return trips is not None and trips <= SHORT
 
 
-def tasklets(node: Node, loops: tuple[Loop, ...] = ()) -> Iterator[Placed]:
+def tasklets(node: Node, containers: Containers, loops: tuple[Loop, ...] = ()) -> Iterator[Placed]:
     if isinstance(node, Tasklet):
         elements = {ref: None for expr in expressions(node) for ref in refs(expr) if not ref.is_scalar}
         yield Placed(node, loops, tuple(elements))
+    inner = (*loops, node) if isinstance(node, Loop) and not is_short(node, containers) else loops
     for child in children(node):
-        yield from tasklets(child, (*loops, node) if isinstance(node, Loop) and not is_short(node) else loops)
+        yield from tasklets(child, containers, inner)
 
 
-def deepest(nest: Loop) -> list[Placed]:
-    found = list(tasklets(nest))
+def deepest(nest: Loop, containers: Containers) -> list[Placed]:
+    found = list(tasklets(nest, containers))
     depth = max((len(each.loops) for each in found), default=0)
     return [each for each in found if len(each.loops) == depth > 0]
 
 
-def is_dense(nest: Loop, depth: int = 3) -> bool:
+def is_dense(nest: Loop, containers: Containers, depth: int = 3) -> bool:
     """Whether it uses each element many times in so many loops, as a product does, rather than once in each sweep."""
     private = {name for scope in every(Sequence, nest) for name in scope.locals}
     groups: dict[tuple[str, ...], set[Ref]] = defaultdict(set)
-    for each in tasklets(nest):
+    for each in tasklets(nest, containers):
         groups[tuple(loop.var for loop in each.loops)].update(ref for ref in each.elements if ref.name not in private)
     for variables, elements in groups.items():
         counters = [name for name in variables if name in names(*elements)]

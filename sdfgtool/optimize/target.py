@@ -52,7 +52,7 @@ GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
 class Target:
     """Caches are in bytes. The number of cores plays no part, so that a recipe suits the same CPU in a larger machine.
 
-    `sizes` has the values of the scalars that the user gave.
+    `sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up.
     """
 
     first_cache: int = 32 << 10
@@ -64,6 +64,7 @@ class Target:
     choices: Choices = Choices()
     backend: str = "cpu"
     is_gpu: bool = False
+    seeded: frozenset[str] = frozenset()
 
 
 def this_machine(sizes: Mapping[str, int], strict_fp: bool = False, backend: str = "cpu") -> Target:

@@ -12,6 +12,7 @@ from math import prod
 from sdfgtool.analysis.accesses import Access, is_unknown
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.ir.algebra import Poly, evaluate, poly, trip_count
+from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Expr, names
 from sdfgtool.optimize.linear import change, dimensions
 from sdfgtool.optimize.target import Target
@@ -33,12 +34,13 @@ def stride_cost(stride: Poly | None, is_write: bool) -> int:
 class Axis:
     """A direction in a unit's iteration space. `strides` has, for each access, how far it moves; None if erratically.
 
-    `trips` is the number of iterations, if that is known.
+    `trips` is the number of iterations, if that is known. A fixed length may be assumed, or else `is_literal`.
     """
 
     strides: tuple[Poly | None, ...]
     trips: int | None
     is_fixed_length: bool
+    is_literal: bool
 
     @property
     def is_short(self) -> bool:
@@ -52,10 +54,11 @@ class Traffic:
     """The array accesses of one unit."""
 
     def __init__(self, model: Model, unit: Unit, target: Target) -> None:
-        self.unit, self.target = unit, target
+        self.unit, self.target, self.containers = unit, target, model.containers
         own = (each for each in model.accesses.by_loop[model.nest.id] if model.unit_of.get(each.node.id) is unit)
         distinct = {(each.ref.name, each.address, each.is_write): each for each in own if each.index}
         self.accesses: list[Access] = list(distinct.values())
+        self.addresses = [as_assumed(each.address, model.containers) for each in self.accesses]
         self.sizes = [model.containers[each.ref.name].dtype.size for each in self.accesses]
         self.element = max(self.sizes, default=8)
         self.ranks = [dimensions(each.index, (frame.atom for frame in unit.frames)) for each in self.accesses]
@@ -71,20 +74,22 @@ class Traffic:
         moved = [(frame, int(step * scale)) for frame, step in zip(self.unit.frames, direction, strict=True) if step]
         steps: dict[str, Poly | Expr | int] = {frame.atom: step for frame, step in moved}
 
-        def stride(access: Access) -> Poly | None:
-            distance = change(address := access.address.expr(), steps)
+        def stride(address: Expr) -> Poly | None:
+            distance = change(address, steps)
             is_erratic = any(map(is_unknown, names(address))) or names(distance.expr()) & steps.keys()
-            return None if is_erratic else distance
+            return None if is_erratic else as_assumed(distance, self.containers)
 
         counts = [trip_count(frame.start, frame.stop, frame.step) for frame, _ in moved]
         known = [trips for count in counts if (trips := self.at_most(count)) is not None]
-        is_fixed = any(count.constant is not None for count in counts)
-        return Axis(tuple(map(stride, self.accesses)), min(known, default=None), is_fixed)
+        is_literal = any(count.constant is not None for count in counts)
+        is_fixed = any(as_assumed(count, self.containers).constant is not None for count in counts)
+        strides = tuple(stride(each.expr()) for each in self.addresses)
+        return Axis(strides, min(known, default=None), is_fixed, is_literal)
 
     def at_most(self, count: Poly | None) -> int | None:
         for frame in reversed(self.unit.frames):
             count = count and extreme(count, frame.atom, value_range(frame.start, frame.stop, frame.step), upper=True)
-        return evaluate(count.expr(), self.target.sizes) if count else None
+        return evaluate(as_assumed(count, self.containers).expr(), self.target.sizes) if count else None
 
     def trips(self, axis: Axis) -> int:
         return axis.trips if axis.trips is not None else int(_TYPICAL_ELEMENTS ** (1 / max(self.rank, 1)))
@@ -118,7 +123,7 @@ class Traffic:
         for at, access in enumerate(self.accesses):
             steps = [poly(1 << 20) if (stride := axis.strides[at]) is None else stride for axis in factors]
             for point in product(*map(range, factors.values())):
-                address = sum((step * count for step, count in zip(steps, point, strict=True)), access.address)
+                address = sum((step * count for step, count in zip(steps, point, strict=True)), self.addresses[at])
                 if lanes.holds(at):
                     held.add((access.ref.name, address))
                 else:

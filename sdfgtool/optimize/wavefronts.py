@@ -26,7 +26,7 @@ _MOST_LOOPS, _MOST_UNITS = 12, 6
 
 def expose_parallelism(attempts: Attempts, nest: Loop) -> None:
     """For nests whose deepest statements have no map around them, so that at best a sum would get the threads."""
-    placed = deepest(nest)
+    placed = deepest(nest, attempts.containers)
     if not placed or len(placed[0].loops) < 2 or len(every(Loop, nest)) > _MOST_LOOPS:
         return
     if any(loop.kind == "map" or (loop is nest and loop.kind == "reduce") for each in placed for loop in each.loops):
