@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from sdfgtool.analysis.kernels import cooperation
 from sdfgtool.backends.cxx.expressions import ExpressionPrinter
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.foreign import name_of, refuse_unknown
@@ -51,10 +50,12 @@ class TaskletFunction:
 
 def tasklet_function(node: Foreign, name: str, printer: ExpressionPrinter, on_device: bool = False) -> TaskletFunction:
     refuse_unknown(node)
-    if not on_device and (word := cooperation(node)):
-        raise Unsupported(f"{name_of(node)} on the CPU: it uses {word}, so it needs a GPU's cooperating threads")
+    if not on_device and "gpu_threads" in node.effects:
+        raise Unsupported(
+            f"{name_of(node)} on the CPU: it needs a GPU's cooperating threads (threadIdx, __syncthreads and the like)"
+        )
     operands = enumerate(zip(node.connectors, expressions(node), strict=True))
-    connected = [_connect(each, expr, at < len(node.outputs), at, printer) for at, (each, expr) in operands if each]
+    connected = [_connect(each, expr, at < len(node.outputs), at, printer) for at, (each, expr) in operands]
     parameters, arguments, bindings = ([each[part] for each in connected if each[part]] for part in range(3))
     head = f"static {'__device__ ' * on_device}inline void {name}({', '.join(parameters)})"
     # In the inner braces, the code may declare a connector's name anew.

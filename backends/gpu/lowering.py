@@ -49,10 +49,7 @@ def _with_plain_kernels(program: Program) -> Program:
     draft, kernels = Draft(program), {kernel.id for kernel in kernels_in(program.body)}
 
     def unordered(node: Statement) -> list[Statement]:
-        if not isinstance(node, Foreign) or "" not in node.connectors:
-            return [node]
-        outputs = tuple(ref for ref, connector in zip(node.outputs, node.connectors, strict=False) if connector)
-        return [replace(node, outputs=outputs, connectors=tuple(filter(None, node.connectors)))]
+        return [replace(node, effects=node.effects - {"outside"}) if isinstance(node, Foreign) else node]
 
     def visit(node: Statement) -> list[Statement]:
         if not isinstance(node, Loop) or node.id not in kernels:

@@ -21,7 +21,20 @@ from sdfgtool.ir.algebra import direction, maximum, may_fail, minimum, poly, tri
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Cast, Expr, Op, Ref, const, integer, names, op, parts, refs
-from sdfgtool.ir.nodes import Block, Cholesky, Foreign, If, Loop, Node, Program, Push, Sequence, Solve, Statement, While
+from sdfgtool.ir.nodes import (
+    Block,
+    Cholesky,
+    Effect,
+    Foreign,
+    If,
+    Loop,
+    Node,
+    Program,
+    Sequence,
+    Solve,
+    Statement,
+    While,
+)
 from sdfgtool.ir.tree import (
     children,
     early_exit,
@@ -193,7 +206,8 @@ class Checkpoints:
     def _allocates(self, node: Node) -> bool:
         owned = (self.program.containers[name] for name in node.locals) if isinstance(node, Sequence) else ()
         is_on_heap = any(each.shape and not stack_elements(each) for each in owned)
-        return is_on_heap or isinstance(node, Push | Solve | Cholesky)
+        grows = isinstance(node, Effect) and "allocates" in node.effects
+        return is_on_heap or grows or isinstance(node, Solve | Cholesky)
 
 
 class _Lengths:

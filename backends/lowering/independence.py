@@ -10,8 +10,9 @@ from sdfgtool.analysis.concurrency import Concurrency, concurrency
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.effects import shared_effect
 from sdfgtool.ir.expr import ZERO, Cast, Expr, Ref, Slice, names, refs, subexpressions
-from sdfgtool.ir.nodes import Effect, Foreign, Loop, Program, Sequence
+from sdfgtool.ir.nodes import Loop, Program, Sequence
 from sdfgtool.ir.tree import early_exit, every, expressions, walk, written
 from sdfgtool.ir.typecheck import Containers
 
@@ -25,14 +26,8 @@ class Independence:
         return Dependences(collect(self.program))
 
     def concurrency(self, loop: Loop) -> Concurrency:
-        """A map's promise of independence does not extend to queues, nor to the world outside the program."""
-        if effects := every(Effect, loop):
-            owned = {name for scope in every(Sequence, loop) for name in scope.locals}
-            for node in effects:
-                if isinstance(node, Foreign) and "" in node.connectors:
-                    return Concurrency(f"a C++ tasklet (id {node.id}) acts outside the program")
-                if not isinstance(node, Foreign) and node.outputs[0].name not in owned:
-                    return Concurrency(f"its iterations share the stream {node.outputs[0].name}")
+        if shared := shared_effect(loop):
+            return Concurrency(shared.reason)
         if _has_own_elements(loop, self.program.containers, self.liveness):
             return Concurrency(None)
         return concurrency(loop, self.dependences)

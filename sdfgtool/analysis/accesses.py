@@ -51,6 +51,7 @@ from sdfgtool.ir.tree import accumulates, early_exit, escaping_jumps, expression
 from sdfgtool.ir.typecheck import is_exact_integer, type_of
 
 _LARGEST_OFFSET = 1 << 16
+OUTSIDE = Ref("<outside>")  # No container: it stands for all that lies outside the program.
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,11 +111,13 @@ class Accesses:
     """Reads of scalars that nothing writes are left out. `depths` tells how many loops an atom's value varies with.
 
     `entries` has, for each loop, the scope around it and the values of changed arguments and live scalars.
+    `outside` has, for each loop, a write of `OUTSIDE` for each statement in it that acts outside the program.
     """
 
     program: Program
     all: list[Access] = field(default_factory=list)
     by_loop: dict[int, list[Access]] = field(default_factory=dict)
+    outside: dict[int, list[Access]] = field(default_factory=dict)
     depths: dict[str, int] = field(default_factory=dict)
     frames: dict[int, Frame] = field(default_factory=dict)
     entries: dict[int, tuple[Scope, dict[str, Expr]]] = field(default_factory=dict)
@@ -122,6 +125,10 @@ class Accesses:
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.program)
+
+    def ordered_in(self, loop: Loop) -> list[Access]:
+        """All that can make the loop's iterations depend on each other."""
+        return [*self.by_loop[loop.id], *self.outside.get(loop.id, ())]
 
     def depth(self, expr: Expr) -> int:
         return max((self.depths.get(name, 0) for name in names(expr)), default=0)
@@ -292,6 +299,8 @@ class _Collector:
                     self.reads(expr, statement, replace(scope, certain=False))
                 for output in outputs:
                     self.record(output, statement, replace(scope, certain=False), is_write=True)
+                if "outside" in statement.effects:
+                    self.acts_outside(statement, replace(scope, certain=False))
                 self.forget(written(statement), scope)
             case If(conditions, bodies):
                 before, rest = {name: self.values.get(name) for name in written(statement)}, scope
@@ -302,6 +311,12 @@ class _Collector:
                     self.values.update((name, before[name] or Ref(name)) for name in written(body))
                     rest = replace(rest, guards=(*rest.guards, negate(test)))
                 self.forget(written(statement), scope)
+
+    def acts_outside(self, node: Effect, scope: Scope) -> None:
+        access = Access(OUTSIDE, node, True, scope, (), (), (), ZERO, None)
+        for frame in scope.frames:
+            if frame.loop is not None:
+                self.found.outside.setdefault(frame.loop, []).append(access)
 
     def loop(self, loop: Loop | While, scope: Scope) -> None:
         counter = self.atom(f"{loop.var}#" if isinstance(loop, Loop) else "while#", len(scope.frames) + 1)

@@ -8,11 +8,12 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from sdfgtool.analysis.accesses import Access, Accesses, Frame, collect, variable_of
+from sdfgtool.analysis.accesses import OUTSIDE, Access, Accesses, Frame, collect, variable_of
 from sdfgtool.analysis.delinearize import Index, common_indices
 from sdfgtool.analysis.forwarding import forward_scalars
 from sdfgtool.analysis.presburger import System, TooHard
 from sdfgtool.ir.algebra import Poly, direction
+from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.spelling import spell
@@ -39,6 +40,9 @@ class Dependence:
         return self.first.update is not None and self.first.update == self.second.update
 
     def __str__(self) -> str:
+        if self.first.ref == OUTSIDE:
+            first, second = describe(self.first.node), describe(self.second.node)
+            return f"{second} acts outside the program, and so does {first} in another iteration"
         if self.exact:
             try:
                 return self._witness()
@@ -95,7 +99,7 @@ class Dependences:
         a later one (`>`), the same (`=`) or any (`*`). With `trust`, a map's promise settles what analysis cannot.
         """
         by_container: dict[str, list[Access]] = defaultdict(list)
-        for access in self.accesses.by_loop[loop.id]:
+        for access in self.accesses.ordered_in(loop):
             by_container[access.ref.name].append(access)
         if trust and order == "<" and loop.proven and loop.kind != "for":
             by_container = {name: group for name, group in by_container.items() if not _is_proven(group, loop)}
@@ -131,7 +135,7 @@ class Dependences:
         dependence if its lead has no bound.
         """
         leads = []
-        sides = self.accesses.by_loop[first.id], self.accesses.by_loop[second.id]
+        sides = self.accesses.ordered_in(first), self.accesses.ordered_in(second)
         for name in sorted({access.ref.name for access in sides[0]} & {access.ref.name for access in sides[1]}):
             sources, sinks = ([access for access in side if access.ref.name == name] for side in sides)
             indices = common_indices([*sources, *sinks], self.accesses)
@@ -178,7 +182,7 @@ class Dependences:
     def _promised(self, found: Dependence, depth: int, order: str) -> bool:
         """Whether the loop that would carry the dependence is declared not to."""
         level = len(order) - len(order.lstrip("="))
-        is_stream = self.accesses.program.containers[found.container].storage == "stream"  # Any iteration may push.
+        is_stream = queue_name(found.first.node) == found.container  # Any iteration may push.
         if order[level : level + 1] not in ("<", ">") or is_stream:
             return False
         carrier = self.loops.get(found.first.scope.frames[depth + level].loop or 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
@@ -12,20 +11,17 @@ from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.ir.algebra import Poly, may_fail, poly
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.devices import owned_by, runs_on_gpu
+from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
-from sdfgtool.ir.nodes import Axis, Effect, Foreign, Loop, Node, Sequence
-from sdfgtool.ir.tree import children, describe, every, expressions, only_inner_loop, path_to, walk, written
+from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, Sequence
+from sdfgtool.ir.tree import children, describe, effects_in, every, expressions, only_inner_loop, path_to, walk, written
 from sdfgtool.ir.typecheck import Containers
 
 AXES: tuple[Axis, ...] = get_args(Axis)
 MOST_THREADS, MOST_ALONG_Z = 1024, 64  # In a block.
 _USUAL_BLOCKS = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _DACE_BLOCK = (32, 1, 1)
-_REMARKS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_COOPERATION = re.compile(
-    r"\b(threadIdx|blockIdx|blockDim|gridDim|__shared__|cooperative_groups|__sync(threads|warp)\w*|__(shfl|ballot)\w*)\b"
-)
 
 
 @dataclass(frozen=True)
@@ -50,14 +46,8 @@ class Grid:
         return any(map(runs_on_gpu, every(Loop, self.body)))
 
 
-def cooperation(node: Foreign) -> str | None:
-    """The word by which C++ code shows that it counts on a GPU's threads."""
-    found = _COOPERATION.search(_REMARKS_AND_STRINGS.sub(" ", node.code))
-    return found[1] if found else None
-
-
 def cooperates(node: Node) -> bool:
-    return any(map(cooperation, every(Foreign, node)))
+    return "gpu_threads" in effects_in(node)
 
 
 def is_rectangular(loops: Iterable[Loop]) -> bool:
@@ -140,7 +130,7 @@ def private_length(name: str, kernel: Loop, containers: Containers) -> Expr | No
 def unfit_for_device(loop: Loop, containers: Containers) -> str | None:
     """Why no kernel can hold the loop, whatever its dependences are."""
     for node in walk(loop):
-        if isinstance(node, Effect) and (not isinstance(node, Foreign) or node.library):
+        if queue_name(node) or (isinstance(node, Foreign) and node.library):
             kind = f"the unknown library node {node.library}" if isinstance(node, Foreign) else "a stream"
             return f"{describe(node)} uses {kind}, which only the host has"
     for name in sorted(owned_by(loop)):

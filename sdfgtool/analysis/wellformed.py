@@ -12,6 +12,7 @@ from sdfgtool.analysis.findings import Findings
 from sdfgtool.analysis.updates import COMMUTATIVE
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, poly, product
+from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import (
     ONE,
     Expr,
@@ -247,6 +248,10 @@ class _Checker:
                     self.element(expr)
 
     def effect(self, node: Effect) -> None:
+        if isinstance(node, Foreign) and (others := node.effects.difference(FOREIGN_EFFECTS)):
+            raise InvalidProgram(f"foreign code cannot have the effect {min(others)}")
+        if isinstance(node, Push | Pop) and node.effects != type(node)((), id=node.id).effects:
+            raise InvalidProgram(f"the effects of a {type(node).__name__.lower()} cannot be changed")
         for expr in node.inputs:
             if not isinstance(expr, Ref):
                 self.element(expr)
@@ -257,8 +262,8 @@ class _Checker:
                 self.element(queue)
                 self.index(count)
             case Foreign(outputs, inputs, connectors) if len(connectors) == len(outputs) + len(inputs):
-                named = list(filter(None, connectors))
-                if not node.library and (len(set(named)) < len(named) or not all(map(str.isidentifier, named))):
+                are_names = len(set(connectors)) == len(connectors) and all(map(str.isidentifier, connectors))
+                if not node.library and not are_names:
                     raise InvalidProgram("its connectors need names that are identifiers and differ")
             case _:
                 raise InvalidProgram(f"it has the wrong number of operands for a {type(node).__name__.lower()}")

@@ -13,6 +13,7 @@ from sdfgtool.editor.properties import STATEMENT, with_property
 from sdfgtool.editor.structure import Where, path_of, with_nodes
 from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats.document import Json
+from sdfgtool.formats.effects import declared, evident_effects
 from sdfgtool.formats.text.fragments import FragmentReader
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
@@ -22,6 +23,7 @@ from sdfgtool.ir.nodes import (
     Block,
     Container,
     Effect,
+    Foreign,
     If,
     Jump,
     Loop,
@@ -215,6 +217,9 @@ class Edit:
             return with_nodes(path, [new])
         if name == "var" and isinstance(node, Loop):
             return with_nodes(path, [self.with_counter(node, _checked_name(text))])
+        if isinstance(node, Foreign):  # What the old code showed goes with it.
+            stated = replace(node, effects=node.effects - evident_effects(node))
+            return with_nodes(path, [declared(with_property(stated, name, text, self.reader))])
         return with_nodes(path, [with_property(node, name, text, self.reader)])
 
     def with_counter(self, loop: Loop, var: str) -> Loop:

@@ -22,7 +22,7 @@ STATEMENT = "statement"
 # What is structure, what steps keep for themselves, and what the statement and the memlets already say.
 _HIDDEN = {
     *("id", "source", "body", "bodies", "conditions", "children", "operations", "absorbed", "proven", "threads"),
-    *("target", "value", "factors", "matrix", "right", "rank", "inputs", "outputs", "connectors"),
+    *("target", "value", "factors", "matrix", "right", "rank", "inputs", "outputs", "connectors", "effects"),
     *("containers", "last_id", "last_private_id", "transitions", "history"),
 }
 _KINDS: tuple[type, ...] = (

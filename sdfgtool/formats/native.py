@@ -12,6 +12,7 @@ import orjson
 
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.formats.document import Json
+from sdfgtool.formats.effects import declared, migrated
 from sdfgtool.formats.expressions import ExpressionReader
 from sdfgtool.ir import nodes
 from sdfgtool.ir.dtypes import DType
@@ -107,6 +108,8 @@ def _encode(value: Any) -> Any:
             return value.name
         case tuple():
             return [_encode(item) for item in value]
+        case frozenset():
+            return sorted(value)
         case Threads():
             return _encode_fields(value)
         case Node():
@@ -134,8 +137,8 @@ def _decode_fields(kind: type, entry: Json, /, **given: Any) -> Any:
 
 def _decode(expected: Any, entry: Json) -> Any:
     origin, options = get_origin(expected), get_args(expected)
-    if origin is tuple:
-        return tuple(_decode(options[0], item) for item in entry)
+    if origin in (tuple, frozenset):
+        return origin(_decode(options[0], item) for item in entry)
     if origin in (Union, UnionType) and type(None) in options:
         return _decode(options[0], entry) if entry else None
     if origin is Literal or expected is DType:
@@ -181,4 +184,5 @@ def _decode_node(entry: Json) -> Node:
             expr = replace(expr, memlet=ids[seen][0], access=ids[seen][1])
         return map_parts(expr, identify)
 
-    return map_own_expressions(node, identify) if ids else node
+    node = map_own_expressions(node, identify) if ids else node
+    return declared(migrated(node)) if isinstance(node, nodes.Foreign) else node

@@ -13,6 +13,7 @@ LoopKind = Literal["for", "map", "reduce"]
 Schedule = Literal["sequential", "auto", "parallel", "vector", "gpu_device", "gpu_block"]
 Storage = Literal["default", "stack", "heap", "gpu_global", "gpu_shared", "stream"]
 Axis = Literal["x", "y", "z"]
+EffectKind = Literal["outside", "static_state", "gpu_threads", "queue", "allocates"]
 
 
 class Source(NamedTuple):
@@ -59,7 +60,7 @@ class Container:
 class _Remembering:
     """Room for what `tree` has found out about a node, which stays true since nodes never change."""
 
-    __slots__ = ("_escaping_jumps", "_expressions", "_mentioned", "_written")
+    __slots__ = ("_effects_in", "_escaping_jumps", "_expressions", "_mentioned", "_written")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -167,10 +168,18 @@ class Solve(Operation):
 
 @dataclass(frozen=True, slots=True)
 class Effect(Node):
-    """Reads `inputs`, and may read and write `outputs`, wholly, partly or not at all."""
+    """Reads `inputs`, and may read and write `outputs`, wholly, partly or not at all. `effects` says what else it does.
+
+    - `outside`: it acts outside the program's containers, so all such statements keep their order and their number.
+    - `static_state`: its code keeps variables between runs, which a copy of the code would not share.
+    - `gpu_threads`: it counts on the cooperating threads of a GPU's block.
+    - `queue`: its first output is a queue, whose order no map's promise covers.
+    - `allocates`: it may run out of memory.
+    """
 
     outputs: tuple[Ref, ...]
     inputs: tuple[Expr, ...] = ()
+    effects: frozenset[EffectKind] = field(default=frozenset(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,8 +187,7 @@ class Foreign(Effect):
     """A C++ tasklet, or a library node of a kind that sdfgtool does not know, with its JSON for `code`.
 
     `connectors` names the outputs and then the inputs. To C++, a region is a pointer to its first element, another
-    input is a constant, and another output is a reference. Code that also acts outside the program's containers has
-    one more output, a scalar that all such code shares and whose connector is empty, so that it keeps its order.
+    input is a constant, and another output is a reference.
     """
 
     connectors: tuple[str, ...] = ()
@@ -191,6 +199,8 @@ class Foreign(Effect):
 class Push(Effect):
     """Appends its input, a value or a region's elements in row-major order, to the queue that is its output."""
 
+    effects: frozenset[EffectKind] = field(default=frozenset(("queue", "allocates")), kw_only=True)
+
 
 @dataclass(frozen=True, slots=True)
 class Pop(Effect):
@@ -198,6 +208,8 @@ class Pop(Effect):
 
     It moves as many elements as the queue has and the target holds, in row-major order, and stores how many they were.
     """
+
+    effects: frozenset[EffectKind] = field(default=frozenset(("queue",)), kw_only=True)
 
 
 # Control flow.

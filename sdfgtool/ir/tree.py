@@ -13,6 +13,7 @@ from sdfgtool.ir.nodes import (
     Block,
     Contraction,
     Effect,
+    EffectKind,
     If,
     Jump,
     Loop,
@@ -185,6 +186,14 @@ def written(node: Node) -> frozenset[str]:
 def mentioned(node: Node) -> frozenset[str]:
     """The containers that expressions in or below the node name."""
     return _union(frozenset(names(*expressions(node))), map(mentioned, children(node)))
+
+
+@_remembered
+def effects_in(node: Node) -> frozenset[EffectKind]:
+    """What the statements in or below the node declare."""
+    if isinstance(node, Effect):
+        return node.effects
+    return frozenset() if isinstance(node, Block) else frozenset().union(*map(effects_in, children(node)))
 
 
 def _union(own: frozenset[str], inner: Iterable[frozenset[str]]) -> frozenset[str]:

@@ -193,11 +193,11 @@ def _at_address(container: Container, address: int, layout: Any, arguments: Mapp
 
 def _with_callbacks(program: Program, points: list[_Point]) -> Program:
     draft = Draft(program)
-    pointer, order = (Ref(draft.declare(name, DType.int64)) for name in ("callback", "callback_order"))
+    pointer = Ref(draft.declare("callback", DType.int64))
 
     def callbacks(node: Node) -> list[Statement]:
         return [
-            _callback(program.containers[name], number, pointer, order, draft)
+            _callback(program.containers[name], number, pointer, draft)
             for number, (name, at) in enumerate(points)
             if at == node.id
         ]
@@ -215,7 +215,7 @@ def _with_callbacks(program: Program, points: list[_Point]) -> Program:
     return replace(draft.finish(body), arguments=(*program.arguments, pointer.name), history=None)
 
 
-def _callback(container: Container, number: int, pointer: Ref, order: Ref, draft: Draft) -> Foreign:
+def _callback(container: Container, number: int, pointer: Ref, draft: Draft) -> Foreign:
     layout: tuple[Expr, ...] = (*(extent or ONE for extent in container.shape), *container.strides)
     connectors = [f"layout{at}" for at in range(len(layout))]
     content = Ref(container.name, whole(layout[: len(container.shape)]))
@@ -224,4 +224,6 @@ def _callback(container: Container, number: int, pointer: Ref, order: Ref, draft
         f"((void (*)(int64_t, const void*, const int64_t*))callback)({number}, {'&' * content.is_scalar}data, layout);"
     )
     inputs = (pointer, content, *layout)
-    return Foreign((order,), inputs, ("", "callback", "data", *connectors), code, id=draft.private_id())
+    return Foreign(
+        (), inputs, ("callback", "data", *connectors), code, effects=frozenset(("outside",)), id=draft.private_id()
+    )

@@ -47,9 +47,8 @@ def test_threads_only_where_the_outputs_are_apart(outputs, has_threads):
 
 def test_printed_text_arrives_in_order():
     text = r"""def f(N: int32):
-    world: int32
     for i in map_range(N, schedule="parallel"):
-        foreign('printf("%d,", (int)i);', inputs={"i": i}, outputs={"": world})
+        foreign('printf("%d,", (int)i);', inputs={"i": i}, effects=["outside"])
     """
     assert sdfgtool("run", "-D", "N=4", stdin=text).stdout == "0,1,2,3,"
 
@@ -71,7 +70,9 @@ def test_refusals_name_the_node():
             run(unknown, backend, A=np.zeros(1))
     with pytest.raises(Unsupported, match=r"the C\+\+ tasklet \(id \d, test:6\) in the interpreter"):
         launcher_for(parse(CONNECTED), "interpret")
-    with pytest.raises(Unsupported, match=r"tasklet \(id \d, test:4\) on the CPU: it uses threadIdx"):
+    with pytest.raises(
+        Unsupported, match=r"tasklet \(id \d, test:4\) on the CPU: it needs a GPU's cooperating threads"
+    ):
         source_for("foreign('a = threadIdx.x;', outputs={'a': A[i]})")
     assert "__syncthreads" in source_for("foreign('a = 1; // No __syncthreads() here.', outputs={'a': A[i]})")
 

@@ -42,6 +42,22 @@ def test_a_native_program_loses_nothing(name):
     assert api.loads(api.load(file).dumps()) == api.load(file)
 
 
+@pytest.mark.parametrize("name", ["printing.sdfg", "printing.sdfg.py"])
+def test_an_output_without_a_name_becomes_the_effect_outside(name):
+    text = str(program := api.load(STORED / name))
+    assert "inputs={'i': i}, outputs={'a': A[i]}, effects=['outside'])" in text
+    assert "outputs={'a': A[0]}, effects=['static_state'])" in text
+    assert api.loads(program.dumps()) == program
+    assert sdfgtool("run", STORED / name, "-D", "N=4").stdout.startswith("0,1,2,3,")
+    refusal = sdfgtool("transform", STORED / name, "-t", "GPUTransformMap i")
+    assert refusal.returncode == 1 and "acts outside the program" in refusal.stderr
+
+
+def test_the_origin_of_a_history_is_migrated_too():
+    undone = sdfgtool("history", STORED / "printing.sdfg", "--undo", 1, "-o", "-").stdout
+    assert "effects=['outside']" in str(api.loads(undone))
+
+
 def test_a_native_file_keeps_its_history_and_positions():
     stored = STORED / "scale.sdfg"
     undone = sdfgtool("history", stored, "--undo", 1, "-o", "-").stdout

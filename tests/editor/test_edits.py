@@ -240,3 +240,9 @@ def test_an_assumed_value_is_a_property(editor):
     assert (work.program.assumptions, work.faults) == ({"N": 8}, [])
     work.do("change", address={"container": "N"}, name="assumed", value="")
     assert not work.program.assumptions
+
+
+def test_new_code_brings_its_own_effects_and_keeps_the_stated_ones(editor):
+    work = editor("def f(x: float64[1]):\n    foreign('__syncthreads();', effects=['outside'])  # @1")
+    work.do("change", address={"id": 1}, name="code", value="static int n;")
+    assert "effects=['outside', 'static_state'])" in shown(work.program)

@@ -56,7 +56,7 @@ def test_cpp_tasklets_with_their_surroundings():
 )
 def test_code_that_may_act_outside_keeps_its_order(text, side_effects, is_ordered):
     program = load(sdfg({"y": array("1")}, in_cpp(State().compute(text, "y[0]"), side_effects=side_effects)))
-    assert [("" in each.connectors) for each in every(Foreign, program.body)] == [is_ordered]
+    assert [("outside" in each.effects) for each in every(Foreign, program.body)] == [is_ordered]
 
 
 def test_a_container_that_cpp_names_without_a_connector_is_an_operand():

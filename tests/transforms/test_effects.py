@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
-from sdfgtool.ir.nodes import Cholesky, Contraction, Loop, Solve
-from sdfgtool.ir.tree import every
+from sdfgtool.ir.expr import Ref
+from sdfgtool.ir.nodes import Cholesky, Contraction, Foreign, Loop, Solve
+from sdfgtool.ir.tree import every, flatten
 from support import parse, run, sample
 from transforming import assert_equivalent, assert_refused, assert_rewrites, transformed
 
-PRINT = """foreign('printf("%d", (int)i);', inputs={'i': i}, outputs={'': world})"""
+PRINT = """foreign('printf("%d", (int)i);', inputs={'i': i}, effects=['outside'])"""
 
 
 def program(*lines):
     head = "def f(A: float64[N, N], B: float64[N, N], out: float64[2 * N * N], P: int64[N], N: int64):"
-    return "\n    ".join([head, 'S: array(float64[N + 1], storage="stream")', "world = 0", "n: int64", *lines])
+    return "\n    ".join([head, 'S: array(float64[N + 1], storage="stream")', "n: int64", *lines])
 
 
 def nest(*body, outer="map_range(N)", inner="map_range(N)"):
@@ -24,12 +25,12 @@ def nest(*body, outer="map_range(N)", inner="map_range(N)"):
 @pytest.mark.parametrize("step", ["LoopInterchange i", "OMPTransform i", "LoopToMap j", "TileNest i"])
 def test_effects_keep_their_order(effect, step):
     text = nest(effect, outer="range(N)", inner="range(N)")
-    assert_refused(text, step, because="(world|S\\[0\\])")
+    assert_refused(text, step, because="(acts outside the program|S\\[0\\])")
 
 
 def test_effects_are_not_distributed_or_fused_past_each_other():
-    assert_refused(nest(PRINT, PRINT), "LoopDistribute j", because="world")
-    for effect, because in ((PRINT, "changes world"), ("push(S[0], i)", "reverse a dependence")):
+    assert_refused(nest(PRINT, PRINT), "LoopDistribute j", because="acts outside the program")
+    for effect, because in ((PRINT, "acts outside the program"), ("push(S[0], i)", "reverse a dependence")):
         text = program("for i in range(N):", f"    {effect}", "for i in range(N):", f"    {effect}")
         assert_refused(text, "MapFusion i#0", because=because)
 
@@ -71,8 +72,8 @@ def test_time_steps_do_not_come_to_share_a_stream():
 def test_copies_of_a_body_keep_constants_and_persistent_arrays(step):
     constant = "W: array(float64[2], values=[0.5, 2.0])"
     text = nest(constant, "K[i] += W[j % 2] * V[1]", "B[i, j] = K[i]", inner="range(N)")
-    declarations = "K: array(float64[N], persistent=True)\n    V: array(float64[2], values=[3.0, 4.0])\n    world = 0"
-    assert_rewrites(text.replace("world = 0", declarations), step, sizes=(0, 1, 3))
+    declarations = "K: array(float64[N], persistent=True)\n    V: array(float64[2], values=[3.0, 4.0])\n    n: int64"
+    assert_rewrites(text.replace("n: int64", declarations), step, sizes=(0, 1, 3))
 
 
 PRODUCT = """
@@ -137,3 +138,45 @@ def test_a_kernel_is_fused_only_with_a_kernel_and_only_to_a_kernel():
     assert [loop.schedule for loop in every(Loop, fused.body)] == ["gpu_device"]
     assert_refused(kernels("auto", "j"), "MapFusion i", because="its schedule is gpu_device")
     assert_refused(kernels("gpu_device", "j - 1"), "MapFusion i", because="could not run on the GPU")
+
+
+def loops(*bodies):
+    return [line for body in bodies for line in ("for i in range(N):", f"    {body}")]
+
+
+def test_a_statement_between_fused_loops_passes_only_code_that_stays_inside():
+    between = PRINT.replace(": i}", ": N}")
+    text = program(*loops(PRINT), between, *loops("B[i, 0] = 1"))
+    assert [type(each) for each in flatten(transformed(parse(text), "MapFusion i#0").body).children] == [Loop, Foreign]
+    between = "foreign('b = getchar();', outputs={'b': B[0, 0]}, effects=['outside'])"
+    text = program(*loops(PRINT), between, *loops("B[i, 0] += 1"))
+    assert_refused(text, "MapFusion i#0", because="what it does outside the program keeps it after the first")
+
+
+def test_a_loop_with_one_statement_that_acts_outside_is_distributed():
+    after = transformed(parse(nest(PRINT, "B[i, j] = 1", inner="range(N)")), "LoopDistribute j")
+    assert len(every(Loop, after.body)) == 3
+
+
+def test_simplify_keeps_code_without_outputs_and_its_order():
+    before = parse(program(*loops(PRINT, PRINT.replace("%d", "%x"))))
+    after = transformed(before, "Simplify")
+    assert [(each.code, each.effects) for each in every(Foreign, after.body)] == [
+        (each.code, {"outside"}) for each in every(Foreign, before.body)
+    ]
+
+
+def test_a_stated_effect_counts_though_the_code_does_not_show_it():
+    counter = "foreign('b = NEXT;', outputs={'b': B[i, j]}, effects=['static_state'])"
+    assert_refused(nest(counter, inner="range(N)"), "UnrollAndJam j factor=2", because="its code cannot be copied")
+
+
+def test_overlapping_tiles_do_not_repeat_what_acts_outside():
+    def producer_start(statement):
+        first = ["for i in range(N):", "    A[0, i] = 1", "    if i == 2:", f"        {statement}"]
+        text = program(*first, "for j in range(N - 1):", "    B[0, j] = A[0, j + 1]")
+        steps = "LoopTiling i tile_size=2", "LoopTiling j tile_size=2", "TileFusion i_tile0 j_tile0"
+        return every(Loop, transformed(parse(text), *steps).body)[1].start
+
+    assert isinstance(producer_start("out[i] = 1"), Ref)  # From the tile's start, so the overlap runs twice.
+    assert not isinstance(producer_start(PRINT), Ref)

@@ -19,6 +19,7 @@ from sdfgtool.ir.spelling import spell_all
 from sdfgtool.ir.tree import escaping_jumps, expressions, flatten, mentioned, walk, written
 from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import Stretch, stretch
+from sdfgtool.transforms.loops.interleaving import require_no_shared_outside
 from sdfgtool.transforms.loops.legality import classified, loaded_size, require_all_iterations
 from sdfgtool.transforms.step import Context
 
@@ -87,6 +88,7 @@ def require_fusable(first: Loop, second: Loop, between: Stretch, draft: Draft) -
     require_all_iterations(second)
     if jumps := escaping_jumps(first.body):
         raise Refused(f"a {jumps[0].kind} (id {jumps[0].id}) in loop {first.var} would skip the other loop's body too")
+    require_no_shared_outside(first, second)
     for loop, other in ((first, second), (second, first)):
         if header := written(loop) & names(*expressions(other)):
             raise Refused(f"loop {loop.var} changes {min(header)}, which the range of loop {other.var} uses")

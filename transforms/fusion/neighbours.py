@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sdfgtool.errors import Refused
+from sdfgtool.ir.effects import both_act_outside
 from sdfgtool.ir.nodes import Node, Program, Sequence, Statement
 from sdfgtool.ir.tree import children, describe, escaping_jumps, flatten, is_return_target, path_to, written
 from sdfgtool.ir.typecheck import Containers
@@ -59,7 +60,9 @@ class Stretch:
         )
 
     def conflict(self, one: Node, other: Node, containers: Containers) -> str | None:
-        """A container that one changes and the other uses. A scalar that is dead between them is each one's own."""
+        """What one changes and the other uses. A scalar that is dead between them is each one's own."""
+        if both_act_outside(one, other):
+            return "what it does outside the program"
         shared = (written(one) & touched(other, containers)) | (written(other) & touched(one, containers))
         return min((name for name in shared if containers[name].shape or name in self.place.live), default=None)
 

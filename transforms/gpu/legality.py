@@ -22,7 +22,7 @@ def gpu_loops_around(node: Node, program: Program) -> list[Loop]:
 def on_threads(loop: Loop, context: Context, schedule: Schedule = "gpu_device", threads: Threads | None = None) -> Loop:
     """Even a loop that claims to be a map is checked."""
     for node in every(Foreign, loop):
-        if "" in node.connectors and not cooperates(node):
+        if "outside" in node.effects and not cooperates(node):
             raise Refused(f"{describe(node)} acts outside the program, and must keep its order")
     if (found := concurrency(loop, context.dependences)).obstacle:
         raise Refused(f"its iterations must run in order: {found.obstacle}")

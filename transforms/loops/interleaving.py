@@ -6,6 +6,7 @@ from itertools import permutations
 
 from sdfgtool.analysis.dependences import Dependence
 from sdfgtool.errors import Refused
+from sdfgtool.ir.effects import both_act_outside
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import expressions, walk, written
@@ -19,6 +20,7 @@ def require_interleavable(loops: list[Loop], context: Context) -> None:
     for loop in loops:
         require_all_iterations(loop)
     for loop, other in permutations(loops, 2):
+        require_no_shared_outside(loop, other)
         changed = written(loop)
         if header := changed & names(*expressions(other)):
             raise Refused(f"loop {loop.var} changes {min(header)}, which the range of loop {other.var} uses")
@@ -26,6 +28,11 @@ def require_interleavable(loops: list[Loop], context: Context) -> None:
         used = written(other).union(*map(liveness.reads, walk(other))) - {other.var}
         if scalars := changed & used & kept:
             raise Refused(f"loop {loop.var} changes {min(scalars)}, whose value loop {other.var} needs")
+
+
+def require_no_shared_outside(loop: Loop, other: Loop) -> None:
+    if both_act_outside(loop, other):
+        raise Refused(f"loop {loop.var} acts outside the program, and so does loop {other.var}")
 
 
 def lead(context: Context, first: Loop, second: Loop, shared: int, later: bool = False) -> int | None:

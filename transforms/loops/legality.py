@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -56,7 +55,7 @@ def require_own_copy(name: str, around: Iterable[Node], users: Node, program: Pr
 def require_copyable(loop: Loop) -> None:
     """Each copy of C++ code would have static variables of its own."""
     for node in every(Foreign, loop):
-        if not node.library and ("" in node.connectors or re.search(r"\b(static|thread_local)\b", node.code)):
+        if not node.library and node.effects & {"outside", "static_state"}:
             raise Refused(f"{describe(node)} may keep a state of its own, so its code cannot be copied")
 
 

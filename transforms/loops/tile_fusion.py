@@ -13,6 +13,7 @@ from sdfgtool.ir.expr import ONE, Ref
 from sdfgtool.ir.nodes import Loop, Sequence
 from sdfgtool.ir.tree import (
     describe,
+    effects_in,
     every,
     expressions,
     flatten,
@@ -129,6 +130,8 @@ def _point_loop(tiles: Loop) -> Loop:
 
 def _is_repeatable(loop: Loop, context: Context) -> bool:
     """Whether running an iteration once more, later, changes nothing."""
+    if "outside" in effects_in(loop):
+        return False
     accesses, private = context.dependences.accesses, {inner.id for inner in every(Loop, loop)}
     shared = [access for access in accesses.by_loop[loop.id] if access.private_to not in private]
     reads, writes = ({access.ref.name for access in shared if access.is_write == kind} for kind in (False, True))

@@ -11,9 +11,10 @@ from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.dependences import Dependence, Dependences
 from sdfgtool.analysis.presburger import TooHard
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS
+from sdfgtool.ir.effects import shared_effect
 from sdfgtool.ir.expr import Op, subexpressions
-from sdfgtool.ir.nodes import Effect, Foreign, Loop, Program, Sequence, While
-from sdfgtool.ir.tree import describe, early_exit, every
+from sdfgtool.ir.nodes import Loop, Program, While
+from sdfgtool.ir.tree import describe, early_exit
 
 _PLAIN = 8  # Questions up to this intricacy are always asked.
 _PATIENCE = 40_000  # For the others, in squares of their intricacy: a second or two.
@@ -53,13 +54,8 @@ class Verdicts:
             return Verdict("carried", (), "each iteration decides whether there is another")
         if jump := early_exit(loop):
             return Verdict("carried", (), f"a {jump.kind} (id {jump.id}) can end it early")
-        for node in every(Effect, loop):
-            if isinstance(node, Foreign) and "" in node.connectors:
-                return Verdict("carried", (), f"a C++ tasklet (id {node.id}) acts outside the program")
-            if not isinstance(node, Foreign):
-                stream = node.outputs[0].name
-                if not any(stream in scope.locals for scope in every(Sequence, loop)):
-                    return Verdict("carried", (stream,), f"its iterations share the stream {stream}")
+        if shared := shared_effect(loop):
+            return Verdict("carried", shared.streams, shared.reason)
         try:
             return self._by_dependences(self.dependences.loops[loop.id])
         except TooHard:

@@ -16,6 +16,7 @@ from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.streams import pop
 from sdfgtool.formats.dace.surroundings import STATE, first_call_code, global_code, with_own_state
 from sdfgtool.formats.dace.writes import Piece, assignment, beside, store
+from sdfgtool.formats.effects import declared
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, names
 from sdfgtool.ir.layout import subscript
@@ -74,11 +75,11 @@ def read_unknown_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], s
         raise Unsupported(f"a stream or conflict resolution at the unknown library node {classpath}")
     attributes = {key: value for key, value in vertex.attributes.get(dict, {}).items() if key not in _NO_MEANING}
     written = [(port.connector or "_out", port.operand.ref) for port in outputs]
-    written += [] if scope.shared.busy else [("", scope.shared.outside)]
     read = [(port.connector or "_in", port.operand.ref) for port in inputs]
     refs = tuple(ref for _, ref in written), tuple(ref for _, ref in read)
     connectors, text = tuple(name for name, _ in written + read), orjson.dumps(attributes).decode()
-    return [Foreign(*refs, connectors, text, classpath, id=at.id, label=at.label, source=at.source)]
+    node = Foreign(*refs, connectors, text, classpath, id=at.id, label=at.label, source=at.source)
+    return [declared(node, acts_outside=not scope.shared.busy)]
 
 
 class _Code:
@@ -94,16 +95,16 @@ class _Code:
         self.after: list[Piece] = []
 
     def statement(self, side_effects: object) -> Foreign:
-        shared, at, outputs = self.scope.shared, self.at, dict(self.outputs)
+        shared, at, outputs = self.scope.shared, self.at, self.outputs
         if side_effects is None:
             calls = (name.replace("::", ".") for name in _CALL.findall(self.bare))
             acts = STATE in self.bare or any(name not in _KEYWORDS and not is_builtin(name) for name in calls)
             side_effects = acts and (not shared.busy or not outputs)
-        if side_effects or not outputs:
-            outputs[""] = shared.outside
+        if acts_outside := bool(side_effects or not outputs):
             shared.ordered += 1
         operands = tuple(outputs.values()), tuple(self.inputs.values())
-        return Foreign(*operands, (*outputs, *self.inputs), self.text, id=at.id, label=at.label, source=at.source)
+        node = Foreign(*operands, (*outputs, *self.inputs), self.text, id=at.id, label=at.label, source=at.source)
+        return declared(node, acts_outside)
 
     def changes(self, name: str) -> bool:
         """Whether the code seems to assign to the name, or through it."""

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from sdfgtool.analysis.findings import Findings
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import Container, Node, Source
 
 
@@ -49,7 +47,6 @@ class Shared:
     constants: dict[int, Container] = field(default_factory=dict)  # By the identity of their JSON.
     code: dict[str, dict[object, str]] = field(default_factory=dict)  # C++ by its kind, and by what it is once for.
     _numbers: dict[str, int] = field(default_factory=dict)
-    _outside: Ref | None = None
 
     def add(self, container: Container) -> Container:
         """Declares the container, under a numbered name if its own is taken."""
@@ -62,12 +59,6 @@ class Shared:
             container = replace(container, name=f"{wanted}_{number}")
         containers[container.name] = container
         return container
-
-    @property
-    def outside(self) -> Ref:
-        """The scalar that stands for all that C++ code changes outside the program's containers."""
-        self._outside = self._outside or Ref(self.add(Container("side_effects", DType.int32)).name)
-        return self._outside
 
     @contextmanager
     def inside(self, sequence_id: int) -> Iterator[None]:

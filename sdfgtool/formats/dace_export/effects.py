@@ -148,8 +148,7 @@ def _foreign(node: Foreign, lowered: Lowered) -> CodeUnit:
     ends = _Connectors(node, lowered)
     for at, (name, ref) in enumerate(zip(node.connectors, (*node.outputs, *node.inputs), strict=True)):
         assert isinstance(ref, Ref)
-        if name:
-            ends.add(name, ref, is_output=at < len(node.outputs))
+        ends.add(name, ref, is_output=at < len(node.outputs))
     label, code = identifier(node.label or "foreign"), node.code
     if node.library:
         attributes = _library_attributes(node, label)
@@ -158,7 +157,7 @@ def _foreign(node: Foreign, lowered: Lowered) -> CodeUnit:
             code = f"[&] {{\n{code}\n\n}}();"
         if ends.prologue:
             code = "\n".join(("{", *ends.prologue, "{", code, "", "}", "}"))
-        attributes = {"code": code_block(code, "CPP"), "side_effects": "" in node.connectors}
+        attributes = {"code": code_block(code, "CPP"), "side_effects": "outside" in node.effects}
     return CodeUnit(
         kind="LibraryNode" if node.library else "Tasklet",
         label=label,
@@ -167,7 +166,7 @@ def _foreign(node: Foreign, lowered: Lowered) -> CodeUnit:
         reads=tuple(ends.reads),
         writes=tuple(ends.writes),
         uses=mentioned(node),
-        side_effects="" in node.connectors,
+        side_effects="outside" in node.effects,
     )
 
 

@@ -14,8 +14,9 @@ from sdfgtool.analysis.updates import update_op
 from sdfgtool.formats.dace_export.code import combiner
 from sdfgtool.formats.dace_export.resolutions import custom_resolution
 from sdfgtool.ir.algebra import direction, poly, trip_count
+from sdfgtool.ir.effects import shared_effect
 from sdfgtool.ir.expr import Expr, Op, Ref, integer, names, op, subexpressions
-from sdfgtool.ir.nodes import Block, Effect, Loop, Operation, Program, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, Loop, Operation, Program, Sequence, Statement, Tasklet
 from sdfgtool.ir.tree import every, rewrite, with_operations, written
 from sdfgtool.ir.typecheck import Containers, converted, type_of
 
@@ -80,12 +81,7 @@ class _Chooser:
     def shared_updates(self, loop: Loop) -> dict[int, str] | None:
         """The operator of each tasklet in which iterations meet; None if they must keep their order."""
         owned = {name for scope in every(Sequence, loop) for name in scope.locals}
-        has_queues = any(
-            self.containers[output.name].storage == "stream" and output.name not in owned
-            for effect in every(Effect, loop)
-            for output in effect.outputs
-        )
-        if has_queues or (found := concurrency(loop, self.dependences)).obstacle:
+        if shared_effect(loop) or (found := concurrency(loop, self.dependences)).obstacle:
             return None
         updates = {tasklet.id: reduction.op for reduction in found.reductions for tasklet in reduction.tasklets}
         if any(update_op(self.tasklets[each], self.containers) != name for each, name in updates.items()):

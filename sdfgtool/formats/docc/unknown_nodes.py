@@ -17,7 +17,7 @@ from sdfgtool.formats.docc.emission import Entry, symbolic
 from sdfgtool.formats.docc.graph import Graph, Place, element
 from sdfgtool.formats.docc.memory import layout
 from sdfgtool.formats.document import Json
-from sdfgtool.ir.dtypes import DType
+from sdfgtool.formats.effects import declared
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, const
 from sdfgtool.ir.layout import whole
 from sdfgtool.ir.nodes import Foreign
@@ -26,7 +26,6 @@ from sdfgtool.ir.tree import describe
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _NO_EXPRESSIONS = ("type", "code", "implementation_type", "name", "callee_name", "inputs", "outputs", "output")
 _ENDLESS = const(1 << 40)  # Stands for the end of a pointer whose length the file does not give.
-_OUTSIDE = "_docc_outside"
 
 
 def read_unknown(graph: Graph, node: Json, place: Place) -> Foreign:
@@ -56,11 +55,7 @@ def read_unknown(graph: Graph, node: Json, place: Place) -> Foreign:
     _respelled(content, lambda word: words.setdefault(word, word))
     named = (graph.containers[word] for word in sorted(words.keys() & graph.containers.keys()))
     inputs += [(f"{{{each.name}}}", Ref(each.name)) for each in named if not each.shape and not each.dtype.is_float]
-    if not code.startswith("ml::"):
-        if _OUTSIDE not in graph.containers:
-            graph.memory.draft.declare(_OUTSIDE, DType.int32)
-        outputs.append(("", Ref(_OUTSIDE)))
-    return Foreign(
+    unknown = Foreign(
         tuple(ref for _, ref in outputs),
         tuple(value for _, value in inputs),
         tuple(connector for connector, _ in (*outputs, *inputs)),
@@ -68,6 +63,7 @@ def read_unknown(graph: Graph, node: Json, place: Place) -> Foreign:
         code,
         **place,
     )
+    return declared(unknown, acts_outside=not code.startswith("ml::"))
 
 
 def _passes_pointer(graph: Graph, edge: Json, end: str) -> bool:
@@ -112,7 +108,7 @@ def restored(node: Foreign) -> tuple[Entry, list[tuple[str, Expr, Entry, bool]]]
     symbols = {connector[1:-1]: symbolic(value) for connector, value in operands if names_symbol(connector)}
     keys = _respelled(content, lambda word: symbols.get(word, word))
     edges = list(Json(keys)["edges"])
-    connected = [(connector, value) for connector, value in operands if connector and not names_symbol(connector)]
+    connected = [(connector, value) for connector, value in operands if not names_symbol(connector)]
     if len(edges) != len(connected):
         raise Unsupported(f"{describe(node)}, whose code does not describe its edges, in docc's format")
     del keys["edges"]

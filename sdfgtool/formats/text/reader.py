@@ -11,11 +11,13 @@ from typing import Any, get_args
 
 from sdfgtool.analysis.findings import Finding, Findings
 from sdfgtool.errors import InvalidProgram, suggestion
+from sdfgtool.formats.effects import declared, migrated
 from sdfgtool.formats.expressions import SourceReader, excerpt, expanded
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.algebra import direction, simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, Slice, integer, names
 from sdfgtool.ir.layout import known_shape, row_major, whole
 from sdfgtool.ir.nodes import (
@@ -234,7 +236,7 @@ class TextReader(SourceReader):
             case ast.Expr(ast.Call(ast.Name("pop"), [_, _, _] as outputs, [])):
                 return Pop(tuple(map(self.operand, outputs)), **place)
             case ast.Expr(ast.Call(ast.Name("foreign"), [ast.Constant(str(code))]) as call):
-                return self.foreign(code, _options(call, "inputs", "outputs", "library"), place)
+                return self.foreign(code, _options(call, "inputs", "outputs", "library", "effects"), place)
             case ast.Break():
                 return Jump("break", **place)
             case ast.Continue():
@@ -245,14 +247,17 @@ class TextReader(SourceReader):
 
     def foreign(self, code: str, options: dict[str, ast.expr], place: dict[str, Any]) -> Foreign:
         outputs, inputs = (_connected(options.get(side, ast.Dict([], []))) for side in ("outputs", "inputs"))
-        return Foreign(
+        stated = _listed(options.get("effects", ast.List([])))
+        node = Foreign(
             tuple(self.operand(value) for _, value in outputs),
             tuple(self.read(value) for _, value in inputs),
             tuple(name for name, _ in (*outputs, *inputs)),
             code,
             _text(options.get("library", ast.Constant(""))),
+            effects=frozenset(_choice(each, FOREIGN_EFFECTS) for each in stated),
             **place,
         )
+        return declared(migrated(node))
 
     def branches(self, statement: ast.If) -> list[tuple[Expr, Sequence]]:
         first = self.read(statement.test), self.suite(statement.body)

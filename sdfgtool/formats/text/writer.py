@@ -175,7 +175,8 @@ def _effect(node: Effect) -> str:
     pairs = [f"{name!r}: {spell(expr)}" for name, expr in zip(node.connectors, expressions(node), strict=False)]
     outputs, inputs = ", ".join(pairs[: len(node.outputs)]), ", ".join(pairs[len(node.outputs) :])
     library = f", library={node.library!r}" * bool(node.library)
-    return f"foreign({node.code!r}, inputs={{{inputs}}}, outputs={{{outputs}}}{library})"
+    effects = f", effects={sorted(node.effects)}" * bool(node.effects)
+    return f"foreign({node.code!r}, inputs={{{inputs}}}, outputs={{{outputs}}}{library}{effects})"
 
 
 def _right_side(operation: Operation) -> str:
