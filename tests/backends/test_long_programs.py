@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sdfgtool.backends.cpu import outlining
+from sdfgtool.backends.lowering import outline as outlining
 from sdfgtool.backends.interface import compiling_backend
 from support import assert_same, parse, run, sample
 
