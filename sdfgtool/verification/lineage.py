@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from sdfgtool.errors import SdfgError
@@ -53,8 +54,9 @@ class Lineage:
 
     @cached_property
     def simplify_alike(self) -> bool:
-        """Then they differ only in dead code and in temporaries."""
+        """Then they differ only in dead code, in temporaries and in assumptions."""
         first, second = self.simplified
         common = first.containers.keys() & second.containers.keys()
-        is_declared_alike = all(first.containers[name] == second.containers[name] for name in common)
+        pairs = ((first.containers[name], second.containers[name]) for name in common)
+        is_declared_alike = all(replace(old, assumed=new.assumed) == new for old, new in pairs)
         return is_declared_alike and key_of(outline(first.body)) == key_of(outline(second.body))
