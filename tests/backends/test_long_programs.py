@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from sdfgtool.backends.lowering import outline as outlining
 from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.backends.lowering import outline as outlining
 from support import assert_same, parse, run, sample
 
 STAGE = """
