@@ -15,6 +15,8 @@ from sdfgtool.ir.nodes import Program
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from sdfgtool.ir.lowered import Lowered
+
 ENTRY_POINT_GROUP = "sdfgtool.backends"
 _BUILT_IN = {
     "cpu": "sdfgtool.backends.cpu.backend:BACKEND",
@@ -95,6 +97,10 @@ class CompilingBackend(Backend, ABC):
 
     @abstractmethod
     def generate(self, program: Program) -> Code: ...
+
+    def lower(self, program: Program, until: str | None = None) -> Lowered:
+        """The program after the passes that precede printing, or after the one that is named."""
+        raise BadArgument("this backend shows no passes")
 
     def generate_with(self, program: Program, probes: Probes) -> Code:
         """The code's own `probes` lack the elements that cannot be timed. `timers.hpp.j2` has what timers export."""

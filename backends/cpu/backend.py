@@ -2,40 +2,28 @@
 
 from __future__ import annotations
 
+from sdfgtool.backends.cpu.helpers import helper_code
 from sdfgtool.backends.cpu.printer import CpuPrinter
-from sdfgtool.backends.cpu.solvers import suits_lapack
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, diagnose, system_blas, toolchain
 from sdfgtool.backends.cxx.listing import Listing
 from sdfgtool.backends.cxx.names import BUILT_IN, c_type, identifier
-from sdfgtool.backends.cxx.products import matrix_product
-from sdfgtool.backends.cxx.source import epilogue, header, math_functions, template, user_code
+from sdfgtool.backends.cxx.source import epilogue, header, template, user_code
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
-from sdfgtool.backends.lowering.allocate import stack_bytes
-from sdfgtool.backends.lowering.expand import lower
+from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.backends.lowering.probes import with_places, with_timers
+from sdfgtool.backends.lowering.storage import stack_bytes
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.nodes import Operation, Program
-from sdfgtool.ir.typecheck import Containers
+from sdfgtool.ir.lowered import Lowered
+from sdfgtool.ir.nodes import Program
 
-# The helper code for each feature, in the order in which it must stand.
-_SECTIONS = {
-    "arithmetic": ("cxx/arithmetic",),
-    "complex": ("cpu/complex_numbers", "cxx/complex"),
-    **{name: (f"cpu/{name}",) for name in ("threads", "calls", "memory", "stacks", "zeroed", "persistent", "streams")},
-    "reductions": ("cxx/operators", "cpu/ranks"),
-    **{name: (f"cpu/{name}",) for name in ("copies", "atomics", "blas_access", "blas", "complex_blas", "lapack")},
-}
-_ANY_STACK, _FRAMES, _BLAS_STACK = 4 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
+_ANY_STACK, _FRAMES, _BLAS_STACK = 8 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
 _COMPLEX = {DType.complex64, DType.complex128}
-# The functions that glibc has in vector form on x86-64, and the minor version that brought each.
-_VECTOR_SINCE = {
-    **dict.fromkeys(("exp", "log", "sin", "cos", "pow"), 22),
-    **dict.fromkeys(("exp2", "expm1", "log2", "log10", "log1p", "cbrt", "erf", "erfc", "hypot", "atan2"), 35),
-    **dict.fromkeys(("tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"), 35),
-}
 
 
 class CpuBackend(CompilingBackend):
+    def lower(self, program: Program, until: str | None = None) -> Lowered:
+        return lower(program, CPU_PASSES, until)
+
     def generate(self, program: Program) -> Code:
         return self.generate_with(program, NO_PROBES)
 
@@ -43,14 +31,12 @@ class CpuBackend(CompilingBackend):
         listing = Listing(program) if probes.debug or probes.sanitize else None
         probed = with_places(program, listing.lines) if listing else program
         probed = with_timers(probed, probes.timed) if probes.timed else probed
-        printer = CpuPrinter(lower(probed, keeps=suits_lapack if program.strict_fp else _is_library_call))
+        printer = CpuPrinter(self.lower(probed))
         body = printer.function_body()
         name = identifier(program.name)
         entry = f"sdfg_{name}"
         needs_blas = "blas" in printer.features
         packages = (BLAS_PACKAGE,) if needs_blas and not system_blas() else ()
-        functions = math_functions(printer.expr.helpers)
-        vector_since = {} if program.strict_fp else _VECTOR_SINCE
         pieces, dtypes = user_code(printer.program, printer.tasklet_functions), printer.expr.dtypes
         if dtypes & _COMPLEX:
             printer.features.add("complex")
@@ -58,7 +44,7 @@ class CpuBackend(CompilingBackend):
         transients = (each for each in printer.containers.values() if each.name not in program.arguments)
         if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas:
             printer.features.update(("calls", "memory", "stacks"))
-        sections = _sections(printer, probes.sanitize)
+        sections = helper_code(printer, probes.sanitize)
         if probes.timed:
             sections.append(template("cxx/timers.hpp.j2", entry=entry, count=len(probes.timed), api=""))
         companions: tuple[tuple[str, str], ...] = ()
@@ -75,10 +61,11 @@ class CpuBackend(CompilingBackend):
             body=body,
             features=printer.features,
             stack=stack + _FRAMES + _BLAS_STACK * needs_blas,
-            functions=[(function, arity, vector_since.get(function)) for function, arity in functions.items()],
+            vector_types=printer.vectors.vector_types,
+            definitions=printer.definitions,
             types={c_type(dtype): spelling for dtype, spelling in BUILT_IN.items() if dtype in dtypes},
             sections=sections,
-            declarations=[function.declaration for function in printer.tasklet_functions],
+            declarations=[*(function.declaration for function in printer.tasklet_functions), *printer.prototypes],
             epilogue=epilogue(pieces),
             needs_blas=needs_blas,
             blas_prefix="scipy_" if packages else "",
@@ -103,21 +90,6 @@ class CpuBackend(CompilingBackend):
 
     def requirements(self) -> list[Requirement]:
         return diagnose()
-
-
-def _is_library_call(node: Operation, containers: Containers) -> bool:
-    return bool(matrix_product(node, containers)) or suits_lapack(node, containers)
-
-
-def _sections(printer: CpuPrinter, is_sanitized: bool) -> list[str]:
-    """The helper code that the function needs, and no more."""
-    needed = set(printer.features)
-    if "blas" in needed:
-        needed.update(("threads", "blas_access"))
-    if printer.expr.helpers or "reductions" in needed or printer.tasklet_functions:
-        needed.add("arithmetic")
-    table = _SECTIONS | {"memory": ("cpu/sanitized_memory",)} if is_sanitized else _SECTIONS
-    return [template(f"{place}.hpp") for feature, places in table.items() if feature in needed for place in places]
 
 
 BACKEND = CpuBackend()

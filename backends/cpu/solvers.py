@@ -1,20 +1,12 @@
-"""The factorizations that LAPACK can do, and the calls that do them."""
+"""Factorizations as calls of LAPACK."""
 
 from __future__ import annotations
 
 from sdfgtool.backends.cxx.names import c_type
-from sdfgtool.backends.cxx.products import has_blas_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.ir.expr import ONE, ZERO, Ref
 from sdfgtool.ir.layout import region_shape, region_strides
-from sdfgtool.ir.nodes import Cholesky, Operation, Solve
-from sdfgtool.ir.tree import expressions
-from sdfgtool.ir.typecheck import Containers
-
-
-def suits_lapack(node: Operation, containers: Containers) -> bool:
-    operands = (expr for expr in expressions(node) if isinstance(expr, Ref))
-    return isinstance(node, Cholesky | Solve) and has_blas_type(operands, containers)
+from sdfgtool.ir.nodes import Cholesky, Solve
 
 
 def solver_call(node: Cholesky | Solve, printer: StatementPrinter) -> str:

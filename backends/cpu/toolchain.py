@@ -63,9 +63,6 @@ def toolchain(
         raise MissingFromMachine(f"{shlex.join(compiler)} is not a C++ compiler")
     if "clang" in macros:
         flags += ["-Wno-pass-failed", *["-shared-libsan"] * probes.sanitize]
-        # Clang would call glibc's AVX2 functions for any target, and pass their operands in the wrong registers.
-        if "AVX2" in macros and platform.libc_ver()[0] == "glibc" and not is_strict:
-            flags.append("-fveclib=libmvec")
     libraries = ["-lm", *(_blas() if needs_blas else [])]
     binary = Path(shutil.which(compiler[0]) or compiler[0]).stat()
     fingerprint = f"{binary.st_size} {binary.st_mtime_ns} {platform.libc_ver()} {sorted(probe.stdout.splitlines())}"

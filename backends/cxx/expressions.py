@@ -20,6 +20,7 @@ from sdfgtool.ir.expr import (
     Slice,
     cast,
     integer,
+    is_small_power,
     names,
     op,
     parts,
@@ -28,8 +29,8 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import Containers, operand_type, result_type, type_of
 
 Printed = tuple[str, int]  # Text and precedence.
-_CHOICE, _BITS, _COMPARE, _SUM, _PRODUCT, _UNARY, ATOM = 0, 3, 4, 5, 6, 7, 8
-_INFIX = {
+_CHOICE, _BITS, _COMPARE, _SUM, _PRODUCT, UNARY, ATOM = 0, 3, 4, 5, 6, 7, 8
+INFIX = {
     **{name: (sign, _COMPARE) for name, sign in COMPARISONS.items()},
     **{
         name: (sign, _BITS)
@@ -45,11 +46,10 @@ _INFIX = {
     "trem": ("%", _PRODUCT),
 }
 # C ranks comparisons and bit operators unlike Python, and among themselves, so their operands get brackets.
-_OPERAND_PRECEDENCE = {_BITS: (_UNARY, _UNARY), _COMPARE: (_SUM, _SUM)}
+OPERAND_PRECEDENCE = {_BITS: (UNARY, UNARY), _COMPARE: (_SUM, _SUM)}
 _PREFIX = {"neg": "-", "not": "!", "bitnot": "~"}
 _TEMPLATES = ("min", "max", "abs", "floordiv", "mod", "power")
 _PLAIN_ON_COMPLEX = ("add", "sub", "neg", "eq", "ne", "select", "and", "or", "not")
-_MULTIPLIED_OUT = range(-16, 17)  # Exponents of a float. With larger ones, the rounding errors pile up.
 
 
 class ExpressionPrinter:
@@ -157,6 +157,8 @@ class ExpressionPrinter:
             """For an operand that alone decides the type. An index's small constants are printed as `int`."""
             return f"int64_t({operand(at)})" if is_index and common is DType.int64 else operand(at, precedence)
 
+        if name == "parts_for":
+            return f"sdfg::parts_for({', '.join(map(self.index, args))})", ATOM
         if name == "complex" or (common.is_complex and name not in _PLAIN_ON_COMPLEX):
             return f"sdfg::cx::{name}({', '.join(operand(at, convert=True) for at in range(len(args)))})", ATOM
         if name in ("conj", *COMPLEX_PARTS):
@@ -164,16 +166,16 @@ class ExpressionPrinter:
         if name == "select":
             return f"{operand(0, _COMPARE)} ? {widened(1, _COMPARE)} : {operand(2, _COMPARE)}", _CHOICE
         if name in _PREFIX:
-            return _PREFIX[name] + operand(0, ATOM), _UNARY
-        if name in _INFIX:
-            sign, precedence = _INFIX[name]
-            left, right = _OPERAND_PRECEDENCE.get(precedence, (precedence, precedence + 1))
+            return _PREFIX[name] + operand(0, ATOM), UNARY
+        if name in INFIX:
+            sign, precedence = INFIX[name]
+            left, right = OPERAND_PRECEDENCE.get(precedence, (precedence, precedence + 1))
             if name in ("shl", "shr"):
                 first = widened(0, left)
             else:
                 first = operand(0, left, convert=name == "div" and not types[1].is_float)
             return f"{first} {sign} {operand(1, right)}", precedence
-        if name == "pow" and (not common.is_float or integer(args[1]) in _MULTIPLIED_OUT):
+        if name == "pow" and (not common.is_float or is_small_power(expr)):
             name = "power"
         self.helpers.add(name)
         is_template = name in _TEMPLATES
@@ -198,4 +200,4 @@ def _literal(constant: Const) -> Printed:
         text = f"{dtype.name.upper()}_MIN"
     else:
         text = str(value) if dtype is DType.int32 else f"{c_type(dtype)}({value}{'u' * (value >= 2**63)})"
-    return text, _UNARY if text.startswith("-") else ATOM
+    return text, UNARY if text.startswith("-") else ATOM

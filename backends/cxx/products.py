@@ -1,54 +1,16 @@
-"""Contractions that BLAS can do, and the calls that do them."""
+"""Products as calls of BLAS."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
-from sdfgtool.ir.dtypes import DType
+from sdfgtool.backends.lowering.libraries import matrix_product
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, ZERO, Ref
 from sdfgtool.ir.layout import region_strides
 from sdfgtool.ir.nodes import Contraction, Operation
-from sdfgtool.ir.typecheck import Containers
-
-
-@dataclass(frozen=True)
-class MatrixProduct:
-    """The letters of `target[rows, columns] += first[rows, inner] * second[inner, columns]`, for each `batch`.
-
-    A letter is empty where the product lacks that dimension, as with vectors.
-    """
-
-    batch: str
-    rows: str
-    columns: str
-    inner: str
-
-
-def has_blas_type(operands: Iterable[Ref], containers: Containers) -> bool:
-    dtype, *others = {containers[ref.name].dtype for ref in operands}
-    return not others and dtype.is_float and dtype is not DType.float16
-
-
-def matrix_product(node: Operation, containers: Containers) -> MatrixProduct | None:
-    if not isinstance(node, Contraction) or len(node.factors) != 2:
-        return None
-    first, second, result = node.letters
-    summed = {*first, *second} - set(result)
-    repeats = any(len(set(letters)) < len(letters) for letters in (first, second))
-    is_scalar = not all(containers[factor.name].shape for factor in node.factors)
-    if not has_blas_type((node.target, *node.factors), containers) or len(summed) != 1 or repeats or is_scalar:
-        return None
-    if not summed <= set(first) & set(second):
-        return None
-    rows = "".join(letter for letter in result if letter not in second)[-1:]
-    columns = "".join(letter for letter in result if letter not in first)[-1:]
-    batch = "".join(letter for letter in result if letter not in (rows, columns))
-    return MatrixProduct(batch, rows, columns, summed.pop())
 
 
 def print_product(node: Operation, printer: StatementPrinter, in_batches: bool = False) -> None:

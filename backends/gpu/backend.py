@@ -12,14 +12,16 @@ from sdfgtool.backends.cxx.source import epilogue, header, math_functions, templ
 from sdfgtool.backends.gpu.dialects import Cuda, Dialect, Hip
 from sdfgtool.backends.gpu.host import HostPrinter
 from sdfgtool.backends.gpu.host_calls import refuse_host_calls
-from sdfgtool.backends.gpu.lowering import lower_for_gpu
+from sdfgtool.backends.gpu.lowering import GPU_PASSES
 from sdfgtool.backends.gpu.timers import outside_kernels_only
 from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, toolchain, version_of
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
+from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.backends.lowering.probes import with_timers
 from sdfgtool.errors import BadArgument, MissingFromMachine, Unsupported
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import COMPLEX_MATH
+from sdfgtool.ir.lowered import Lowered
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import every
 
@@ -37,6 +39,9 @@ class GpuBackend(CompilingBackend):
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
 
+    def lower(self, program: Program, until: str | None = None) -> Lowered:
+        return lower(program, GPU_PASSES, until)
+
     def generate(self, program: Program) -> Code:
         return self.generate_with(program, NO_PROBES)
 
@@ -44,7 +49,7 @@ class GpuBackend(CompilingBackend):
         if probes.debug or probes.sanitize:
             raise BadArgument("only CPU code has debug and sanitized builds; `run --emulate` checks GPU code")
         timed = probes.timed and outside_kernels_only(program, probes.timed)
-        printer = HostPrinter(*lower_for_gpu(with_timers(program, timed) if timed else program))
+        printer = HostPrinter(self.lower(with_timers(program, timed) if timed else program))
         body, name = printer.function_body(), identifier(program.name)
         if DType.float16 in printer.expr.dtypes:
             raise Unsupported(f"float16, in {self.dialect.name.upper()} code")

@@ -5,7 +5,7 @@ Between the teams, every thread follows the control flow on its own copy of the 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from contextlib import ExitStack
 from functools import reduce
 from math import prod
@@ -15,6 +15,7 @@ from sdfgtool.analysis.staging import SHARED_BYTES
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.gpu.kernel import BARRIER, KernelPrinter, Surroundings
+from sdfgtool.backends.lowering.storage import fixed_length
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.algebra import maximum
 from sdfgtool.ir.devices import kernels_in
@@ -116,17 +117,17 @@ class BlockKernel(KernelPrinter):
         self.note(mentioned(node), written(node))
         super().statement(node)
 
-    def sequence(self, sequence: Sequence, owned: Iterable[str] | None = None) -> None:
+    def sequence(self, sequence: Sequence) -> None:
         """What was noted for the statement around it holds again afterwards."""
         before = set(self.read), set(self.changed)
-        super().sequence(sequence, owned)
+        super().sequence(sequence)
         if not self.is_alone:
             self.read, self.changed = before
 
     def by_first_thread(self, node: Statement | Operation) -> None:
         with self.braces(f"if ({_FIRST})"):
             super().statement(node)
-        for name in sorted(written(node) & self.liveness.after[node.id]):
+        for name in sorted(written(node) & self.around.liveness.after[node.id]):
             self.line(f"{self.names[name]} = sdfg::from_first_thread({self.names[name]});")
 
     def team(self, loops: tuple[Loop, ...]) -> None:
@@ -144,7 +145,7 @@ class BlockKernel(KernelPrinter):
             self.merge(part, "" if part.tasklet.target.is_scalar else _FIRST)
 
     def allocate(self, array: Container) -> None:
-        length = self.fixed_length(array) or SHARED_BYTES + 1
+        length = fixed_length(array) or SHARED_BYTES + 1
         if self.is_hand_written and array.storage == "gpu_shared":
             self.hand_written_shared(array)
         elif self.is_alone:

@@ -10,24 +10,23 @@ from sdfgtool.backends.cxx.products import print_product
 from sdfgtool.backends.gpu.block_kernel import BlockKernel
 from sdfgtool.backends.gpu.expressions import HostExpressions
 from sdfgtool.backends.gpu.kernel import KernelPrinter, Surroundings
-from sdfgtool.backends.gpu.placement import Reductions
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
-from sdfgtool.backends.lowering.allocate import hoist_allocations
 from sdfgtool.errors import Unsupported
-from sdfgtool.ir.devices import is_on_device, kernels_in, outside_kernels, runs_on_gpu
+from sdfgtool.ir.devices import is_on_device, outside_kernels, runs_on_gpu
 from sdfgtool.ir.expr import Ref, names, parts
-from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Node, Operation, Program, Statement, Tasklet, While
-from sdfgtool.ir.tree import describe, expressions, walk
+from sdfgtool.ir.lowered import Allocate, Lowered, Release
+from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Node, Operation, Statement, Tasklet, While
+from sdfgtool.ir.tree import describe, expressions
 
 
 class HostPrinter(CpuPrinter):
     """Everything goes to one stream, in order. The host waits only before it touches an array that is under way."""
 
-    def __init__(self, program: Program, reductions: Reductions) -> None:
+    def __init__(self, program: Lowered) -> None:
         super().__init__(program)
         self.expr = HostExpressions(self.containers, self.names)
-        self.around = Surroundings(self.program, self.liveness, reductions, self.expr.counters, self.tasklet_functions)
+        self.around = Surroundings(self.program, Liveness(program), self.expr.counters, self.tasklet_functions)
         self.kernels: list[str] = []
         self.stand_ins = stand_ins(self.program)
         host_nodes = outside_kernels(self.program.body)
@@ -41,12 +40,10 @@ class HostPrinter(CpuPrinter):
         for name in filter(touched.__contains__, arguments):
             self.line(f'sdfg::require_on_host({self.names[name]}, "{self.names[name]}");')
 
-    def planned(self, program: Program, liveness: Liveness) -> Program:
-        on_device = {node.id for kernel in kernels_in(program.body) for node in walk(kernel)}
-        return hoist_allocations(program, on_device)
-
     def touched(self, node: Node) -> set[str]:
         """The containers that the host itself reads or writes for this node."""
+        if isinstance(node, Allocate | Release):
+            return set()
         copy = as_transfer(node, self.containers)
         return names(*parts(copy.target), *parts(copy.source)) if copy else names(*expressions(node))
 
@@ -62,20 +59,20 @@ class HostPrinter(CpuPrinter):
         super().statement(node)
         self.has_waited = False
 
-    def allocate(self, array: Container) -> str | None:
+    def allocate(self, array: Container) -> None:
         if not is_on_device(array):
-            return super().allocate(array)
+            super().allocate(array)
+            return
         name, kind = self.names[array.name], c_type(array.dtype)
-        memory, length = self.names.fresh(f"{name}_memory"), self.length(array)
+        memory, length = self.memory_of(array), self.length(array)
         if array.persistent:
             layout = list(map(self.expr.index, array.layout_exprs))
             self.line(f"static sdfg::DevicePersistent<{kind}, {len(layout)}> {memory};")
             self.line(f"{kind}* const {name} = {memory}.get({length}, {{{', '.join(layout)}}});")
-            return None
+            return
         stand_in = f", {self.names[self.stand_ins[array.name]]}" if array.name in self.stand_ins else ""
         self.line(f"sdfg::DeviceBuffer<{kind}> {memory}({length}{stand_in});")
         self.line(f"{kind}* const {name} = {memory}.data;")
-        return f"{memory}.release();"
 
     def tasklet(self, tasklet: Tasklet) -> None:
         array = self.containers[tasklet.target.name]
@@ -104,7 +101,7 @@ class HostPrinter(CpuPrinter):
 
     def effect(self, node: Effect) -> None:
         """C++ code on the host may pass a device pointer on, to a library for instance."""
-        for at, expr in enumerate(expressions(node)):
+        for at, expr in enumerate(() if isinstance(node, Allocate | Release) else expressions(node)):
             if isinstance(expr, Ref) and is_on_device(self.containers[expr.name]):
                 is_possible = isinstance(node, Foreign) if expr.slices else at >= len(node.outputs)
                 if not is_possible:
@@ -113,7 +110,7 @@ class HostPrinter(CpuPrinter):
 
     def loop(self, loop: Loop) -> None:
         if not runs_on_gpu(loop):
-            self.plain_loop(loop)
+            super().loop(loop)
             return
         grid = grid_of(loop, self.containers)
         kernel = (BlockKernel if grid.has_teams else ThreadKernel)(grid, self.around)

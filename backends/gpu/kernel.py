@@ -14,15 +14,17 @@ from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, tasklet_function
 from sdfgtool.backends.gpu.expressions import DeviceExpressions
-from sdfgtool.backends.gpu.placement import Reductions
+from sdfgtool.backends.lowering.outline import free_names
+from sdfgtool.backends.lowering.storage import fixed_length
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir import nodes
 from sdfgtool.ir.algebra import maximum, poly, product, trip_count
-from sdfgtool.ir.devices import outer_arrays, owned_by
+from sdfgtool.ir.devices import outer_arrays
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, const, names, parts
 from sdfgtool.ir.layout import span
+from sdfgtool.ir.lowered import Lowered, Update
 from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Operation, Program, Tasklet
-from sdfgtool.ir.tree import every, mentioned, written
+from sdfgtool.ir.tree import every, mentioned, owned_by, written
 
 BARRIER = "__syncthreads();"
 _UNSHARED = "__restrict__ "
@@ -34,9 +36,8 @@ _UNKNOWN_TRIPS = 32
 class Surroundings:
     """`counters` are the variables of the host's open loops. `tasklet_functions` grows by those of the kernel."""
 
-    program: Program
+    program: Lowered
     liveness: Liveness
-    reductions: Reductions
     counters: set[str]
     tasklet_functions: list[TaskletFunction] = field(default_factory=list)
 
@@ -68,9 +69,9 @@ class KernelPrinter(StatementPrinter):
         used = mentioned(self.kernel) | written(self.kernel) | owned_by(self.kernel)
         used |= names(*(expr for name in used for expr in known[name].layout_exprs))
         body = nodes.Sequence((self.kernel,), id=around.program.body.id)
-        own = Program("", (), {name: known[name] for name in sorted(used)}, body)
-        super().__init__(own, around.liveness)
-        self.program = replace(own, arguments=(*outer_arrays(body, known), *sorted(self._scalars[body.id])))
+        scalars = sorted(name for name in free_names(body, around.program) if not known[name].shape)
+        own = {name: known[name] for name in sorted(used)}
+        super().__init__(replace(around.program, arguments=(*outer_arrays(body, known), *scalars), containers=own, body=body))
         self.expr = DeviceExpressions(self.containers, self.names)
         self.expr.counters |= around.counters & set(self.program.arguments)
         # nvcc would keep an element of such an array in a register across a barrier, and miss another thread's write.
@@ -87,6 +88,9 @@ class KernelPrinter(StatementPrinter):
     @abstractmethod
     def launch_shape(self, host: StatementPrinter) -> str:
         """What the host works out the grid and the block from."""
+
+    @abstractmethod
+    def allocate(self, array: Container) -> None: ...
 
     @property
     @abstractmethod
@@ -107,11 +111,11 @@ class KernelPrinter(StatementPrinter):
         return "\n".join([head, *self.lines, "}"])
 
     def reduced_by(self, loops: Iterable[Loop]) -> dict[int, str]:
-        operators = {each: op for loop in loops for each, op in self.around.reductions.get(loop.id, {}).items()}
         return {
-            tasklet.id: f"sdfg::{operators[tasklet.id].capitalize()}<{c_type(self.containers[tasklet.target.name].dtype)}>"
-            for tasklet in every(Tasklet, self.kernel)
-            if tasklet.id in operators
+            update.id: f"sdfg::{update.op.capitalize()}<{c_type(self.containers[update.target.name].dtype)}>"
+            for loop in loops
+            for update in every(Update, loop)
+            if loop.var in update.across
         }
 
     def trips(self, loops: Iterable[Loop]) -> Expr:
@@ -130,17 +134,17 @@ class KernelPrinter(StatementPrinter):
     @contextmanager
     def spread(self, loops: Sequence[Loop], first: str, stride: str) -> Iterator[None]:
         """Opens one loop over the iterations of these, of which this thread takes every so many."""
-        remark = "".join(f"  // id {loop.id}" for loop in loops[:1] if loop.id > 0)
+        self.note_origin(loops[0])
         if len(loops) == 1 and loops[0].step == ONE:
             var, start = self.names[loops[0].var], loops[0].start
             begin = first if start == ZERO else f"{first} + ({self.expr.index(start)})"
             head = f"for (int64_t {var} = {begin}; {self.expr.bound(var, '<', loops[0].stop)}; {var} += {stride})"
-            with self.braces(head, remark), self.counting(loops):
+            with self.braces(head), self.counting(loops):
                 yield
             return
         at = self.names.fresh("at")
         head = f"for (int64_t {at} = {first}; {self.expr.bound(at, '<', self.trips(loops))}; {at} += {stride})"
-        with self.braces(head, remark), self.counting(loops):
+        with self.braces(head), self.counting(loops):
             for position, loop in enumerate(loops):
                 inner = loops[position + 1 :]
                 index = f"{at} / ({self.expr.index(self.trips(inner))})" if inner else at
@@ -158,8 +162,11 @@ class KernelPrinter(StatementPrinter):
         yield
         self.expr.counters.difference_update(loop.var for loop in loops)
 
-    def loop(self, loop: Loop) -> None:
-        self.sequential_loop(loop)
+    def sequence(self, sequence: nodes.Sequence) -> None:
+        for name in sorted(set(sequence.locals) & mentioned(sequence)):
+            if self.containers[name].shape:
+                self.allocate(self.containers[name])
+        super().sequence(sequence)
 
     def holds_still(self, tasklet: Tasklet, loop: Loop) -> bool:
         return names(*parts(tasklet.target)).isdisjoint(written(loop))
@@ -201,15 +208,8 @@ class KernelPrinter(StatementPrinter):
     def library_call(self, node: Operation) -> None:
         raise AssertionError("library nodes in kernels have been expanded")
 
-    def give_up(self) -> str:
-        raise AssertionError("kernels allocate nothing")
-
-    def fixed_length(self, array: Container) -> int | None:
-        length = span(array)
-        return max(length.constant, 1) if length and length.constant is not None else None
-
     def thread_array(self, array: Container) -> None:
-        length = self.fixed_length(array)
+        length = fixed_length(array)
         if length and length * array.dtype.size <= (_STACK_BYTES if array.storage == "stack" else _REGISTER_BYTES):
             self.line(f"{c_type(array.dtype)} {self.names[array.name]}[{length}];")
         else:
@@ -217,7 +217,7 @@ class KernelPrinter(StatementPrinter):
 
     def hand_written_shared(self, array: Container) -> None:
         """As in DaCe, code that counts on its threads has one such array for the block, wherever it is declared."""
-        if not (length := self.fixed_length(array)):
+        if not (length := fixed_length(array)):
             raise Unsupported(f"the shared array {array.name}, whose size is not constant")
         self.line(f"__shared__ __align__(16) {c_type(array.dtype)} {self.names[array.name]}[{length}];")
 

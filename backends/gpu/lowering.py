@@ -3,26 +3,47 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
-from sdfgtool.backends.cxx.products import matrix_product
 from sdfgtool.backends.gpu.mirrors import with_device_operands, with_host_arguments
-from sdfgtool.backends.gpu.placement import Reductions, place
+from sdfgtool.backends.gpu.placement import place
 from sdfgtool.backends.gpu.transfers import as_transfer
-from sdfgtool.backends.lowering.expand import expanded, lower
-from sdfgtool.ir.devices import is_on_device, kernels_in, owned_by
-from sdfgtool.ir.draft import Draft
+from sdfgtool.backends.lowering.allocate import allocate
+from sdfgtool.backends.lowering.expand import expand, expanded
+from sdfgtool.backends.lowering.hoist import hoisted, with_storages
+from sdfgtool.backends.lowering.libraries import matrix_product
+from sdfgtool.backends.lowering.pipeline import Passes
+from sdfgtool.backends.lowering.privatize import privatize
+from sdfgtool.ir.devices import is_on_device, kernels_in, runs_on_gpu
 from sdfgtool.ir.expr import refs
+from sdfgtool.ir.lowered import Lowered, Lowering, as_lowered
 from sdfgtool.ir.nodes import Contraction, Foreign, Loop, Operation, Program, Statement
-from sdfgtool.ir.tree import every, expressions, mentioned, rewrite
+from sdfgtool.ir.tree import every, expressions, mentioned, owned_by, rewrite, walk
 from sdfgtool.ir.typecheck import Containers
 
 
-def lower_for_gpu(program: Program) -> tuple[Program, Reductions]:
-    program = _with_plain_kernels(with_host_arguments(program))
-    keeps = _is_transfer if program.strict_fp else _is_library_call
-    lowered = _with_temporaries_on_device(lower(program, keeps), program)
-    placed, reductions = place(lowered)
-    return with_device_operands(placed), reductions
+def _expand(program: Lowered) -> Lowered:
+    program = _with_plain_kernels(as_lowered(with_host_arguments(program)))
+    return _with_temporaries_on_device(expand(program, _is_kept), program)
+
+
+def _hoist(program: Lowered) -> Lowered:
+    """On the host. What becomes of a kernel's arrays depends on its threads."""
+    kernels = kernels_in(program.body)
+    own = set().union(*map(owned_by, kernels))
+    on_host = {name for name, array in program.containers.items() if name not in own and not is_on_device(array)}
+    on_device = {node.id for kernel in kernels for node in walk(kernel)}
+    return hoisted(with_storages(program, on_host), lambda node: node.id in on_device)
+
+
+GPU_PASSES: Passes = {
+    "expand": _expand,
+    "place": place,
+    "mirror": lambda program: as_lowered(with_device_operands(program)),
+    "privatize": privatize,
+    "hoist": _hoist,
+    "allocate": partial(allocate, is_closed=lambda node: isinstance(node, Loop) and runs_on_gpu(node)),
+}
 
 
 def is_device_product(node: Operation, containers: Containers) -> bool:
@@ -40,13 +61,13 @@ def _is_transfer(node: Operation, containers: Containers) -> bool:
     return copy is not None and not all(is_on_device(containers[ref.name]) for ref in (copy.target, copy.source))
 
 
-def _is_library_call(node: Operation, containers: Containers) -> bool:
-    return _is_transfer(node, containers) or is_device_product(node, containers)
+def _is_kept(node: Operation, containers: Containers, program: Program) -> bool:
+    return _is_transfer(node, containers) or (not program.strict_fp and is_device_product(node, containers))
 
 
-def _with_plain_kernels(program: Program) -> Program:
+def _with_plain_kernels(program: Lowered) -> Lowered:
     """Threads call no library, and C++ code that acts outside the program keeps no order among them."""
-    draft, kernels = Draft(program), {kernel.id for kernel in kernels_in(program.body)}
+    draft, kernels = Lowering(program), {kernel.id for kernel in kernels_in(program.body)}
 
     def unordered(node: Statement) -> list[Statement]:
         return [replace(node, effects=node.effects - {"outside"}) if isinstance(node, Foreign) else node]
@@ -59,7 +80,7 @@ def _with_plain_kernels(program: Program) -> Program:
     return draft.finish(rewrite(program.body, visit))
 
 
-def _with_temporaries_on_device(lowered: Program, program: Program) -> Program:
+def _with_temporaries_on_device(lowered: Lowered, program: Program) -> Lowered:
     """The arrays that expanding a library node has made go where its operands are."""
     containers = dict(lowered.containers)
     new = containers.keys() - program.containers.keys() - set().union(*map(owned_by, kernels_in(lowered.body)))

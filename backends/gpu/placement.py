@@ -1,13 +1,13 @@
 """Decides what runs where. As on the CPU, a schedule is a wish that is granted only where analysis allows it.
 
 Afterwards a kernel's grid has the schedule `gpu_device`, the loops that a block's threads share have `gpu_block`, and
-all other loops are sequential.
+all other loops are sequential. The tasklets by which the former reduce are `Update`s.
 """
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,10 +16,10 @@ from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.errors import Unsupported
-from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outer_arrays, owned_by, runs_on_gpu
-from sdfgtool.ir.draft import Draft
+from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outer_arrays, runs_on_gpu
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, names, parts
+from sdfgtool.ir.lowered import Lowered, Lowering, Update
 from sdfgtool.ir.merging import changing_sizes
 from sdfgtool.ir.nodes import (
     Block,
@@ -27,7 +27,6 @@ from sdfgtool.ir.nodes import (
     Loop,
     Node,
     Operation,
-    Program,
     Schedule,
     Sequence,
     Statement,
@@ -40,26 +39,35 @@ from sdfgtool.ir.tree import (
     every,
     flatten,
     map_bodies,
+    map_operations,
     only_inner_loop,
+    owned_by,
     rewrite,
     walk,
     with_children,
     written,
 )
 
-Reductions = Mapping[
-    int, Mapping[int, str]
-]  # For each concurrent loop, the operator of each tasklet that it reduces by.
 
-
-def place(program: Program) -> tuple[Program, Reductions]:
+def place(program: Lowered) -> Lowered:
     placer = _Placer(program)
-    return placer.draft.finish(placer.host(program.body)), placer.reductions
+    body = placer.host(program.body)
+    updates: dict[int, dict[str, str]] = defaultdict(dict)
+    for loop in filter(runs_on_gpu, every(Loop, body)):
+        for tasklet, fold in placer.reductions.get(loop.id, {}).items():
+            updates[tasklet][loop.var] = fold
+
+    def marked(node: Operation) -> Operation:
+        if not isinstance(node, Tasklet) or not (folds := updates.get(node.id)):
+            return node
+        return Update(node.target, node.value, min(folds.values()), tuple(folds), id=node.id, source=node.source)
+
+    return placer.draft.finish(map_operations(body, marked))
 
 
 class _Placer:
-    def __init__(self, program: Program) -> None:
-        self.draft, self.containers, self.liveness = Draft(program), program.containers, Liveness(program)
+    def __init__(self, program: Lowered) -> None:
+        self.draft, self.containers, self.liveness = Lowering(program), program.containers, Liveness(program)
         self.independence, self.sizes = Independence(program, self.liveness), changing_sizes(program)
         self.reductions: dict[int, dict[int, str]] = {}
         self.obstacles: dict[int, str | None] = {}

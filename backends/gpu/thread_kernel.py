@@ -118,7 +118,8 @@ class ThreadKernel(KernelPrinter):
         start, own = f"int64_t(blockIdx.{letter}) * {self.grid.block[axis]}", f"({first} + threadIdx.{letter})"
         test = self.expr.bound(first, "<", trips)
         head = f"for (int64_t {first} = {start}; {test}; {first} += sdfg::threads_{letter}())"
-        with self.braces(head, f"  // id {loop.id}" * (loop.id > 0)), self.counting(loops):
+        self.note_origin(loop)
+        with self.braces(head), self.counting(loops):
             self.counter(loop, own)
             self.line(f"const bool {self.exists[axis]} = {self.expr.bound(own, '<', trips)};")
             yield

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 
-from sdfgtool.backends.gpu.lowering import lower_for_gpu
+from sdfgtool.backends.gpu.lowering import GPU_PASSES
+from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop, Program, While
 from sdfgtool.ir.tree import walk
@@ -12,7 +13,7 @@ from sdfgtool.ir.tree import walk
 
 def outside_kernels_only(program: Program, timed: tuple[int, ...]) -> tuple[int, ...]:
     with warnings.catch_warnings(action="ignore"):  # Lowering the program with its timers gives them again.
-        lowered, _ = lower_for_gpu(program)
+        lowered = lower(program, GPU_PASSES, "place")
     on_device = {node.id for kernel in kernels_in(lowered.body) for node in walk(kernel)}
     loops = (node for node in walk(program.body) if isinstance(node, Loop | While) and node.id in on_device)
     inside = {node.id for loop in loops for node in walk(loop.body)}

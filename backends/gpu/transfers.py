@@ -9,6 +9,7 @@ from sdfgtool.ir.algebra import maximum, product
 from sdfgtool.ir.devices import is_on_device
 from sdfgtool.ir.expr import ONE, Expr, Ref
 from sdfgtool.ir.layout import region_shape, region_strides
+from sdfgtool.ir.lowered import Allocate, Release
 from sdfgtool.ir.nodes import Copy, Node, Program, Sequence, Tasklet
 from sdfgtool.ir.tree import escaping_jumps, every, mentioned, written
 from sdfgtool.ir.typecheck import Containers
@@ -50,10 +51,8 @@ def as_transfer(node: Node, containers: Containers) -> Transfer | None:
 def stand_ins(program: Program) -> dict[str, str]:
     """For a device array that only mirrors an argument, that argument. If it is on the device, it needs no mirror."""
     found = {}
-    nested = {name for scope in every(Sequence, program.body) for name in scope.locals}
     for scope in every(Sequence, program.body):
-        unowned = [name for name in program.containers if name not in nested] if scope is program.body else []
-        for name in (*scope.locals, *unowned):
+        for name in scope.locals:
             array = program.containers[name]
             if is_on_device(array) and not array.persistent and (argument := _mirrored(name, scope, program)):
                 found[name] = argument
@@ -62,7 +61,8 @@ def stand_ins(program: Program) -> dict[str, str]:
 
 def _mirrored(name: str, scope: Sequence, program: Program) -> str | None:
     """Uploads come first and downloads last, and in between nothing looks at the argument."""
-    containers, pieces = program.containers, list(operations_and_statements(scope))
+    containers = program.containers
+    pieces = [piece for piece in operations_and_statements(scope) if not isinstance(piece, Allocate | Release)]
     users = [at for at, piece in enumerate(pieces) if name in mentioned(piece)]
     copies = {at: copy for at in users[:1] + users[-1:] if (copy := as_transfer(pieces[at], containers))}
     partners = {ref.name for copy in copies.values() for ref in (copy.target, copy.source)} - {name}

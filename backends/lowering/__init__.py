@@ -1,1 +1,1 @@
-"""Passes from IR to IR that decide how a schedule is carried out, so that printers need only print."""
+"""The passes that carry out a schedule, each from IR to IR. `pipeline` lists them."""

@@ -1,35 +1,64 @@
-"""Cuts a long program into parts, since a compiler's time grows much faster than the length of a function."""
+"""Makes functions of what threads run, of the work of a tile, and of the pieces of a long program.
+
+A compiler allocates a tile's registers far better in a function of its own, and its time grows much faster than the
+length of a function.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
-from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.expr import names
-from sdfgtool.ir.nodes import Loop, Node, Program, Sequence, Statement, While
-from sdfgtool.ir.tree import children, escaping_jumps, every, map_bodies, mentioned, written
+from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.backends.lowering.storage import is_constant
+from sdfgtool.ir.expr import Ref, names
+from sdfgtool.ir.lowered import Call, Function, Lanes, Lowered, Lowering, Team
+from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement, While
+from sdfgtool.ir.tree import (
+    children,
+    effects_in,
+    escaping_jumps,
+    every,
+    expressions,
+    is_innermost,
+    map_bodies,
+    mentioned,
+    outermost_loops,
+    with_children,
+    written,
+)
 
 _LOOP_WEIGHT = 10  # Any other node weighs 1.
-_PART_WEIGHT = 200  # So much work that the call costs nothing beside it.
-_LONGEST_WHOLE = 3 * _PART_WEIGHT
+_PIECE_WEIGHT = 200  # So much work that the call costs nothing beside it.
+_LONGEST_WHOLE = 3 * _PIECE_WEIGHT
+_KERNEL_DEPTH = 3
+_MOST_REPEATED_VALUES = 64  # A small constant is declared in each function, so that the compiler sees its values.
 
 
-def outline(program: Program, closed: Collection[int]) -> Program:
-    """Wraps runs of statements in plain sequences, each to become a function. The `closed` loops stay as they are."""
-    outliner, body = _Outliner(program, closed), program.body
-    if outliner.weight(body) <= _LONGEST_WHOLE:
-        return program
-    elsewhere = {*program.arguments, *(name for sequence in every(Sequence, body) for name in sequence.locals)}
-    owned = (*body.locals, *(name for name in program.containers if name not in elsewhere))
-    return outliner.draft.finish(outliner.sequence(replace(body, locals=owned)))
+def outline(program: Lowered) -> Lowered:
+    outliner = _Outliner(program)
+    return outliner.draft.finish(outliner.sequence(program.body, depth=0, in_threads=False))
+
+
+def free_names(node: Node, program: Lowered) -> set[str]:
+    """The containers that the node uses and does not declare, those in the layouts of its arrays included."""
+    found = set(names(*expressions(node)))
+    for child in children(node):
+        inner = free_names(child, program)
+        found |= inner - {node.var} if isinstance(node, Loop) else inner
+    found |= names(*(expr for name in found for expr in program.containers[name].layout_exprs))
+    if isinstance(node, Sequence):
+        found.difference_update(node.locals, (node.count, node.index) if isinstance(node, Lanes) else ())
+    return found
 
 
 class _Outliner:
-    def __init__(self, program: Program, closed: Collection[int]) -> None:
-        self.draft, self.containers, self.closed = Draft(program), program.containers, closed
+    def __init__(self, program: Lowered) -> None:
+        self.program, self.containers, self.draft = program, program.containers, Lowering(program)
+        self.liveness = Liveness(program)
         self._weights: dict[int, int] = {}
+        self.is_long = self.weight(program.body) > _LONGEST_WHOLE
 
     def weight(self, node: Node) -> int:
         if node.id not in self._weights:
@@ -37,9 +66,12 @@ class _Outliner:
             self._weights[node.id] = own + sum(map(self.weight, children(node)))
         return self._weights[node.id]
 
-    def sequence(self, sequence: Sequence) -> Sequence:
-        if self.weight(sequence) <= _PART_WEIGHT:
-            return sequence
+    def sequence(self, sequence: Sequence, depth: int, in_threads: bool) -> Sequence:
+        def inside(statements: Iterable[Statement]) -> list[Statement]:
+            return [self.statement(each, depth, in_threads) for each in statements]
+
+        if not self.is_long or self.weight(sequence) <= _PIECE_WEIGHT:
+            return with_children(sequence, inside(sequence.children))
         arrays = [name for name in sequence.locals if self.containers[name].shape]
         runs = self.runs(sequence.children, names(*(e for name in arrays for e in self.containers[name].layout_exprs)))
         used = [set().union(*map(mentioned, run)) for run in runs]
@@ -48,15 +80,21 @@ class _Outliner:
         statements: list[Statement] = []
         moved: set[str] = set()
         for run, mentions in zip(runs, used, strict=True):
-            # A call in an innermost loop would keep it from being vectorized.
+            # A call in an innermost loop would cost it dear.
             has_loops = any(every(Loop, statement) for statement in run)
-            if len(run) == 1 or sum(map(self.weight, run)) < _PART_WEIGHT // 4 or not has_loops:
-                statements += map(self.inside, run)
+            weight = sum(map(self.weight, run))
+            if (len(run) == 1 and not self.is_closed(run[0])) or weight < _PIECE_WEIGHT // 4 or not has_loops:
+                statements += inside(run)
             else:
                 moved.update(owned := sorted(mentions & movable))
-                statements.append(replace(self.draft.sequence(run), locals=tuple(owned)))
+                piece = replace(self.draft.sequence(inside(run)), locals=tuple(owned))
+                statements.append(self.call("piece", piece, run[0], run[-1]))
         kept = tuple(name for name in sequence.locals if name not in moved)
         return replace(sequence, children=tuple(statements), locals=kept)
+
+    def is_closed(self, node: Statement) -> bool:
+        """Whether it is a piece as it stands, since nothing in it will be."""
+        return isinstance(node, Lanes) and self.weight(node) > _PIECE_WEIGHT
 
     def runs(self, statements: Iterable[Statement], sizes: set[str]) -> list[list[Statement]]:
         """A statement stands alone if it is long, jumps away, or sets a size that an allocation has to wait for."""
@@ -64,15 +102,51 @@ class _Outliner:
         room = 0
         for statement in statements:
             weight = self.weight(statement)
-            is_alone = weight > _PART_WEIGHT or escaping_jumps(statement) or not sizes.isdisjoint(written(statement))
+            is_alone = weight > _PIECE_WEIGHT or escaping_jumps(statement) or not sizes.isdisjoint(written(statement))
             if is_alone or room <= 0:
                 runs.append([])
-                room = 0 if is_alone else _PART_WEIGHT
+                room = 0 if is_alone else _PIECE_WEIGHT
             runs[-1].append(statement)
             room -= weight
         return runs
 
-    def inside(self, statement: Statement) -> Statement:
-        if isinstance(statement, Sequence):
-            return self.sequence(statement)
-        return statement if statement.id in self.closed else map_bodies(statement, self.sequence)
+    def statement(self, node: Statement, depth: int, in_threads: bool) -> Statement:
+        if isinstance(node, Lanes):
+            return node
+        if isinstance(node, Team):
+            body = self.sequence(replace(self.draft.sequence(node.children), locals=node.locals), depth, in_threads)
+            return replace(node, children=(self.call("team", body, node, node),), locals=())
+        if isinstance(node, Sequence):
+            return self.sequence(node, depth, in_threads)
+        if not isinstance(node, Loop):
+            return map_bodies(node, lambda body: self.sequence(body, depth, in_threads))
+        if node.schedule == "parallel":
+            body = self.sequence(node.body, depth, in_threads=True)
+            return replace(node, body=self.draft.sequence([self.call("part", body, node.body, node.body)]))
+        if in_threads and depth >= _KERNEL_DEPTH and _is_tile(node):
+            return self.call("tile", self.draft.sequence([node]), node, node)
+        return replace(node, body=self.sequence(node.body, depth + 1, in_threads))
+
+    def call(self, stem: str, body: Sequence, first: Node, last: Node) -> Call:
+        """Of a new function with this body, which stands for the nodes from the first to the last."""
+        before, after = self.liveness.before[first.id], self.liveness.after[last.id]
+        used, changed = sorted(free_names(body, self.program)), written(body)
+        is_passed = {name: self.is_passed(name) if self.containers[name].shape else name in before for name in used}
+        passed = tuple(name for name in used if is_passed[name])
+        results = tuple(name for name in used if name in after and name in changed)
+        body = replace(body, locals=(*body.locals, *(name for name in used if not is_passed[name])))
+        function = Function(f"{stem}_{len(self.draft.functions)}", passed, results, body)
+        self.draft.functions.append(function)
+        outputs = [Ref(name) for name in used if name in results or (name in changed and self.containers[name].shape)]
+        inputs = tuple(Ref(name) for name in passed)
+        return Call(tuple(outputs), inputs, function.name, effects=effects_in(body), id=self.draft.private_id())
+
+    def is_passed(self, name: str) -> bool:
+        array = self.containers[name]
+        return not is_constant(array) or len(array.values) > _MOST_REPEATED_VALUES
+
+
+def _is_tile(loop: Loop) -> bool:
+    """Whether it holds the innermost loops of an order that a step has made."""
+    inner = outermost_loops(loop)
+    return any(each.proven for each in inner) and all(map(is_innermost, inner)) and not escaping_jumps(loop)

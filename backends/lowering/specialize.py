@@ -17,17 +17,17 @@ from sdfgtool.analysis.unit_strides import likely_unit_strides
 from sdfgtool.ir.algebra import direction, simplify
 from sdfgtool.ir.assumptions import fixed_integers
 from sdfgtool.ir.devices import is_on_device, kernels_in
-from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import TRUE, ZERO, Expr, Ref, View, const, map_parts, names, op, refs, substitute
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.nodes import Foreign, If, Loop, Node, Operation, Program, Sequence, Statement, Tasklet, While
-from sdfgtool.ir.rewriting import clone, with_counter
+from sdfgtool.ir.lowered import Lowered, Lowering
+from sdfgtool.ir.nodes import Foreign, If, Loop, Node, Operation, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.rewriting import with_counter
 from sdfgtool.ir.tree import every, expressions, map_bodies, map_expressions, mentioned, walk, written
 
 Facts = Mapping[str, int]
 
 
-def specialize(program: Program) -> Program:
+def specialize(program: Lowered) -> Lowered:
     """Arrays of which no stride is known or assumed to be 1 get a version for the likeliest.
 
     GPU code stays as it is: steps have accepted its grids for the strides as they stand.
@@ -42,8 +42,8 @@ def specialize(program: Program) -> Program:
 
 
 class _Specializer:
-    def __init__(self, program: Program, facts: Facts) -> None:
-        self.draft, self.facts, self.fixed = Draft(program), facts, set(fixed_integers(program))
+    def __init__(self, program: Lowered, facts: Facts) -> None:
+        self.draft, self.facts, self.fixed = Lowering(program), facts, set(fixed_integers(program))
         self.containers = self.draft.containers
         self.extents = names(*(extent for array in self.containers.values() for extent in array.shape if extent))
 
@@ -91,7 +91,7 @@ class _Specializer:
         return reduce(partial(op, "and"), tests)
 
     def version(self, general: Sequence, facts: Facts) -> Sequence:
-        body = clone(general, self.draft.private_id(), self.draft)
+        body = self.draft.copy(general)
         owned = _locals(body)
 
         def viewed(expr: Expr) -> Expr:

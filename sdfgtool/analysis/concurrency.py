@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sdfgtool.analysis.accesses import Access
 from sdfgtool.analysis.dependences import Dependences
+from sdfgtool.analysis.simd.selections import Selection
 from sdfgtool.ir.nodes import Loop, Tasklet
 from sdfgtool.ir.tree import early_exit
 
@@ -27,11 +29,19 @@ class Concurrency:
     reductions: tuple[Reduction, ...] = ()
 
 
-def concurrency(loop: Loop, dependences: Dependences, trust: bool = True) -> Concurrency:
+def concurrency(
+    loop: Loop, dependences: Dependences, trust: bool = True, selections: Collection[Selection] = ()
+) -> Concurrency:
+    """The iterations may also share the targets of `selections`, if nothing else touches those."""
     if jump := early_exit(loop):
         return Concurrency(f"a {jump.kind} (id {jump.id}) can end it early")
+    if selections and (obstacle := _disturbance(loop, selections, dependences)):
+        return Concurrency(obstacle)
+    selecting = {node.id for each in selections for node in each.tasklets}
     shared: dict[tuple[str, str], dict[int, Tasklet]] = {}
     for dependence in dependences.find(loop, trust=trust):
+        if any(each.is_write and each.node.id in selecting for each in (dependence.first, dependence.second)):
+            continue
         if not dependence.commutes:
             return Concurrency(str(dependence))
         tasklets = shared.setdefault((dependence.container, dependence.first.update or ""), {})
@@ -43,6 +53,16 @@ def concurrency(loop: Loop, dependences: Dependences, trust: bool = True) -> Con
         if obstacle := _interference(loop, reduction, dependences):
             return Concurrency(obstacle)
     return Concurrency(None, reductions)
+
+
+def _disturbance(loop: Loop, selections: Collection[Selection], dependences: Dependences) -> str | None:
+    owners = {node.id: each.branch.id for each in selections for node in (each.branch, *each.tasklets)}
+
+    def intrudes(first: Access, second: Access) -> bool:
+        return first.is_write and first.node.id in owners and owners[first.node.id] != owners.get(second.node.id)
+
+    found = dependences.find(loop, "*", intrudes, trust=False)
+    return next((f"{each.container} is used while its best value is being sought: {each}" for each in found), None)
 
 
 def _interference(loop: Loop, reduction: Reduction, dependences: Dependences) -> str | None:

@@ -10,12 +10,23 @@ from typing import get_args
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.ir.algebra import Poly, may_fail, poly
 from sdfgtool.ir.assumptions import as_assumed
-from sdfgtool.ir.devices import owned_by, runs_on_gpu
+from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
 from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, Sequence
-from sdfgtool.ir.tree import children, describe, effects_in, every, expressions, only_inner_loop, path_to, walk, written
+from sdfgtool.ir.tree import (
+    children,
+    describe,
+    effects_in,
+    every,
+    expressions,
+    only_inner_loop,
+    owned_by,
+    path_to,
+    walk,
+    written,
+)
 from sdfgtool.ir.typecheck import Containers
 
 AXES: tuple[Axis, ...] = get_args(Axis)

@@ -11,11 +11,10 @@ from math import prod
 
 from sdfgtool.analysis.kernels import Grid, is_rectangular
 from sdfgtool.ir.algebra import may_fail, poly
-from sdfgtool.ir.devices import owned_by
 from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.nodes import Effect, If, Loop, Node, Operation, Sequence, Statement, Tasklet, While
-from sdfgtool.ir.tree import describe, escaping_jumps, every, expressions, mentioned, path_to, walk, written
+from sdfgtool.ir.tree import describe, escaping_jumps, every, expressions, mentioned, owned_by, path_to, walk, written
 from sdfgtool.ir.typecheck import Containers
 
 SHARED_BYTES = 47 << 10  # What every GPU gives a block, less some room for reductions.

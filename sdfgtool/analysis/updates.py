@@ -1,11 +1,28 @@
 """Recognises `x = x op y`, whose executions may be reordered: the stuff of reductions."""
 
+import math
+
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import Expr, Op, Ref
+from sdfgtool.ir.expr import Const, Expr, Op, Ref, const, op
 from sdfgtool.ir.nodes import Tasklet
 from sdfgtool.ir.typecheck import Containers, type_of
 
 COMMUTATIVE = ("add", "mul", "min", "max", "fmin", "fmax", "bitand", "bitor", "bitxor", "and", "or")
+
+
+def identity(name: str, dtype: DType) -> Const:
+    """The value that the operator leaves out."""
+    if name in ("fmin", "fmax"):
+        return const(math.nan, dtype)
+    if name in ("min", "max"):
+        lowest, highest = (-math.inf, math.inf) if dtype.is_float else (dtype.lowest, dtype.highest)
+        return const(highest if name == "min" else lowest, dtype)
+    return const({"mul": 1, "and": 1, "bitand": -1}.get(name, 0), dtype)
+
+
+def has_effect(part: Expr, name: str, dtype: DType) -> Expr:
+    """Whether folding in this partial result can change anything."""
+    return op("not", op("isnan", part)) if name in ("fmin", "fmax") else op("ne", part, identity(name, dtype))
 
 
 def update_op(tasklet: Tasklet, containers: Containers) -> str | None:

@@ -30,6 +30,7 @@ from sdfgtool.ir.expr import (
 )
 from sdfgtool.ir.layout import region_shape, row_major, subscript
 from sdfgtool.ir.nodes import (
+    MOST_VECTORS,
     Block,
     Cholesky,
     Container,
@@ -278,6 +279,8 @@ class _Checker:
             type_of(Ref(name), self.containers)
         if poly(loop.step).constant == 0:
             raise InvalidProgram(f"loop {loop.var} has the step 0")
+        if not 0 <= loop.lanes <= MOST_VECTORS:
+            raise InvalidProgram(f"loop {loop.var} has {loop.lanes} vectors side by side; the most is {MOST_VECTORS}")
         if loop.threads and loop.threads.block_size < 1:
             raise InvalidProgram(f"loop {loop.var} has the block size {loop.threads.block_size}")
         if loop.var in names(*expressions(loop)):

@@ -11,7 +11,7 @@ from sdfgtool.ir.expr import MATH, ONE, Const, Expr, Op, Ref, const, integer, ma
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import Cholesky, Contraction, Effect, Loop, Node, Operation, Reduce, Solve, While
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import children, expressions, walk, written
+from sdfgtool.ir.tree import children, expressions, path_to, walk, written
 
 _UNKNOWN_TRIPS = 16
 _SLOW_OPERATOR = 10
@@ -21,6 +21,12 @@ _MOST_BOUNDS = 16
 def work(node: Node) -> Expr:
     """In terms of scalars that have their value before the node starts. Triangles count as rectangles."""
     return _work(node, (), written(node))
+
+
+def most_work(node: Node, outer: Node) -> Expr:
+    """Of one of its runs inside `outer`, in terms of scalars that have their value before that starts."""
+    around = tuple(each for each in path_to(outer, node.id)[:-1] if isinstance(each, Loop))
+    return _work(node, around, written(outer))
 
 
 def _work(node: Node, loops: tuple[Loop, ...], changing: frozenset[str]) -> Expr:

@@ -117,6 +117,8 @@ def _loop_traits(program: Program) -> Iterator[_Trait]:
             yield Loss("GPU axes and block sizes", loop.var), (loop.threads.axis, loop.threads.block_size)
         if loop.unroll:
             yield Loss("unrolling", loop.var), None
+        if loop.lanes:
+            yield Loss("the choice of SIMD lanes", loop.var), None
 
 
 def _data_traits(program: Program) -> Iterator[_Trait]:

@@ -213,6 +213,11 @@ def trip_count(start: Expr, stop: Expr, step: Expr) -> Poly:
     return ceil_div((poly(stop) - start) * sign, poly(step) * sign)
 
 
+def iterations(start: Expr, stop: Expr, step: Expr) -> Expr:
+    """The length of `range(start, stop, step)`, which is never negative, however far apart its ends lie."""
+    return trip_count(start, (maximum if direction(step) > 0 else minimum)(start, stop), step).expr()
+
+
 def _truncated(dividend: int, divisor: int) -> int:
     return dividend // divisor if (dividend < 0) == (divisor < 0) else -(-dividend // divisor)
 

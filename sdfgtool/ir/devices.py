@@ -11,7 +11,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, map_parts
 from sdfgtool.ir.layout import known_shape, whole
 from sdfgtool.ir.nodes import Block, Container, Copy, Loop, Node, Sequence, Statement
-from sdfgtool.ir.tree import children, every, map_expressions, mentioned, rewrite
+from sdfgtool.ir.tree import children, map_expressions, mentioned, owned_by, rewrite
 from sdfgtool.ir.typecheck import Containers
 
 
@@ -35,10 +35,6 @@ def outside_kernels(node: Node) -> list[Node]:
     if isinstance(node, Loop) and runs_on_gpu(node):
         return []
     return [node, *(each for child in children(node) for each in outside_kernels(child))]
-
-
-def owned_by(node: Node) -> set[str]:
-    return {name for scope in every(Sequence, node) for name in scope.locals}
 
 
 def outer_arrays(node: Node, containers: Containers) -> list[str]:

@@ -193,6 +193,12 @@ def integer(expr: Expr | None) -> int | None:
     return int(expr.value) if isinstance(expr, Const) and not expr.dtype.is_float else None
 
 
+def is_small_power(expr: Op) -> bool:
+    """Whether it is multiplied out. With a larger exponent, the rounding errors would pile up."""
+    exponent = expr.args[-1]
+    return expr.op == "pow" and isinstance(exponent, Const) and exponent.value in range(-16, 17)
+
+
 def parts(expr: Expr) -> tuple[Expr, ...]:
     # This and `map_parts` are the hottest functions of all, and `match` takes four times as long.
     if type(expr) is Ref:
@@ -271,6 +277,10 @@ def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     if values.keys().isdisjoint(_names(expr)):
         return expr
     return map_parts(expr, lambda part: substitute(part, values))
+
+
+def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return new if expr == old else map_parts(expr, lambda part: replaced(part, old, new))
 
 
 def rename(expr: Expr, old: str, new: str) -> Expr:

@@ -13,7 +13,8 @@ LoopKind = Literal["for", "map", "reduce"]
 Schedule = Literal["sequential", "auto", "parallel", "vector", "gpu_device", "gpu_block"]
 Storage = Literal["default", "stack", "heap", "gpu_global", "gpu_shared", "stream"]
 Axis = Literal["x", "y", "z"]
-EffectKind = Literal["outside", "static_state", "gpu_threads", "queue", "allocates"]
+EffectKind = Literal["outside", "static_state", "gpu_threads", "queue", "allocates", "interruptible"]
+MOST_VECTORS = 8  # Side by side in a loop with lanes.
 
 
 class Source(NamedTuple):
@@ -175,6 +176,7 @@ class Effect(Node):
     - `gpu_threads`: it counts on the cooperating threads of a GPU's block.
     - `queue`: its first output is a queue, whose order no map's promise covers.
     - `allocates`: it may run out of memory.
+    - `interruptible`: it ends the program after Ctrl-C.
     """
 
     outputs: tuple[Ref, ...]
@@ -259,6 +261,7 @@ class Loop(Node):
     The body changes neither `var` nor what the range reads, and `var` has no value afterwards. A `map` promises that
     its iterations are independent; a `reduce` loop promises that but for updates of `reductions`, whose order is free.
     `proven` says that the step which made the loop has proven that promise, so that it need not be checked again.
+    `lanes` asks for SIMD lanes across this loop's iterations, with so many vectors side by side.
     """
 
     var: str
@@ -272,6 +275,7 @@ class Loop(Node):
     unroll: bool = False
     proven: bool = False
     threads: Threads | None = None
+    lanes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -293,7 +297,7 @@ class Jump(Node):
     kind: Literal["break", "continue", "return"]
 
 
-Statement = Block | Sequence | Loop | While | If | Jump | Foreign | Push | Pop
+Statement = Block | Sequence | Loop | While | If | Jump | Effect
 
 
 @dataclass(frozen=True, slots=True)

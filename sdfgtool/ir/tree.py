@@ -55,7 +55,9 @@ def children(node: Node) -> tuple[Node, ...]:
         return node.operations
     if type(node) is Loop or type(node) is While:
         return (node.body,)
-    return node.bodies if type(node) is If else ()
+    if type(node) is If:
+        return node.bodies
+    return node.children if isinstance(node, Sequence) else ()
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -165,6 +167,12 @@ def map_expressions(sequence: Sequence, change: Callable[[Expr], Expr]) -> Seque
     return rewrite(sequence, visit)
 
 
+def map_operations(sequence: Sequence, change: Callable[[Operation], Operation]) -> Sequence:
+    return rewrite(
+        sequence, lambda node: [with_operations(node, map(change, node.operations)) if type(node) is Block else node]
+    )
+
+
 def accumulates(operation: Operation) -> bool:
     """Whether a library node reads its target, although that is not among its operands."""
     if isinstance(operation, Contraction):
@@ -227,7 +235,7 @@ def flatten(sequence: Sequence) -> Sequence:
     flat: list[Statement] = []
     owned = list(sequence.locals)
     for child in sequence.children:
-        if isinstance(child, Sequence) and not is_return_target(child):
+        if type(child) is Sequence and not is_return_target(child):
             inner = flatten(child)
             flat += inner.children
             owned += inner.locals
@@ -257,6 +265,10 @@ def outermost_loops(node: Node) -> list[Loop]:
     return [
         loop for child in children(node) for loop in ([child] if isinstance(child, Loop) else outermost_loops(child))
     ]
+
+
+def owned_by(node: Node) -> set[str]:
+    return {name for scope in every(Sequence, node) for name in scope.locals}
 
 
 def is_innermost(loop: Loop) -> bool:

@@ -8,6 +8,7 @@ from functools import cache
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.ir.dtypes import DType, promote
 from sdfgtool.ir.expr import (
+    ARITY,
     BITWISE,
     COMPARISONS,
     COMPLEX_MATH,
@@ -30,6 +31,9 @@ _ON_COMPLEX = {
     *COMPLEX_PARTS,
     *COMPLEX_MATH,
 }
+# Operators of lowered programs: those that pass on their first operand's type, and the twins of others.
+_PASSING = ("load", "load_if", "each_lane", "pick")
+EAGER = {"blend": "select", "both": "and", "either": "or"}
 
 
 def type_of(expr: Expr, containers: Containers) -> DType:
@@ -51,13 +55,13 @@ def type_of(expr: Expr, containers: Containers) -> DType:
 def _result_or_need(name: str, *types: DType) -> DType | str:
     if name in (*BITWISE, "tdiv", "trem") and any(dtype.is_float for dtype in types):
         return "integers"
-    if name not in _ON_COMPLEX and any(dtype.is_complex for dtype in types):
+    if name in ARITY and name not in _ON_COMPLEX and any(dtype.is_complex for dtype in types):
         return "real numbers"
     return result_type(name, list(types))
 
 
 def result_type(name: str, types: list[DType]) -> DType:
-    if name in COMPARISONS or name in (*PREDICATES, "and", "or", "not"):
+    if name in COMPARISONS or name in (*PREDICATES, "and", "or", "not", "both", "either", "any"):
         return DType.bool
     common = operand_type(name, types)
     if name == "complex":
@@ -67,6 +71,9 @@ def result_type(name: str, types: list[DType]) -> DType:
 
 def operand_type(name: str, types: list[DType]) -> DType:
     """The type to which an operator converts its operands. A condition and a shift count keep their own."""
+    if name in _PASSING or name.startswith("fold_"):
+        return types[0]
+    name = EAGER.get(name, name)
     if name in MATH or name in PREDICATES or name == "complex":
         return promote(*(dtype if dtype.is_float else DType.float64 for dtype in types))
     if name in ("shl", "shr"):

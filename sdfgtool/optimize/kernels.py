@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from sdfgtool.analysis.kernels import Grid, grid_of, scatter
-from sdfgtool.ir.devices import kernels_in, owned_by, runs_on_gpu
+from sdfgtool.ir.devices import kernels_in, runs_on_gpu
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Node
-from sdfgtool.ir.tree import describe, is_innermost, only_inner_loop, outermost_loops
+from sdfgtool.ir.tree import describe, is_innermost, only_inner_loop, outermost_loops, owned_by
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import is_dense, is_short

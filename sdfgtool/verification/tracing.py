@@ -156,7 +156,7 @@ class _Instrumenter:
                 return [
                     *self.checked(node),
                     *self.failing(node, endless),
-                    replace(plain, body=self.stretch(node.body), proven=False),
+                    replace(plain, body=self.stretch(node.body), proven=False, lanes=0),
                 ]
             case While(condition, body):
                 rounds = self.entry(_ROUNDS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdfgtool.backends.interface import compiling_backend
-from sdfgtool.backends.lowering import outline as outlining
+from sdfgtool.backends.lowering import outline
 from support import assert_same, parse, run, sample
 
 STAGE = """
@@ -43,12 +43,14 @@ def f(A: float64[N], B: float64[3, 4], C: int32[3, 5], n: int64[3], scale: float
 
 
 def test_parts_give_the_same_results(compiler, monkeypatch):
-    monkeypatch.setattr(outlining, "_PART_WEIGHT", 30)
-    monkeypatch.setattr(outlining, "_LONGEST_WHOLE", 0)
+    monkeypatch.setattr(outline, "_PIECE_WEIGHT", 30)
+    monkeypatch.setattr(outline, "_LONGEST_WHOLE", 0)
     program = parse(PROGRAM)
-    assert compiling_backend("cpu").generate(program).source.count("if ([&](") >= 6
+    lowered = compiling_backend("cpu").lower(program)
+    assert len(lowered.functions) >= 6
     given = sample(program, N=9)
     assert_same(run(program, "cpu", **given), run(program, **given))
+    assert_same(run(lowered, **given), run(program, **given))
 
 
 def test_thousands_of_statements_need_no_deep_recursion():
@@ -74,6 +76,6 @@ def test_thousands_of_statements_need_no_deep_recursion():
 )
 def test_the_quick_proof_of_independence(body, is_independent):
     program = parse(
-        f"def f(A: float64[N, N], x: float64):\n    for i in map_range(9, schedule='auto'):\n        {body}"
+        f"def f(A: float64[N, N], x: float64):\n    for i in map_range(N - 2, schedule='auto'):\n        {body}"
     )
     assert ("Runs in order" not in compiling_backend("cpu").generate(program).source) == is_independent

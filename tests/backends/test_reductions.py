@@ -1,10 +1,10 @@
-"""Reductions by clause, by private copies and by atomics, on real threads."""
+"""Reductions by accumulators, by private copies and by atomics, on real threads."""
 
 import numpy as np
 import pytest
 
 from sdfgtool.backends.interface import compiling_backend
-from support import assert_same, parse, run
+from support import assert_same, parse, run, shown
 
 UPDATES = [
     ("float64", "{0} + {1}"),
@@ -46,8 +46,8 @@ def values(dtype, update, length):
 
 @pytest.mark.parametrize(
     ("extent", "subscript", "means"),
-    [("3", "1", "reduction("), ("3", "bins[i]", "sdfg::Copies<"), ("...", "bins[i]", "sdfg::atomically(")],
-    ids=["clause", "copies", "atomics"],
+    [("3", "1", "_parts: "), ("3", "bins[i]", "_copies: "), ("...", "bins[i]", "atomic(")],
+    ids=["accumulators", "copies", "atomics"],
 )
 def test_every_operator(compiler, extent, subscript, means):
     header = "".join(f", X{at}: {dtype}[N], R{at}: {dtype}[{extent}]" for at, (dtype, _) in enumerate(UPDATES))
@@ -56,7 +56,7 @@ def test_every_operator(compiler, extent, subscript, means):
     for at, (_, update) in enumerate(UPDATES):
         lines.append(f"        R{at}[{subscript}] = {update.format(f'R{at}[{subscript}]', f'X{at}[i]')}")
     program = parse("\n".join(lines))
-    assert source(program).count(means) == len(UPDATES)
+    assert shown(compiling_backend("cpu").lower(program, "share")).count(means) == len(UPDATES)
     for length in (0, 1, 203):
         given = {"bins": np.arange(length, dtype="int32") % 3}
         for at, (dtype, update) in enumerate(UPDATES):
@@ -94,7 +94,7 @@ def test_nested_and_conditional_reductions(compiler):
                     r[4] += A[i, j]
                 r[5] += r[4]
     """)
-    assert "Runs in order" not in source(program)
+    assert source(program).count("sdfg::share(") == 4
     for rows, columns in ((0, 3), (1, 1), (9, 37)):
         rng = np.random.default_rng(1)
         given = {"A": rng.random((rows, columns)), "r": rng.random(6), "S": np.zeros(rows), "T": np.ones(columns)}
@@ -120,7 +120,7 @@ def test_no_update_is_lost(compiler):
     assert found["H"].tolist() == [1, *[2] * (size - 1), 1]
     assert found["P"].tolist() == [size // 2] * 2
     assert found["counts"][0] == size // 2
-    assert "reduction(+: counts_part)" in source(program)
+    assert "counts_parts[" in source(program)
 
 
 @pytest.mark.parametrize(
@@ -141,4 +141,4 @@ def test_a_map_whose_iterations_conflict_runs_in_order(body):
     header = 'def f(A: float64[N], B: float64[N], k: int64[1]):\n    for i in map_range(1, N, schedule="parallel"):'
     code = source(parse(f"{header}\n        {body}"))
     assert "// Runs in order" in code
-    assert "#pragma omp" not in code
+    assert "sdfg::share" not in code

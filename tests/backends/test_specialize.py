@@ -7,6 +7,7 @@ import pytest
 from sdfgtool.analysis.validation import validate
 from sdfgtool.backends.lowering.specialize import specialize
 from sdfgtool.ir.expr import ONE, const
+from sdfgtool.ir.lowered import as_lowered
 from sdfgtool.ir.nodes import Foreign, If, Loop, Tasklet
 from sdfgtool.ir.tree import every
 from support import assert_same, parse, run, sample, shown
@@ -21,7 +22,7 @@ def f(A: array(float64[N], strides=[s]), B: array(float64[N], strides=[t]), N: i
 def specialized(text, backend="interpret", **values):
     """Having run it beside the original on each combination of the values."""
     program = parse(text)
-    result = specialize(program)
+    result = specialize(as_lowered(program))
     assert not validate(result).errors
     for combination in itertools.product(*values.values()):
         inputs = sample(program, **dict(zip(values, combination, strict=True)))
@@ -37,7 +38,7 @@ def test_symbolic_strides_get_a_version_for_1_with_no_hint(backend):
 
 
 def test_a_program_with_nothing_to_assume_stays_as_it_is():
-    program = parse("def f(A: float64[N, M]):\n    A[:, :] = 0")
+    program = as_lowered(parse("def f(A: float64[N, M]):\n    A[:, :] = 0"))
     assert specialize(program) is program
 
 
@@ -124,7 +125,7 @@ def test_cxx_code_is_not_copied_but_the_nests_beside_it_are():
             for i in range(N):
                 A[i] += 1
     """
-    body = specialize(parse(text)).body
+    body = specialize(as_lowered(parse(text))).body
     assert (len(every(Foreign, body)), len(every(Loop, body))) == (1, 3)
 
 

@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.ir.lowered import Checkpoint
+from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.tree import every
 from sdfgtool.runtime.folder import build_folder
 from support import parse, run
 
@@ -94,41 +97,6 @@ def test_a_long_loop_runs_each_iteration_once():
         assert run(program, "cpu", A=np.zeros(3, int), low=low, high=high)["A"][:2].tolist() == sums
 
 
-@pytest.mark.parametrize("schedule", ["sequential", "parallel"])
-def test_a_nest_in_strips_runs_each_iteration_once(schedule):
-    """The inner loop is long as far as a count of operations can tell, so the strips are the shortest."""
-    program = parse(f"""
-        def f(A: int64[N], M: int64):
-            for i in map_range(N - 1, 0, -2, schedule="{schedule}"):
-                for j in range(M):
-                    A[i] += i
-                    if j == 2:
-                        break
-    """)
-    assert "i_strip" in compiling_backend("cpu").generate(program).source
-    found = run(program, "cpu", A=np.zeros(5000, int), M=10**8)["A"]
-    assert found.tolist() == [3 * i * (i % 2) for i in range(5000)]
-
-
-def test_both_versions_of_a_nest_compute_the_same():
-    program = parse("""
-        def f(A: int64[N], S: int64[1], M: int64):
-            for i in map_range(N, schedule="parallel"):
-                own = i
-                for t in range(M, 0, -1):
-                    own += t
-                    S[0] += 1
-                A[i] = own
-    """)
-    source = compiling_backend("cpu").generate(program).source
-    assert source.count("for (int64_t t =") == 2
-    assert source.count("for (int64_t t_strip") == 1  # Short inner loops run as they are.
-    for N, M in ((70, 5), (3, 2**22 + 3), (3, -1)):
-        found, trips = run(program, "cpu", A=np.zeros(N, int), S=np.zeros(1, int), M=M), max(M, 0)
-        assert found["A"].tolist() == [i + trips * (trips + 1) // 2 for i in range(N)]
-        assert found["S"][0] == N * trips
-
-
 def test_only_outer_loops_look_for_ctrl_c():
     program = parse("""
         def f(A: float64[N, N], B: float64[N, N], x: float64[N], T: int64):
@@ -140,6 +108,5 @@ def test_only_outer_loops_look_for_ctrl_c():
                 for q in range(N):
                     x[p] += B[0, q]
     """)
-    lines = compiling_backend("cpu").generate(program).source.splitlines()
-    looking = [lines[at - 1].split()[2] for at, line in enumerate(lines) if "SDFG_call.is_stopped" in line]
-    assert looking == ["t", "p_strip"]  # Compilers can still vectorize `p`.
+    loops = every(Loop, compiling_backend("cpu").lower(program, "checkpoints").body)
+    assert [loop.var for loop in loops if isinstance(loop.body.children[0], Checkpoint)] == ["t", "p"]

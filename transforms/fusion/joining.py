@@ -111,7 +111,12 @@ def joined(first: Loop, second: Loop, draft: Draft) -> Loop:
         tail = renamed(tail, second.var, var, draft)
     body = replace(head, children=head.children + tail.children, locals=head.locals + tail.locals)
     loop = replace(
-        first, var=var, body=body, unroll=first.unroll and second.unroll, source=_earlier(first.source, second.source)
+        first,
+        var=var,
+        body=body,
+        unroll=first.unroll and second.unroll,
+        lanes=min(first.lanes, second.lanes),
+        source=_earlier(first.source, second.source),
     )
     return replace(loop, kind="for", schedule="sequential", reductions=(), proven=first.proven and second.proven)
 

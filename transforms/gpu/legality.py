@@ -8,9 +8,9 @@ from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.kernels import Grid, cooperates, grid_of, is_rectangular, unfit_for_device
 from sdfgtool.analysis.staging import SHARED_BYTES, SharedBuffer, shared_buffers
 from sdfgtool.errors import Refused
-from sdfgtool.ir.devices import kernels_in, owned_by, runs_on_gpu
+from sdfgtool.ir.devices import kernels_in, runs_on_gpu
 from sdfgtool.ir.nodes import Foreign, Loop, Node, Program, Schedule, Statement, Threads
-from sdfgtool.ir.tree import describe, every, only_inner_loop, path_to, rewrite, splice
+from sdfgtool.ir.tree import describe, every, only_inner_loop, owned_by, path_to, rewrite, splice
 from sdfgtool.transforms.loops.legality import classified
 from sdfgtool.transforms.step import Context
 

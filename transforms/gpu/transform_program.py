@@ -7,7 +7,7 @@ from itertools import groupby
 
 from sdfgtool.analysis.footprints import operations_and_statements, overwritten
 from sdfgtool.errors import Refused
-from sdfgtool.ir.devices import host_arrays, kernels_in, outside_kernels, owned_by, runs_on_gpu
+from sdfgtool.ir.devices import host_arrays, kernels_in, outside_kernels, runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Block, Effect, Loop, Node, Operation, Program, Sequence, Statement, Tasklet, While
@@ -20,6 +20,7 @@ from sdfgtool.ir.tree import (
     map_bodies,
     mentioned,
     only_inner_loop,
+    owned_by,
     walk,
     with_children,
     written,

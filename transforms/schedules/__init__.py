@@ -6,6 +6,6 @@ STEPS: dict[str, tuple[str, ...]] = {
     "parallelize": ("Parallelize",),
     "strict_fp": ("StrictFloatingPoint",),
     "threads": ("OMPTransform",),
-    "vectorize": ("VectorizeTransform",),
+    "vectorize": ("VectorizeTransform", "VectorLanes"),
     "unroll": ("UnrollTransform",),
 }

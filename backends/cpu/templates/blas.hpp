@@ -71,8 +71,7 @@ __attribute__((noinline)) static void gemm_alone(
 template <class T> static bool symmetric_product(int64_t n, int64_t k, T alpha, Matrix<const T> A, Matrix<T> C, int64_t parts) {
   const int a_plain = A.leading(n, k), lda = a_plain ? a_plain : A.flipped().leading(k, n), ldc = C.leading(n, n);
   if (!lda || !ldc || alpha == 0 || (n | k) > INT32_MAX) return false;
-#pragma omp parallel for if(parts > 1)
-  for (int64_t part = 0; part < parts; ++part) {
+  return !share(parts, [&](int64_t part) {
     const int64_t first = n * __builtin_sqrt(double(part) / parts), end = n * __builtin_sqrt(double(part + 1) / parts);
     gemm_alone<T>(end - first, first, k, alpha, A.from(first, 0), A.flipped(), 0, C.from(first, 0));
     const auto syrk = [&] {
@@ -84,8 +83,8 @@ template <class T> static bool symmetric_product(int64_t n, int64_t k, T alpha, 
     for (int64_t top = first; top < end; top += 32)
       for (int64_t j = 0; j < top + 32; ++j)
         for (int64_t i = j < top ? top : j + 1; i < end && i < top + 32; ++i) C(j, i) = C(i, j);
-  }
-  return true;
+    return 0;
+  });
 }
 
 // C = alpha A B + beta C, for A of m by k and B of k by n. C is not read where beta is 0.
@@ -106,11 +105,11 @@ __attribute__((noinline)) static void gemm(
     if (parts % other == 0 && m / other + n * other / parts <= m / down + n * down / parts) down = other;
   const int64_t across = parts / down;
   const auto cut = [](int64_t length, int64_t at, int64_t count) { return at == count ? length : length * at / count / 8 * 8; };
-#pragma omp parallel for
-  for (int64_t part = 0; part < parts; ++part) {
+  share(parts, [&](int64_t part) {
     const int64_t i = cut(m, part / across, down), rows = cut(m, part / across + 1, down) - i;
     const int64_t j = cut(n, part % across, across), columns = cut(n, part % across + 1, across) - j;
     gemm_alone(rows, columns, k, alpha, A.from(i, 0), B.from(0, j), beta, C.from(i, j));
-  }
+    return 0;
+  });
 }
 }  // namespace sdfg

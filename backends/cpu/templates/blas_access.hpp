@@ -39,14 +39,14 @@ struct Seat {
 };
 
 // Idle threads spin, so two pools would take cores from each other. Our own copy of OpenBLAS therefore multiplies on
-// one thread, and OpenMP's threads share out the product. When no call is left, it gets its former number back.
+// one thread, and our threads share out the product. When no call is left, it gets its former number back.
 #if SDFG_OWN_OPENBLAS
 int get_blas_threads() __asm__("scipy_openblas_get_num_threads");
 void set_blas_threads(int) __asm__("scipy_openblas_set_num_threads");
 
 // How many threads may work on a product or a factorization.
 inline int blas_threads() {
-  const int all = omp_in_parallel() ? 1 : omp_get_max_threads();
+  const int all = omp_in_parallel() ? 1 : threads();
   return all < most_in_blas ? all : most_in_blas;
 }
 inline void use_blas_threads(int count) {

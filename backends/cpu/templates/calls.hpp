@@ -1,5 +1,5 @@
 namespace sdfg {
-// Why a call must end early. Any of its threads can say so, and all look at the start of their outer loops.
+// Whether a call must end early. Its threads look at the start of their long loops.
 struct Call {
   static constexpr int out_of_memory = 1, interrupted = 4;
   volatile int status;  // An atomic load would make GCC forget what it knows of all other memory.

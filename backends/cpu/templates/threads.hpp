@@ -1,13 +1,17 @@
-// Below this many operations, starting threads costs more than it saves.
+#include "quota.hpp"
+// Below this many operations, threads cost more than they save.
 #ifndef SDFG_PARALLEL_WORK
 #define SDFG_PARALLEL_WORK 100000
 #endif
 
+// OpenMP supplies the threads. The first of a team runs the program, and hands out the parts of each parallel loop. It
+// waits for parts and not for threads: it takes over what another has not begun, so a busy machine holds it up little.
 namespace sdfg {
-extern "C" int omp_get_max_threads() noexcept;
 extern "C" int omp_get_thread_num() noexcept;
 extern "C" int omp_in_parallel() noexcept;
-extern "C" int omp_get_level() noexcept;
+long call_system(long, ...) noexcept __asm__("syscall");
+int read_timer(int, int64_t*) noexcept __asm__("clock_gettime");
+int step_aside() noexcept __asm__("sched_yield");
 
 // GCC's OpenMP keeps a team for each thread, for which a forked child would wait forever. Clang's sees to that itself.
 #ifndef __clang__
@@ -19,14 +23,163 @@ __attribute__((constructor, cold)) static void end_teams_before_forks() {
 }
 #endif
 
-// Runs a function that holds an `omp for`. Even a team of one thread costs more than a small loop does, so there is
-// none unless threads pay, or the loop would otherwise join a team of the caller's.
-template <class Work, class... Arrays> static inline void share(bool pays, const Work& work, Arrays... arrays) {
-  if (!pays && omp_get_level() == 0) return work(arrays...);
-#pragma omp parallel if(pays)
-  work(arrays...);
+__attribute__((noinline)) static int64_t nanoseconds() {
+  int64_t time[2];
+  return read_timer(1, time), time[0] * 1000000000 + time[1];
 }
 
-// Iterations of unequal cost are handed out in pieces small enough to balance them.
-static inline int64_t chunk(int64_t trips) { return trips > 0 ? trips / (32 * omp_get_max_threads()) + 1 : 1; }
+namespace {
+struct Patience {
+  static constexpr int64_t spinning = 20000, yielding = 300000;  // Nanoseconds.
+  int64_t turns = 0, since = 0;
+
+  // Returns whether it has run out.
+  __attribute__((noinline)) bool wait() {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+    if (++turns < 64) return false;
+    const int64_t now = nanoseconds(), waited = now - (since = since ? since : now);
+    if (waited > spinning) step_aside();
+    return waited > yielding;
+  }
+};
+
+struct Team {
+#ifdef __x86_64__
+  static constexpr long futex = 202;
+#else
+  static constexpr long futex = 98;
+#endif
+  static constexpr int futex_wait = 128, futex_wake = 129;
+  // A thread's parts that nobody has begun: the first in the low half, and the end in the high half.
+  struct alignas(64) Queue {
+    uint64_t parts;
+  }* queues;
+  int size, is_over, bell, has_sleepers;
+  alignas(64) int (*run)(const void*, int64_t);
+  const void* work;
+  int unfinished, status, has_spare_parts;
+
+  // Others take from the far end, so that a thread meets the same data in each loop.
+  __attribute__((noinline)) bool run_one(int owner, bool is_own) {
+    uint64_t* queue = &queues[owner].parts;
+    uint64_t parts = __atomic_load_n(queue, __ATOMIC_RELAXED);
+    do
+      if (uint32_t(parts) == parts >> 32) return false;
+    while (!__atomic_compare_exchange_n(queue, &parts, is_own ? parts + 1 : parts - (uint64_t(1) << 32), true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
+    if (!__atomic_load_n(&status, __ATOMIC_RELAXED))
+      if (const int failure = run(work, is_own ? uint32_t(parts) : (parts >> 32) - 1)) __atomic_store_n(&status, failure, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&unfinished, 1, __ATOMIC_RELEASE);
+    return true;
+  }
+  __attribute__((noinline)) void run_all(int own, int owners) {
+    for (int other = 0; other < owners; ++other)
+      while (run_one((own + other) % size, other == 0)) {}
+  }
+  __attribute__((noinline)) void ring() {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&has_sleepers, __ATOMIC_RELAXED)) return;
+    __atomic_store_n(&has_sleepers, 0, __ATOMIC_SEQ_CST), __atomic_add_fetch(&bell, 1, __ATOMIC_SEQ_CST);
+    call_system(futex, &bell, futex_wake, INT32_MAX);
+  }
+  void serve(int own) {
+    for (Patience patience; !__atomic_load_n(&is_over, __ATOMIC_RELAXED);) {
+      if (run_one(own, true)) {
+        run_all(own, __atomic_load_n(&has_spare_parts, __ATOMIC_RELAXED) ? size : 1), patience = {};
+      } else if (patience.wait()) {
+        const int rung = __atomic_load_n(&bell, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&has_sleepers, 1, __ATOMIC_SEQ_CST);
+        const uint64_t parts = __atomic_load_n(&queues[own].parts, __ATOMIC_SEQ_CST);
+        if (uint32_t(parts) == parts >> 32 && !__atomic_load_n(&is_over, __ATOMIC_SEQ_CST))
+          call_system(futex, &bell, futex_wait, rung, nullptr);
+        patience = {};
+      }
+    }
+  }
+};
+__thread Team* leading;
+
+struct Job {
+  int (*run)(const void*, int64_t);
+  const void* work;
+  int64_t parts;
+};
+
+__attribute__((noinline)) int hand_out(const void* given, int64_t) {
+  const Job& job = *static_cast<const Job*>(given);
+  Team& team = *leading;
+  leading = nullptr;
+  team.run = job.run, team.work = job.work, team.unfinished = job.parts, team.status = 0;
+  __atomic_store_n(&team.has_spare_parts, job.parts > team.size, __ATOMIC_RELAXED);
+  const uint32_t parts = job.parts, each = parts / team.size, more = parts % team.size;
+  for (uint32_t owner = 0, first = 0, end; owner < uint32_t(team.size) && first < parts; ++owner, first = end)
+    end = first + each + (owner < more), __atomic_store_n(&team.queues[owner].parts, uint64_t(end) << 32 | first, __ATOMIC_RELEASE);
+  team.ring(), team.run_all(0, team.size);
+  for (Patience patience; __atomic_load_n(&team.unfinished, __ATOMIC_ACQUIRE);) patience.wait();
+  leading = &team;
+  return team.status;
+}
+
+// Starting and ending a team waits for every thread. A place in the program where that has lately cost more than the
+// threads have saved does without them for a while.
+struct Account {
+  volatile int64_t debt, alone_until;
+};
+
+__attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int64_t), const void* work) {
+  constexpr int64_t most_debt = 4000000, pause_per_debt = 12;
+  const int64_t start = nanoseconds();
+  const int size = SDFG_PARALLEL_WORK && start < account.alone_until ? 1 : threads();
+  Team::Queue* queues = static_cast<Team::Queue*>(__builtin_alloca_with_align(size * sizeof(Team::Queue), 512));
+  Team team = {static_cast<Team::Queue*>(__builtin_memset(queues, 0, size * sizeof(Team::Queue))), size};
+  if (size == 1) {
+    leading = &team;
+    const int status = run(work, 0);
+    return leading = nullptr, status;
+  }
+  int status;
+  int64_t busy;
+#pragma omp parallel num_threads(size)
+  if (const int own = omp_get_thread_num()) {
+    team.serve(own);
+  } else {
+    busy = nanoseconds(), leading = &team, status = run(work, 0), leading = nullptr;
+    __atomic_store_n(&team.is_over, 1, __ATOMIC_SEQ_CST), team.ring(), busy = nanoseconds() - busy;
+  }
+  const int64_t end = nanoseconds(), debt = account.debt + (end - start - busy) - busy * (size - 1);
+  if (debt > most_debt) account.alone_until = end + pause_per_debt * debt;
+  account.debt = debt > most_debt ? most_debt / 2 : debt > 0 ? debt : 0;
+  return status;
+}
+
+__attribute__((noinline)) int share_out(Account& account, Job job) { return leading ? hand_out(&job, 0) : lead(account, hand_out, &job); }
+}  // namespace
+
+// A multiple of the threads, if there is work for all.
+__attribute__((noinline)) static int64_t count_parts(int64_t work, int64_t most, int64_t per_thread) {
+  const int64_t all = threads(), worthwhile = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK + !SDFG_PARALLEL_WORK) : INT32_MAX;
+  int64_t parts = worthwhile > 2 * all ? all * per_thread : worthwhile * per_thread / 2;
+  parts = all == 1 ? 1 : parts < 2 ? 2 : parts > all ? parts - parts % all : parts;
+  return parts < most ? parts : most;
+}
+static inline int64_t parts_for(int64_t work, int64_t most, int64_t per_thread) {
+  return (work < SDFG_PARALLEL_WORK && SDFG_PARALLEL_WORK) || most < 2 ? 1 : count_parts(work, most, per_thread);
+}
+
+template <class Work> static int run_part(const void* work, int64_t part) { return (*static_cast<const Work*>(work))(part); }
+
+// Runs `work(part)` for each part. Returns 0, or the status of one that failed.
+template <class Work> static inline __attribute__((always_inline)) int share(int64_t parts, const Work work) {
+  static Account account;
+  if (parts == 1) return work(0);
+  const Work apart = work;  // So that the line above needs none in memory.
+  return share_out(account, {run_part<Work>, &apart, parts});
+}
+
+// Runs `work(0)` with the threads standing by, if its longest parallel loop has so many operations.
+template <class Work> static inline int in_team(int64_t longest, const Work work) {
+  static Account account;
+  return parts_for(longest, 2, 1) == 1 || leading ? work(0) : lead(account, run_part<Work>, &work);
+}
 }  // namespace sdfg

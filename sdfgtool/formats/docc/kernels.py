@@ -11,14 +11,14 @@ from sdfgtool.analysis.kernels import AXES, Grid, grid_of
 from sdfgtool.analysis.staging import SharedBuffer, barrier_holders, shared_buffers
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.algebra import direction, poly
-from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outside_kernels, owned_by
+from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outside_kernels
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, const, map_parts, names, op
 from sdfgtool.ir.layout import address, row_major
 from sdfgtool.ir.nodes import Copy, Foreign, If, Loop, Program, Sequence, Statement, Threads
 from sdfgtool.ir.rewriting import widened, with_counter
-from sdfgtool.ir.tree import describe, every, expressions, map_bodies, map_expressions, rewrite, splice
+from sdfgtool.ir.tree import describe, every, expressions, map_bodies, map_expressions, owned_by, rewrite, splice
 
 BARRIER = "barrier_local"
 DEVICE_MEMORY = {"CUDA": "NV_Generic", "ROCM": "AMD_Generic"}

@@ -21,6 +21,7 @@ from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, Slice, integer, names
 from sdfgtool.ir.layout import known_shape, row_major, whole
 from sdfgtool.ir.nodes import (
+    MOST_VECTORS,
     Axis,
     Block,
     Cholesky,
@@ -272,15 +273,16 @@ class TextReader(SourceReader):
         kind = next((kind for kind, name in RANGES.items() if name == ast.unparse(header.func)), None)
         if kind is None or not 1 <= len(header.args) <= 3:
             raise InvalidProgram(f"a loop runs over {', '.join(RANGES.values())}, with one to three bounds")
-        options = _options(header, "schedule", "unroll", "axis", "block_size", *(["into"] if kind == "reduce" else []))
+        options = _options(header, "schedule", "unroll", "lanes", "axis", "block_size", *["into"] * (kind == "reduce"))
         bounds = list(map(self.index, header.args))
         start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
         self.containers.setdefault(var, Container(var, DType.int64))
         schedule = _choice(options.get("schedule"), get_args(Schedule))
         into = tuple(unescape(ast.unparse(name)) for name in _listed(options.get("into", ast.List([]))))
         unroll = bool(_choice(options.get("unroll"), (False, True)))
-        threads = self.threads(options)
-        return Loop(var, start, stop, self.suite(body), step, kind, schedule, into, unroll, threads=threads, **place)
+        threads, lanes = self.threads(options), int(_choice(options.get("lanes"), tuple(range(MOST_VECTORS + 1))))
+        loop = Loop(var, start, stop, self.suite(body), step, kind, schedule, into, unroll, **place)
+        return replace(loop, threads=threads, lanes=lanes)
 
     def threads(self, options: dict[str, ast.expr]) -> Threads | None:
         if "axis" not in options and "block_size" not in options:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from sdfgtool.errors import InvalidProgram
+from sdfgtool.formats.text.lowered import lowered_header, lowered_statement
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, names
 from sdfgtool.ir.layout import row_major
+from sdfgtool.ir.lowered import Function, Lanes, Lowered, Team, Varying
 from sdfgtool.ir.nodes import (
     Block,
     Cholesky,
@@ -57,6 +59,8 @@ class _Writer:
         self.lines = [f"def {name}({', '.join(arguments)}):"]
         if len(self.lines[0]) > _WIDTH:
             self.lines = [f"def {name}(", *(f"{_INDENT}{argument}," for argument in arguments), "):"]
+        for function in reversed(program.functions if isinstance(program, Lowered) else ()):
+            self.lines[:0] = self.function(function)
         if program.strict_fp:
             self.line(1, "strict_fp()")
         if program.global_code:
@@ -65,6 +69,15 @@ class _Writer:
         nested = {name for sequence in every(Sequence, body) for name in sequence.locals} - set(body.locals)
         explicit = self.needing_declaration(body) - nested - set(program.arguments)
         self.suite(Sequence(body.children, tuple(name for name in self.containers if name in explicit), id=0), 1)
+
+    def function(self, function: Function) -> list[str]:
+        outer, self.lines = self.lines, []
+        self.line(0, f"def {function.name}({', '.join(declaration(self.containers[n]) for n in function.parameters)}):")
+        self.suite(function.body, 1)
+        if function.results:
+            self.line(1, f"return {', '.join(map(escape, function.results))}")
+        lines, self.lines = self.lines, outer
+        return [*lines, ""]
 
     def needing_declaration(self, body: Sequence) -> set[str]:
         """All that are used, but for scalars whose first appearance gives their type."""
@@ -96,7 +109,7 @@ class _Writer:
 
     def suite(self, sequence: Sequence, depth: int) -> None:
         flat, lines_before = flatten(sequence), len(self.lines)
-        for name in flat.locals:
+        for name in dict.fromkeys(flat.locals):
             self.line(depth, declaration(self.containers[name]))
         for child in flat.children:
             match child:
@@ -128,6 +141,8 @@ class _Writer:
 
 def declaration(container: Container) -> str:
     annotation = EXTENT if container.is_extent else str(container.dtype)
+    if isinstance(container, Varying):
+        annotation = f"varying({annotation})"
     if container.shape:
         annotation += f"[{', '.join(spell(extent) if extent else '...' for extent in container.shape)}]"
     options = ""
@@ -147,6 +162,8 @@ def declaration(container: Container) -> str:
 
 
 def header(node: Loop | While | Sequence) -> str:
+    if isinstance(node, Team | Lanes):
+        return lowered_header(node)
     if not isinstance(node, Loop):
         return f"while {spell(node.condition)}:" if isinstance(node, While) else "with call():"
     arguments = [spell(node.start), spell(node.stop)]
@@ -162,10 +179,14 @@ def header(node: Loop | While | Sequence) -> str:
         arguments.append(f'axis="{node.threads.axis}", block_size={node.threads.block_size}')
     if node.unroll:
         arguments.append("unroll=True")
+    if node.lanes:
+        arguments.append(f"lanes={node.lanes}")
     return f"for {escape(node.var)} in {RANGES[node.kind]}({', '.join(arguments)}):"
 
 
 def statement(node: Operation | Effect) -> str:
+    if text := lowered_statement(node):
+        return text
     return _effect(node) if isinstance(node, Effect) else f"{spell(node.target)} = {_right_side(node)}"
 
 

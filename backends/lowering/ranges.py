@@ -1,0 +1,23 @@
+"""What several passes ask about the range of a loop."""
+
+from __future__ import annotations
+
+from sdfgtool.ir.algebra import iterations, poly
+from sdfgtool.ir.expr import Expr, operands_of
+from sdfgtool.ir.nodes import Loop
+
+
+def trips(loop: Loop) -> Expr:
+    return iterations(loop.start, loop.stop, loop.step)
+
+
+def value_at(loop: Loop, count: Expr) -> Expr:
+    """Of its variable, after so many iterations."""
+    return (poly(loop.step) * count + loop.start).expr()
+
+
+def tile_length(loop: Loop) -> int | None:
+    """A constant bound on the distance from its start to its stop."""
+    ends = ((start, stop) for start in operands_of("max", loop.start) for stop in operands_of("min", loop.stop))
+    lengths = ((poly(stop) - start).constant for start, stop in ends)
+    return min((abs(length) for length in lengths if length is not None), default=None)

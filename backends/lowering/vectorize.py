@@ -1,0 +1,158 @@
+"""Runs the iterations of each loop with `lanes` side by side: first in whole vectors, then the rest under a mask.
+
+                                        with lanes():
+for i in map_range(N, lanes=1):             for done in range(0, whole, lanes):
+    if A[i] > 0:                                on = load(A[done + lane], 1, True) > 0
+        B[i] = 1              ->                store(B[done + lane], 1, step=1, mask=on)
+                                            if whole < N:
+                                                ...     # Again, for lane < N - whole.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sdfgtool.analysis.simd.divergence import Divergence
+from sdfgtool.analysis.simd.normal_form import has_call, normal_form
+from sdfgtool.analysis.simd.selections import selections
+from sdfgtool.analysis.work import operations
+from sdfgtool.backends.lowering.ranges import trips
+from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
+from sdfgtool.backends.lowering.simd.masks import Masking
+from sdfgtool.backends.lowering.simd.values import Copies, Values
+from sdfgtool.ir.algebra import minimum, poly
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import TRUE, ZERO, Const, Expr, Op, Ref, cast, const, integer, op, parts
+from sdfgtool.ir.lowered import Lanes, Lowered, Lowering, Store, Update, Varying, is_varying, joins_lanes
+from sdfgtool.ir.nodes import If, Loop, Sequence, Statement, Tasklet
+from sdfgtool.ir.rewriting import widened
+from sdfgtool.ir.tree import every, expressions, owned_by, rewrite, walk, written
+from sdfgtool.ir.typecheck import Containers, operand_type, type_of
+
+_LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
+_LONG_BODY = 100  # Operations.
+
+
+def vectorize(program: Lowered) -> Lowered:
+    draft = Lowering(program)
+
+    def visit(node: Statement) -> list[Statement]:
+        return [_Vectorizer(node, draft).region() if isinstance(node, Loop) and node.lanes else node]
+
+    return draft.finish(rewrite(program.body, visit))
+
+
+class _Vectorizer:
+    def __init__(self, loop: Loop, draft: Lowering) -> None:
+        self.draft, self.containers, self.vectors = draft, draft.containers, loop.lanes
+        self.copies = copies = Copies(draft)
+        self.position = draft.scalar("position", DType.int32)
+        chosen = selections(loop, written(loop) - set(loop.reductions), self.containers)
+        self.contests = [Contest(each, loop, self.position, copies, self.vectors) for each in chosen]
+        folds = {each.target.name: each.op for each in every(Update, loop) if loop.var in each.across}
+        sums = (
+            Accumulator(name, fold, copies, self.vectors)
+            for name, fold in folds.items()
+            if not self.containers[name].shape
+        )
+        self.carried: list[Accumulator | Contest] = [*sums, *self.contests]
+        self.lasting = {name for each in self.carried for name in each.names}
+        branches = {each.selection.branch.id: each.branch() for each in self.contests}
+        body = rewrite(loop.body, lambda node: [branches.get(node.id, node)])
+        self.loop = normal_form(replace(loop, body=body), self.lasting, draft)
+        self.divergence = Divergence(self.loop, {*self.lasting, self.position.name}, self.containers)
+
+    def region(self) -> Lanes:
+        draft, copies, total = self.draft, self.copies, trips(self.loop)
+        statements: list[Statement] = []
+        if not isinstance(total, Const):
+            statements.append(draft.assignment(held := draft.scalar("trips"), widened(total, self.containers)))
+            total = held
+        if self.contests and (integer(total) or _LONGEST_CONTEST) >= _LONGEST_CONTEST:
+            first = draft.scalar("strip")
+            strip = self.strip(first, minimum(poly(first) + _LONGEST_CONTEST, total))
+            statements.append(draft.loop(first, ZERO, total, strip, const(_LONGEST_CONTEST)))
+        else:
+            statements += self.strip(ZERO, total)
+        inner = draft.sequence(statements)
+        lasting = (copies.of(name, vector) for name in sorted(self.lasting) for vector in range(self.vectors))
+        scalars = sorted(name for name in written(inner) - owned_by(inner) if name not in self.draft.base.containers)
+        counters = {each.var for each in every(Loop, inner)}
+        owned = tuple(dict.fromkeys((*lasting, *(name for name in scalars if name not in counters))))
+        lane_bytes = max(_widest(expr, self.containers) for node in walk(inner) for expr in _vector_parts(node))
+        for name in copies.made:
+            container = self.containers[name]
+            assert isinstance(container, Varying)
+            self.containers[name] = replace(container, lane_bytes=lane_bytes)
+        return Lanes(inner.children, owned, "plain", lane_bytes, copies.count.name, copies.index.name, id=inner.id)
+
+    def strip(self, first: Expr, last: Expr) -> list[Statement]:
+        """For the iterations between these counts."""
+        draft, lanes, done = self.draft, self.copies.count, self.draft.scalar(f"{self.loop.var}_done")
+        statements = [each for carried in self.carried for each in carried.start()]
+        if self.is_dear_to_repeat():
+            statements.append(self.counted(done, first, last, lanes, self.masked(done, first, last, keeps_ids=True)))
+        else:
+            whole, step = draft.scalar("whole"), (poly(lanes) * self.vectors).expr()
+            rest = op("trem", (poly(last) - first).expr(), step)
+            statements.append(draft.assignment(whole, widened(op("sub", last, rest), self.containers)))
+            body = self.body(done, first, [TRUE] * self.vectors, keeps_ids=True)
+            statements.append(self.counted(done, first, whole, step, body))
+            if self.vectors == 1:
+                statements.append(
+                    If((op("lt", whole, last),), (self.masked(whole, first, last),), id=draft.private_id())
+                )
+            else:
+                tail = self.counted(done, whole, last, lanes, self.masked(done, first, last))
+                statements.append(replace(tail, id=draft.private_id()))
+        return [*statements, *(each for carried in self.carried for each in carried.merge(first))]
+
+    def is_dear_to_repeat(self) -> bool:
+        """Whether one version under a mask does for all iterations, since masks are the least of its work."""
+        calls = (has_call(expr) for node in walk(self.loop) for expr in expressions(node))
+        is_long = operations(self.loop.body) > _LONG_BODY and every(If, self.loop)
+        return self.vectors == 1 and (bool(is_long) or any(calls))
+
+    def counted(self, done: Ref, first: Expr, last: Expr, step: Expr, body: Sequence) -> Loop:
+        return replace(
+            self.loop, var=done.name, start=first, stop=last, step=step, body=body, kind="for", lanes=0, reductions=()
+        )
+
+    def masked(self, done: Expr, first: Expr, last: Expr, keeps_ids: bool = False) -> Sequence:
+        left = widened(op("min", (poly(last) - done).expr(), self.copies.count), self.containers)
+        return self.body(done, first, [op("lt", self.copies.index, cast(DType.int32, left))], keeps_ids)
+
+    def body(self, done: Expr, first: Expr, masks: list[Expr], keeps_ids: bool) -> Sequence:
+        def position(iteration: Expr) -> Expr:
+            count = widened((poly(iteration) - first).expr(), self.containers)
+            return op("add", cast(DType.int32, count), self.copies.index)
+
+        values = Values(self.divergence, self.copies, done, {self.position.name: position})
+        body = Masking(values, keeps_ids).body(masks)
+        assigned = {each.target.name for each in every(Tasklet, self.loop) if each.target.is_scalar}
+        private = sorted((assigned | owned_by(self.loop)) - self.lasting - self.divergence.private_arrays)
+        owned = [name for name in private if name not in self.divergence.varying]
+        owned += (self.copies.of(n, at) for n in private if n in self.divergence.varying for at in range(len(masks)))
+        return replace(body, locals=(*owned, *values.temporaries))
+
+
+def _vector_parts(node: object) -> tuple[Expr, ...]:
+    """The expressions of a statement that may be computed as vectors."""
+    if isinstance(node, Store):
+        return (op("load", node.target, ZERO, node.mask), node.value) if node.step else (node.mask,)
+    return (ZERO, *expressions(node)) if isinstance(node, Tasklet | If | Loop) else (ZERO,)
+
+
+def _widest(expr: Expr, containers: Containers) -> int:
+    """The bytes that a lane needs for the vectors in the expression. Narrower types are computed in 32 bits."""
+    is_joined = isinstance(expr, Op) and joins_lanes(expr.op)
+    if not is_joined and not is_varying(expr, containers):
+        return max([4, *(_widest(part, containers) for part in parts(expr) if not isinstance(expr, Ref))])
+    own = 4 if is_joined else max(type_of(expr, containers).real.size, 4)
+    if isinstance(expr, Ref) or own == 8:
+        return own
+    if isinstance(expr, Op) and expr.op in ("load", "each_lane"):
+        return _widest(expr.args[-1], containers)
+    if isinstance(expr, Op) and not is_joined:
+        own = max(own, operand_type(expr.op, [type_of(arg, containers) for arg in expr.args]).real.size)
+    return max(own, *(_widest(part, containers) for part in parts(expr)))

@@ -1,0 +1,149 @@
+"""Estimates of what an iteration costs with lanes and without, in issue slots of a core with 256-bit vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from sdfgtool.analysis.simd.divergence import Divergence
+from sdfgtool.analysis.simd.normal_form import is_call, normal_form
+from sdfgtool.analysis.work import operations
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, trip_count
+from sdfgtool.ir.draft import Draft
+from sdfgtool.ir.expr import Cast, Expr, Op, Ref, integer, names, parts, refs
+from sdfgtool.ir.nodes import If, Loop, Node, Program, Tasklet, While
+from sdfgtool.ir.tree import children, every, expressions, is_innermost, mentioned, walk, written
+from sdfgtool.ir.typecheck import Containers, type_of
+
+USUAL_TRIPS = 64
+_VECTOR_BYTES = 32
+_SLOTS_PER_CYCLE, _LATENCY = 3, 4
+_CALL, _DIVISION, _BRANCH = 60, 12, 6  # A branch on data is sometimes mispredicted.
+_IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
+_WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
+
+
+def trips_of(loop: Loop | While) -> int:
+    known = trip_count(loop.start, loop.stop, loop.step).constant if isinstance(loop, Loop) else None
+    return USUAL_TRIPS if known is None else max(known, 0)
+
+
+class ScalarCost:
+    def __init__(self, containers: Containers) -> None:
+        self.containers = containers
+        self.changing: Set[str] | None = None  # In the nearest loop. What depends on none of it stays in a register.
+
+    def iteration(self, loop: Loop | While) -> float:
+        outer, self.changing = self.changing, written(loop)
+        cost, self.changing = self.of(loop.body), outer
+        return max(cost + 1, self.chain(loop))
+
+    def stays(self, ref: Ref) -> bool:
+        return ref.is_scalar or (self.changing is not None and self.changing.isdisjoint(names(*parts(ref))))
+
+    def chain(self, loop: Loop | While) -> float:
+        """The slots that go by while a value is handed from one iteration to the next."""
+        tasklets = (each for each in every(Tasklet, loop.body) if self.containers[each.target.name].dtype.is_float)
+        is_innermost = not any(isinstance(node, Loop | While) for node in walk(loop.body))
+        carries = is_innermost and any(self._is_carried(each, loop) for each in tasklets)
+        return _SLOTS_PER_CYCLE * _LATENCY * carries
+
+    def _is_carried(self, tasklet: Tasklet, loop: Loop | While) -> bool:
+        read = {ref for ref in refs(tasklet.value) if ref.name == tasklet.target.name}
+        if names(*parts(tasklet.target)).isdisjoint(written(loop)):
+            return tasklet.target in read
+        return isinstance(loop, Loop) and loop.kind == "for" and bool(read - {tasklet.target})
+
+    def of(self, node: Node) -> float:
+        own = sum(map(self.expression, expressions(node)))
+        if isinstance(node, Loop | While):
+            return own + self.whole_loop(node)
+        inner = [self.of(child) for child in children(node)]
+        return own + (self.branches(node, inner) if isinstance(node, If) else sum(inner))
+
+    def whole_loop(self, loop: Loop | While) -> float:
+        return trips_of(loop) * self.iteration(loop)
+
+    def branches(self, node: If, costs: list[float]) -> float:
+        return _BRANCH + 0.6 * sum(costs)
+
+    def expression(self, expr: Expr) -> float:
+        if isinstance(expr, Ref):
+            return sum(not self.stays(ref) for ref in refs(expr))
+        return self.operator(expr) + sum(map(self.expression, parts(expr)))
+
+    def operator(self, expr: Expr) -> float:
+        if not isinstance(expr, Op):
+            return isinstance(expr, Cast)
+        cost = _CALL if is_call(expr) else _DIVISION if expr.op in ("div", "sqrt", *INTEGER_DIVISIONS) else 1
+        return cost * (3 if type_of(expr, self.containers).is_complex else 1)
+
+
+class LaneCost(ScalarCost):
+    """`per_iteration` is a vector's cost, shared out among its `lanes`."""
+
+    def __init__(self, loop: Loop, carried: Set[str], draft: Draft, vectors: int = 1) -> None:
+        super().__init__(draft.containers)
+        loop, self.vectors = normal_form(loop, carried, draft), vectors
+        self.divergence = Divergence(loop, carried, self.containers)
+        scalars = self.divergence.varying - {loop.var}
+        arrays = {name for name in mentioned(loop.body) if self.containers[name].shape}
+        widest = max((self.containers[name].dtype.real.size for name in scalars | arrays), default=8)
+        self.lanes = _VECTOR_BYTES // max(widest, 4)
+        self.changing = written(loop)
+        self.per_iteration = (self.of(loop.body) + 1 / vectors) / self.lanes
+
+    def chain(self, loop: Loop | While) -> float:
+        return super().chain(loop) / self.vectors
+
+    def whole_loop(self, loop: Loop | While) -> float:
+        return super().whole_loop(loop) * (_IDLE if loop.id in self.divergence.divergent else 1)
+
+    def branches(self, node: If, costs: list[float]) -> float:
+        if self.divergence.is_varying(*node.conditions):
+            return sum(costs) + 3 * len(costs)
+        return super().branches(node, costs)
+
+    def expression(self, expr: Expr) -> float:
+        if not self.divergence.is_varying(expr):
+            scalar = ScalarCost(self.containers)
+            scalar.changing = self.changing
+            return scalar.expression(expr) / self.vectors
+        if not isinstance(expr, Ref):
+            return self.operator(expr) + sum(map(self.expression, parts(expr)))
+        if self.stays(expr):
+            return 0
+        step, halves = abs(self.divergence.step(expr)), 1 + self.containers[expr.name].dtype.is_complex
+        if step == 1 or not self.divergence.is_varying(*parts(expr)):
+            return halves * halves
+        if step == 2 and halves == 1:
+            return 4
+        return self.lanes * (halves + 0.5 + sum(not self.stays(ref) for ref in refs(expr)))
+
+    def operator(self, expr: Expr) -> float:
+        cost = super().operator(expr)
+        if not isinstance(expr, Op):
+            return cost
+        dtype = type_of(expr, self.containers)
+        if expr.op in INTEGER_DIVISIONS and integer(expr.args[1]) and dtype.size <= 4 and not dtype.is_float:
+            return 8
+        is_scalar = expr.op in _WITHOUT_VECTOR_FORM or (is_call(expr) and dtype.is_complex and expr.op != "exp")
+        return (cost + 3) * self.lanes if is_scalar else cost
+
+
+def lanes_gain(loop: Loop, carried: Set[str], vectors: int, program: Program) -> float:
+    """How many times as fast the loop runs in lanes. Of the `carried` containers, only the scalars matter."""
+    containers = program.containers
+    scalars = {name for name in carried if not containers[name].shape}
+    return ScalarCost(containers).iteration(loop) / LaneCost(loop, scalars, Draft(program), vectors).per_iteration
+
+
+def usual_vectors(loop: Loop, chains: int) -> int:
+    """Enough side by side that no chain of dependent operations leaves the core idle, while they fit its registers.
+
+    `chains` counts the values that pass from one of its iterations to the next. Inner loops are taken to have one.
+    """
+    chains = chains or int(not is_innermost(loop))
+    length = operations(loop.body)
+    if not chains or chains > 3 or length > 40:
+        return 1
+    return 4 if chains == 1 and length <= 12 else 2

@@ -1,0 +1,124 @@
+"""Random loops in lanes against the interpreter, with every array next to a page that may not be touched.
+
+`LOOPS=20000 SEED=0 pytest tests/backends/test_random_lanes.py -k agree` is a long run.
+"""
+
+import ctypes
+import faulthandler
+import mmap
+import os
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from random_lanes import arguments, program_text
+from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.backends.interpret.backend import Interpreter
+from sdfgtool.backends.lowering.simd.masks import Masking
+from sdfgtool.backends.lowering.simd.values import Values
+from sdfgtool.errors import RunFailed
+from sdfgtool.ir.expr import TRUE
+from sdfgtool.ir.lowered import Lanes
+from sdfgtool.ir.tree import every
+from sdfgtool.runtime.executable import launcher_for
+from sdfgtool.runtime.isolation import in_child
+from support import assert_same, parse
+
+LOOPS, SEED = int(os.environ.get("LOOPS", 20)), int(os.environ.get("SEED", 0))
+BATCH = 20
+MOST_LANES = 16 if "avx512dq" in open("/proc/cpuinfo").read() else 8  # noqa: PTH123, SIM115
+LENGTHS = range(3 * MOST_LANES + 1)
+
+
+class Fenced:
+    """A page for each array, between two that are protected."""
+
+    def __init__(self, names):
+        self.memory, page = mmap.mmap(-1, (2 * len(names) + 1) * mmap.PAGESIZE), mmap.PAGESIZE
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        for number in range(len(names) + 1):
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(start + 2 * number * page), ctypes.c_size_t(page), 0) == 0
+        self.offsets = {name: (2 * number + 1) * page for number, name in enumerate(names)}
+
+    def copy(self, name, value, at_end):
+        if not isinstance(value, np.ndarray):
+            return value
+        offset = self.offsets[name] + (mmap.PAGESIZE - value.nbytes) * (at_end or not value.size)
+        placed = np.ndarray(value.shape, value.dtype, self.memory, offset)
+        placed[...] = value
+        return placed
+
+
+def copied(given):
+    return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in given.items()}
+
+
+def differing(found, expected):
+    return {
+        name: value
+        for name, value in expected.items()
+        if isinstance(value, np.ndarray) and value.tobytes() != found[name].tobytes()
+    }
+
+
+def compare(seeds, lengths=LENGTHS):
+    program = parse(program_text(seeds))
+    interpret, launch = Interpreter().prepare(program), launcher_for(program, "cpu")
+
+    def run_all():
+        faulthandler.disable()
+        fenced = Fenced(program.arguments)
+        for length in lengths:
+            common = arguments(length, seeds[0])
+            for seed in seeds:
+                interpret(expected := copied(given := common | {"case": seed}))
+                for at_end in (True, False):
+                    launch(found := {name: fenced.copy(name, value, at_end) for name, value in given.items()})()
+                    try:
+                        assert_same(found, differing(found, expected))
+                    except AssertionError as error:
+                        raise RunFailed(f"seed {seed} at length {length}: {error}") from None
+
+    in_child(run_all)
+
+
+@pytest.mark.parametrize("first", range(SEED, SEED + LOOPS, BATCH))
+def test_lanes_agree_with_the_interpreter(first):
+    compare(range(first, first + BATCH))
+
+
+def test_so_do_those_of_each_compiler_and_width(compiler, monkeypatch):
+    for first, width in ((100, 16), (110, 64)):
+        monkeypatch.setenv("CXXFLAGS", f"-DSDFG_VECTOR_BYTES={width} -O1 -Wno-psabi")
+        compare(range(first, first + 5), (0, 1, 15, 16, 17, 50))
+
+
+def test_the_interpreter_runs_the_lowered_loops():
+    seeds = range(200, 215)
+    lowered = compiling_backend("cpu").lower(program := parse(program_text(seeds)))
+    assert sum(len(every(Lanes, each.body)) for each in (lowered, *lowered.functions)) == len(seeds)
+    plain, in_lanes = Interpreter().prepare(program), Interpreter().prepare(lowered)
+    for seed in seeds:
+        for length in (3, 26):
+            plain(expected := copied(given := arguments(length) | {"case": seed}))
+            with warnings.catch_warnings(action="error"):
+                in_lanes(found := copied(given))
+            assert_same(found, expected)
+
+
+def unmasked(method):
+    return lambda self, *others: method(self, *others[:-1], replace(others[-1], mask=TRUE, has_lanes=True, touched={}))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(Values, "load"), (Values, "uniform"), (Masking, "store"), (Masking, "assign")]
+)
+def test_it_fails_when_a_mask_is_switched_off(owner, name, monkeypatch):
+    method = getattr(owner, name)
+    monkeypatch.setenv("CXXFLAGS", "-O1")
+    forgetful = unmasked(method) if name != "assign" else lambda self, *others, keeps_old: method(self, *others, False)
+    monkeypatch.setattr(owner, name, forgetful)
+    with pytest.raises(RunFailed):
+        compare(range(8))
