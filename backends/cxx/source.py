@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -25,8 +26,12 @@ def template(place: str, /, **values: object) -> str:
     path = place.replace("/", "/templates/")
     if path.endswith(".j2"):
         return _ENVIRONMENT.get_template(path).render(values)
-    file = _BACKENDS / path
-    return re.sub(r'(?m)^#include "(.*)"$', lambda found: file.with_name(found[1]).read_text(), file.read_text())
+    return _with_includes(_BACKENDS / path)
+
+
+@cache
+def _with_includes(file: Path) -> str:
+    return re.sub(r'(?m)^#include "(.*)"$', lambda found: _with_includes(file.with_name(found[1])), file.read_text())
 
 
 def math_functions(helpers: set[str]) -> dict[str, int]:

@@ -1,12 +1,12 @@
-#include "process.hpp"
+#include "buffer.hpp"
 #include "spares.hpp"
 namespace sdfg {
 extern "C" int posix_memalign(void**, __SIZE_TYPE__, __SIZE_TYPE__) noexcept;
 
 constexpr int64_t smallest_kept = 64 << 10, huge_page = 2 << 20, header = 64;  // The header holds the block's size.
 
-// Null if there is no memory. Kept out of line, so that the compiler knows the result to overlap nothing.
-__attribute__((malloc, noinline)) static void* allocate(int64_t length, int64_t element_size) {
+// Kept out of line, so that the compiler knows the result to overlap nothing.
+__attribute__((malloc, noinline)) void* allocate(int64_t length, int64_t element_size) {
   constexpr int use_huge_pages = 14;
   int64_t bytes;
   if (__builtin_mul_overflow(length > 0 ? length : 1, element_size, &bytes) || bytes > INT64_MAX / 2) return nullptr;
@@ -24,24 +24,11 @@ __attribute__((malloc, noinline)) static void* allocate(int64_t length, int64_t 
   return block + header / sizeof(int64_t);
 }
 
-__attribute__((noinline)) static void give_back(void* data) {
+__attribute__((noinline)) void give_back(void* data) {
   int64_t* block = static_cast<int64_t*>(data) - header / sizeof(int64_t);
   if (*block >= smallest_kept) spares::put(block);
   else __builtin_free(block);
 }
 
-static inline void release_memory() { spares::release(); }
-
-// A transient on the heap.
-template <class T> struct Buffer {
-  T* data;
-
-  explicit Buffer(int64_t length) : data(static_cast<T*>(allocate(length, sizeof(T)))) {}
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { release(); }
-  void release() {
-    if (data) give_back(data);
-    data = nullptr;
-  }
-};
+void release_memory() { spares::release(); }
 }  // namespace sdfg

@@ -34,7 +34,7 @@ __attribute__((noinline, cold)) static int usable_cpus() {
   return most;
 }
 
-__attribute__((noinline)) static int threads() {
+__attribute__((noinline)) int threads() {
   static volatile int most;
   if (!most) most = read_variable("OMP_NUM_THREADS") ? INT32_MAX : usable_cpus();
   const int wanted = omp_get_max_threads();

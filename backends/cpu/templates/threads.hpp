@@ -1,14 +1,10 @@
+#include "sharing.hpp"
 #include "quota.hpp"
-// Below this many operations, threads cost more than they save.
-#ifndef SDFG_PARALLEL_WORK
-#define SDFG_PARALLEL_WORK 100000
-#endif
 
 // OpenMP supplies the threads. The first of a team runs the program, and hands out the parts of each parallel loop. It
 // waits for parts and not for threads: it takes over what another has not begun, so a busy machine holds it up little.
 namespace sdfg {
 extern "C" int omp_get_thread_num() noexcept;
-extern "C" int omp_in_parallel() noexcept;
 long call_system(long, ...) noexcept __asm__("syscall");
 int read_timer(int, int64_t*) noexcept __asm__("clock_gettime");
 int step_aside() noexcept __asm__("sched_yield");
@@ -100,12 +96,6 @@ struct Team {
 };
 __thread Team* leading;
 
-struct Job {
-  int (*run)(const void*, int64_t);
-  const void* work;
-  int64_t parts;
-};
-
 __attribute__((noinline)) int hand_out(const void* given, int64_t) {
   const Job& job = *static_cast<const Job*>(given);
   Team& team = *leading;
@@ -120,12 +110,6 @@ __attribute__((noinline)) int hand_out(const void* given, int64_t) {
   leading = &team;
   return team.status;
 }
-
-// Starting and ending a team waits for every thread. A place in the program where that has lately cost more than the
-// threads have saved does without them for a while.
-struct Account {
-  volatile int64_t debt, alone_until;
-};
 
 __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int64_t), const void* work) {
   constexpr int64_t most_debt = 4000000, pause_per_debt = 12;
@@ -152,34 +136,19 @@ __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int
   account.debt = debt > most_debt ? most_debt / 2 : debt > 0 ? debt : 0;
   return status;
 }
-
-__attribute__((noinline)) int share_out(Account& account, Job job) { return leading ? hand_out(&job, 0) : lead(account, hand_out, &job); }
 }  // namespace
 
 // A multiple of the threads, if there is work for all.
-__attribute__((noinline)) static int64_t count_parts(int64_t work, int64_t most, int64_t per_thread) {
+__attribute__((noinline)) int64_t count_parts(int64_t work, int64_t most, int64_t per_thread) {
   const int64_t all = threads(), worthwhile = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK + !SDFG_PARALLEL_WORK) : INT32_MAX;
   int64_t parts = worthwhile > 2 * all ? all * per_thread : worthwhile * per_thread / 2;
   parts = all == 1 ? 1 : parts < 2 ? 2 : parts > all ? parts - parts % all : parts;
   return parts < most ? parts : most;
 }
-static inline int64_t parts_for(int64_t work, int64_t most, int64_t per_thread) {
-  return (work < SDFG_PARALLEL_WORK && SDFG_PARALLEL_WORK) || most < 2 ? 1 : count_parts(work, most, per_thread);
-}
 
-template <class Work> static int run_part(const void* work, int64_t part) { return (*static_cast<const Work*>(work))(part); }
+__attribute__((noinline)) int share_out(Account& account, Job job) { return leading ? hand_out(&job, 0) : lead(account, hand_out, &job); }
 
-// Runs `work(part)` for each part. Returns 0, or the status of one that failed.
-template <class Work> static inline __attribute__((always_inline)) int share(int64_t parts, const Work work) {
-  static Account account;
-  if (parts == 1) return work(0);
-  const Work apart = work;  // So that the line above needs none in memory.
-  return share_out(account, {run_part<Work>, &apart, parts});
-}
-
-// Runs `work(0)` with the threads standing by, if its longest parallel loop has so many operations.
-template <class Work> static inline int in_team(int64_t longest, const Work work) {
-  static Account account;
-  return parts_for(longest, 2, 1) == 1 || leading ? work(0) : lead(account, run_part<Work>, &work);
+int run_in_team(Account& account, int (*run)(const void*, int64_t), const void* work) {
+  return leading ? run(work, 0) : lead(account, run, work);
 }
 }  // namespace sdfg
