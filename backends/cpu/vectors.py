@@ -95,7 +95,9 @@ class VectorExpressions(ExpressionPrinter):
         if not self._is_in_lane and self._varies(expr):
             return self._vector(expr)
         dtype = self._type(expr)
-        if isinstance(expr, Op) and (joins_lanes(expr.op) or expr.op == "load_if"):
+        if isinstance(expr, Op) and expr.op == "until_aligned" and isinstance(element := expr.args[0], Ref):
+            text = f"sdfg::v::until_aligned<{self.names[self.region.count]}>(&{self.element(element)})"
+        elif isinstance(expr, Op) and (joins_lanes(expr.op) or expr.op == "load_if"):
             with self._in_lane(False):
                 text = self._vector_call(expr)
         elif isinstance(expr, Ref) and expr.name != self.region.index and type(self.containers[expr.name]) is Varying:

@@ -57,6 +57,8 @@ class LaneValues(Values):
         if expr.op == "parts_for":
             most, per_thread = map(self.index, expr.args[1:])
             return lambda: max(min(most(), THREADS * min(per_thread(), 2)), 1)
+        if expr.op == "until_aligned":
+            return lambda: self.lanes // 2
         if expr.op in EAGER:
             return self._eager(expr)
         if joins_lanes(expr.op):

@@ -43,7 +43,7 @@ from sdfgtool.ir.tree import (
 _THREADED = ("auto", "parallel", "gpu_device", "gpu_block")
 _TRIFLING_WORK = 2000  # No machine gains from sharing so few operations.
 _FEWEST_LANES = 8  # A shorter loop is better unrolled.
-_LEAST_GAIN = 1.2
+_LEAST_GAIN = 1.5
 
 
 def schedule(program: Lowered) -> Lowered:

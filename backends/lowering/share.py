@@ -127,7 +127,7 @@ class _Parts:
         ahead = [self.set(length, trips(loop)) for length, loop in zip(self.lengths, self.levels, strict=True)]
         ahead.append(self.set(self.parts, self.count()))
         granule = _GRANULE if any(loop.lanes for loop in self.loops) else 1
-        each = op("mul", _divided(self.total, (poly(self.parts) * granule).expr()), const(granule))
+        each = (poly(_divided(self.total, (poly(self.parts) * granule).expr())) * granule).expr()
         cut = [self.set(self.chunk, each), self.set(self.parts, _divided(self.total, self.chunk))]
         is_shared = op("gt", self.parts, ONE)
         if not self.copied:

@@ -13,24 +13,25 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sdfgtool.analysis.simd.divergence import Divergence
-from sdfgtool.analysis.simd.normal_form import has_call, normal_form
+from sdfgtool.analysis.simd.normal_form import normal_form
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.work import operations
-from sdfgtool.backends.lowering.ranges import trips
+from sdfgtool.backends.lowering.ranges import tile_length, trips
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
 from sdfgtool.backends.lowering.simd.masks import Masking
 from sdfgtool.backends.lowering.simd.values import Copies, Values
-from sdfgtool.ir.algebra import minimum, poly
+from sdfgtool.ir.algebra import may_fail, minimum, poly
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import TRUE, ZERO, Const, Expr, Op, Ref, cast, const, integer, op, parts
+from sdfgtool.ir.expr import TRUE, ZERO, Const, Expr, Op, Ref, cast, const, integer, names, op, parts, substitute
 from sdfgtool.ir.lowered import Lanes, Lowered, Lowering, Store, Update, Varying, is_varying, joins_lanes
-from sdfgtool.ir.nodes import If, Loop, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, expressions, owned_by, rewrite, walk, written
 from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 _LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
 _LONG_BODY = 100  # Operations.
+_FEWEST_TO_ALIGN = 256  # Iterations.
 
 
 def vectorize(program: Lowered) -> Lowered:
@@ -73,7 +74,8 @@ class _Vectorizer:
             strip = self.strip(first, minimum(poly(first) + _LONGEST_CONTEST, total))
             statements.append(draft.loop(first, ZERO, total, strip, const(_LONGEST_CONTEST)))
         else:
-            statements += self.strip(ZERO, total)
+            ahead, first_whole = self.aligning(total)
+            statements += [*ahead, *self.strip(first_whole, total)]
         inner = draft.sequence(statements)
         lasting = (copies.of(name, vector) for name in sorted(self.lasting) for vector in range(self.vectors))
         scalars = sorted(name for name in written(inner) - owned_by(inner) if name not in self.draft.base.containers)
@@ -109,9 +111,24 @@ class _Vectorizer:
 
     def is_dear_to_repeat(self) -> bool:
         """Whether one version under a mask does for all iterations, since masks are the least of its work."""
-        calls = (has_call(expr) for node in walk(self.loop) for expr in expressions(node))
-        is_long = operations(self.loop.body) > _LONG_BODY and every(If, self.loop)
-        return self.vectors == 1 and (bool(is_long) or any(calls))
+        return self.vectors == 1 and operations(self.loop.body) > _LONG_BODY and bool(every(If, self.loop))
+
+    def aligning(self, total: Expr) -> tuple[list[Statement], Expr]:
+        """Statements that run the iterations ahead of the first aligned store of a long loop, and how many they are.
+
+        Where a sum is carried, its rounding would come to depend on addresses.
+        """
+        draft, loop = self.draft, self.loop
+        stored = [each.target for child in loop.body.children if isinstance(child, Block) for each in child.operations]
+        stored = [ref for ref in stored if not ref.is_scalar and self.divergence.step(ref) == 1]
+        stored = [ref for ref in stored if _is_known_ahead(ref, loop)]
+        is_short = (tile_length(loop) or _FEWEST_TO_ALIGN) < _FEWEST_TO_ALIGN
+        if self.carried or not stored or is_short or operations(loop.body) > _LONG_BODY or every(If, loop):
+            return [], ZERO
+        head, first = draft.scalar("head"), substitute(stored[0], {loop.var: loop.start})
+        is_long = op("ge", total, const(_FEWEST_TO_ALIGN))
+        count = draft.assignment(head, op("select", is_long, op("until_aligned", first), const(0, DType.int64)))
+        return [count, If((op("gt", head, ZERO),), (self.masked(ZERO, ZERO, head),), id=draft.private_id())], head
 
     def counted(self, done: Ref, first: Expr, last: Expr, step: Expr, body: Sequence) -> Loop:
         return replace(
@@ -134,6 +151,10 @@ class _Vectorizer:
         owned = [name for name in private if name not in self.divergence.varying]
         owned += (self.copies.of(n, at) for n in private if n in self.divergence.varying for at in range(len(masks)))
         return replace(body, locals=(*owned, *values.temporaries))
+
+
+def _is_known_ahead(ref: Ref, loop: Loop) -> bool:
+    return names(*parts(ref)).isdisjoint(written(loop.body)) and not any(map(may_fail, parts(ref)))
 
 
 def _vector_parts(node: object) -> tuple[Expr, ...]:

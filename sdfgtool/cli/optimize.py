@@ -27,6 +27,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Program
 from sdfgtool.optimize import optimizer
+from sdfgtool.optimize.lanes import lane_remarks
 from sdfgtool.optimize.optimizer import Optimized
 from sdfgtool.optimize.target import Target, this_machine
 
@@ -103,6 +104,8 @@ def optimize(
         result, trials = optimizer.optimize(program, target, show), list[str]()
         if tune is not None:
             result, trials = _tuned(program, target, arguments, result, tune, show)
+        if (explain or as_json) and backend == "cpu":
+            result = replace(result, remarks=(*result.remarks, *lane_remarks(result.program)))
         content = None if as_json and output == STANDARD else files.write(result.program, form)
     if record:
         write_recipe(record, result.program)

@@ -161,6 +161,7 @@ class Lanes(Sequence):
     | `blend(mask, a, b)`, `both(a, b)`, `either(a, b)` | as `select`, `and` and `or`, but all operands are computed |
     | `any(mask)`, `fold_add(value)`, `fold_min(value)`, ... | one value for all lanes |
     | `pick(value, mask)` | the value in the one lane that is on |
+    | `until_aligned(element)` | how many elements lie before the next that starts an aligned vector; it reads none |
 
     Where the mask is false, the first three do nothing, and give 0.
     """

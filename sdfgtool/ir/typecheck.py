@@ -63,6 +63,8 @@ def _result_or_need(name: str, *types: DType) -> DType | str:
 def result_type(name: str, types: list[DType]) -> DType:
     if name in COMPARISONS or name in (*PREDICATES, "and", "or", "not", "both", "either", "any"):
         return DType.bool
+    if name == "until_aligned":
+        return DType.int64
     common = operand_type(name, types)
     if name == "complex":
         return promote(common, DType.complex64)

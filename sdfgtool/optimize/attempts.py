@@ -37,6 +37,11 @@ class State:
     remarks: tuple[Remark, ...] = ()
 
 
+def nest_name(nest: Node) -> str:
+    source = next((each.source for each in walk(nest) if each.source), None)
+    return describe(nest) + f" at {source}" * bool(source)
+
+
 def first_fault(before: Program, after: Program) -> str | None:
     errors = validate(recorded(before, (), after), warnings=False).errors
     return str(errors[0]) if errors else None
@@ -117,9 +122,7 @@ class Attempts:
 
     def nest_of(self, node: Node) -> str:
         """How remarks name the outermost loop around the element."""
-        nest = next((each for each in path_to(self.program.body, node.id) if isinstance(each, Loop)), node)
-        source = next((each.source for each in walk(nest) if each.source), None)
-        return describe(nest) + f" at {source}" * bool(source)
+        return nest_name(next((each for each in path_to(self.program.body, node.id) if isinstance(each, Loop)), node))
 
     def remark(self, nest: str, text: str, is_obstacle: bool = False) -> None:
         self.state = replace(self.state, remarks=(*self.state.remarks, Remark(nest, text, is_obstacle)))

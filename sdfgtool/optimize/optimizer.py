@@ -12,6 +12,7 @@ from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
+from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import accumulate_products, expand_library_nodes
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.target import Target
@@ -82,6 +83,7 @@ def _restructure(attempts: Attempts, target: Target) -> None:
         stage("accumulating products", lambda: accumulate_products(attempts))
         stage("scheduling", scheduler.run)
         _tidy(attempts)
+        stage("placing the lanes", lambda: place_lanes(attempts, target))
         stage("explaining threads", lambda: _explain_threads(attempts, obstacles))
 
 

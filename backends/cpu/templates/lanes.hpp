@@ -47,7 +47,16 @@ template <int... from, class V> SDFG_LANEWISE V shuffle(V a, V b) {
 #endif
 }
 template <int flipped, class V, int... lane> SDFG_LANEWISE V swap(V a, Numbers<lane...>) { return shuffle<(lane ^ flipped)...>(a, a); }
-template <class V> SDFG_LANEWISE V reverse(V a) { return swap<lanes<V> - 1>(a, Below<lanes<V>>()); }
+template <class V> SDFG_LANEWISE V reverse(V a) {
+#if defined(__znver2__) || defined(__znver3__)
+  if constexpr (sizeof(V) == 32) {  // There, two simple shuffles are quicker than one across the halves.
+    a = swap<lanes<V> / 2>(a, Below<lanes<V>>());
+    __asm__("" : "+x"(a));
+    return swap<lanes<V> / 2 - 1>(a, Below<lanes<V>>());
+  }
+#endif
+  return swap<lanes<V> - 1>(a, Below<lanes<V>>());
+}
 
 // GCC converts lane by lane unless the width at most doubles or halves.
 template <class To, class From> SDFG_LANEWISE To convert(From a) {
@@ -110,6 +119,9 @@ template <class T> SDFG_LANEWISE T load_if(const T* element, bool is_needed) {
   __asm__("" : "+r"(stand_in));  // Or else the compiler would branch.
   return *(is_needed ? element : stand_in);
 }
+
+// How many elements lie between this one and the next that starts an aligned vector.
+template <int n, class T> SDFG_LANEWISE int64_t until_aligned(const T* element) { return -uintptr_t(element) / sizeof(T) % n; }
 
 // Takes from the vector number `at` of those that cover the elements. The last one ends with the last element.
 template <class V, int step, int at, int... lane> SDFG_LANEWISE V interleaved(const Element<V>* first, V so_far, Numbers<lane...> all) {

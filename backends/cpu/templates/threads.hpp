@@ -48,25 +48,25 @@ struct Team {
   static constexpr long futex = 98;
 #endif
   static constexpr int futex_wait = 128, futex_wake = 129;
-  // A thread's parts that nobody has begun: the first in the low half, and the end in the high half.
-  struct alignas(64) Queue {
-    uint64_t parts;
+  // All that a thread needs for a loop lies in one cache line, since each trip between cores is dear.
+  struct alignas(128) Queue {
+    uint64_t parts;  // Those that nobody has begun: the first in the low half, and the end in the high half.
+    int (*run)(const void*, int64_t);
+    const void* work;
+    int unfinished, has_spare_parts;
   }* queues;
-  int size, is_over, bell, has_sleepers;
-  alignas(64) int (*run)(const void*, int64_t);
-  const void* work;
-  int unfinished, status, has_spare_parts;
+  int size, is_over, bell, has_sleepers, status;
 
   // Others take from the far end, so that a thread meets the same data in each loop.
   __attribute__((noinline)) bool run_one(int owner, bool is_own) {
-    uint64_t* queue = &queues[owner].parts;
-    uint64_t parts = __atomic_load_n(queue, __ATOMIC_RELAXED);
+    Queue& queue = queues[owner];
+    uint64_t parts = __atomic_load_n(&queue.parts, __ATOMIC_RELAXED);
     do
       if (uint32_t(parts) == parts >> 32) return false;
-    while (!__atomic_compare_exchange_n(queue, &parts, is_own ? parts + 1 : parts - (uint64_t(1) << 32), true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
+    while (!__atomic_compare_exchange_n(&queue.parts, &parts, is_own ? parts + 1 : parts - (uint64_t(1) << 32), true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
     if (!__atomic_load_n(&status, __ATOMIC_RELAXED))
-      if (const int failure = run(work, is_own ? uint32_t(parts) : (parts >> 32) - 1)) __atomic_store_n(&status, failure, __ATOMIC_RELAXED);
-    __atomic_sub_fetch(&unfinished, 1, __ATOMIC_RELEASE);
+      if (const int failure = queue.run(queue.work, is_own ? uint32_t(parts) : (parts >> 32) - 1)) __atomic_store_n(&status, failure, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&queue.unfinished, 1, __ATOMIC_RELEASE);
     return true;
   }
   __attribute__((noinline)) void run_all(int own, int owners) {
@@ -82,7 +82,7 @@ struct Team {
   void serve(int own) {
     for (Patience patience; !__atomic_load_n(&is_over, __ATOMIC_RELAXED);) {
       if (run_one(own, true)) {
-        run_all(own, __atomic_load_n(&has_spare_parts, __ATOMIC_RELAXED) ? size : 1), patience = {};
+        run_all(own, __atomic_load_n(&queues[own].has_spare_parts, __ATOMIC_RELAXED) ? size : 1), patience = {};
       } else if (patience.wait()) {
         const int rung = __atomic_load_n(&bell, __ATOMIC_SEQ_CST);
         __atomic_store_n(&has_sleepers, 1, __ATOMIC_SEQ_CST);
@@ -100,13 +100,17 @@ __attribute__((noinline)) int hand_out(const void* given, int64_t) {
   const Job& job = *static_cast<const Job*>(given);
   Team& team = *leading;
   leading = nullptr;
-  team.run = job.run, team.work = job.work, team.unfinished = job.parts, team.status = 0;
-  __atomic_store_n(&team.has_spare_parts, job.parts > team.size, __ATOMIC_RELAXED);
-  const uint32_t parts = job.parts, each = parts / team.size, more = parts % team.size;
-  for (uint32_t owner = 0, first = 0, end; owner < uint32_t(team.size) && first < parts; ++owner, first = end)
-    end = first + each + (owner < more), __atomic_store_n(&team.queues[owner].parts, uint64_t(end) << 32 | first, __ATOMIC_RELEASE);
-  team.ring(), team.run_all(0, team.size);
-  for (Patience patience; __atomic_load_n(&team.unfinished, __ATOMIC_ACQUIRE);) patience.wait();
+  const int parts = job.parts, owners = parts < team.size ? parts : team.size;
+  for (int owner = 0, first = 0, end; owner < owners; ++owner, first = end) {
+    Team::Queue& queue = team.queues[owner];
+    end = first + parts / owners + (owner < parts % owners);
+    queue.run = job.run, queue.work = job.work, queue.unfinished = end - first;
+    __atomic_store_n(&queue.has_spare_parts, parts > owners, __ATOMIC_RELAXED);
+    __atomic_store_n(&queue.parts, uint64_t(end) << 32 | first, __ATOMIC_RELEASE);
+  }
+  team.ring(), team.run_all(0, owners);
+  for (int owner = 0; owner < owners; ++owner)
+    for (Patience patience; __atomic_load_n(&team.queues[owner].unfinished, __ATOMIC_ACQUIRE);) patience.wait();
   leading = &team;
   return team.status;
 }
@@ -115,7 +119,7 @@ __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int
   constexpr int64_t most_debt = 4000000, pause_per_debt = 12;
   const int64_t start = nanoseconds();
   const int size = SDFG_PARALLEL_WORK && start < account.alone_until ? 1 : threads();
-  Team::Queue* queues = static_cast<Team::Queue*>(__builtin_alloca_with_align(size * sizeof(Team::Queue), 512));
+  Team::Queue* queues = static_cast<Team::Queue*>(__builtin_alloca_with_align(size * sizeof(Team::Queue), 8 * alignof(Team::Queue)));
   Team team = {static_cast<Team::Queue*>(__builtin_memset(queues, 0, size * sizeof(Team::Queue))), size};
   if (size == 1) {
     leading = &team;
@@ -138,12 +142,14 @@ __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int
 }
 }  // namespace
 
-// A multiple of the threads, if there is work for all.
+// A multiple of the threads, if there is work for all. Spare parts let the others help a thread that is held up, but
+// move data between caches. So only long loops have them, and those whose iterations differ in cost.
 __attribute__((noinline)) int64_t count_parts(int64_t work, int64_t most, int64_t per_thread) {
-  const int64_t all = threads(), worthwhile = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK + !SDFG_PARALLEL_WORK) : INT32_MAX;
-  int64_t parts = worthwhile > 2 * all ? all * per_thread : worthwhile * per_thread / 2;
-  parts = all == 1 ? 1 : parts < 2 ? 2 : parts > all ? parts - parts % all : parts;
-  return parts < most ? parts : most;
+  constexpr int64_t uneven = 32, long_part = 32;
+  const int64_t all = threads(), shares = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK / 2 + 1) + 1 : INT32_MAX;
+  const int64_t rounds = per_thread >= uneven ? 2 * shares / all + 2 : shares / (long_part * all) + 1;
+  const int64_t parts = shares < all && per_thread < uneven ? shares : all * (rounds < per_thread ? rounds : per_thread);
+  return all == 1 ? 1 : parts < most ? parts : most;
 }
 
 __attribute__((noinline)) int share_out(Account& account, Job job) { return leading ? hand_out(&job, 0) : lead(account, hand_out, &job); }

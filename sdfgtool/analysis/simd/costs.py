@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from sdfgtool.analysis.simd.divergence import Divergence
 from sdfgtool.analysis.simd.normal_form import is_call, normal_form
 from sdfgtool.analysis.work import operations
-from sdfgtool.ir.algebra import INTEGER_DIVISIONS, trip_count
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, evaluate, may_fail, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Cast, Expr, Op, Ref, integer, names, parts, refs
 from sdfgtool.ir.nodes import If, Loop, Node, Program, Tasklet, While
 from sdfgtool.ir.tree import children, every, expressions, is_innermost, mentioned, walk, written
 from sdfgtool.ir.typecheck import Containers, type_of
 
-USUAL_TRIPS = 64
+_USUAL_TRIPS = 64
 _VECTOR_BYTES = 32
 _SLOTS_PER_CYCLE, _LATENCY = 3, 4
 _CALL, _DIVISION, _BRANCH = 60, 12, 6  # A branch on data is sometimes mispredicted.
@@ -22,14 +22,11 @@ _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
 _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
 
 
-def trips_of(loop: Loop | While) -> int:
-    known = trip_count(loop.start, loop.stop, loop.step).constant if isinstance(loop, Loop) else None
-    return USUAL_TRIPS if known is None else max(known, 0)
-
-
 class ScalarCost:
-    def __init__(self, containers: Containers) -> None:
-        self.containers = containers
+    """`sizes` has the values of the scalars that are known."""
+
+    def __init__(self, containers: Containers, sizes: Mapping[str, int] | None = None) -> None:
+        self.containers, self.sizes = containers, sizes or {}
         self.changing: Set[str] | None = None  # In the nearest loop. What depends on none of it stays in a register.
 
     def iteration(self, loop: Loop | While) -> float:
@@ -37,14 +34,18 @@ class ScalarCost:
         cost, self.changing = self.of(loop.body), outer
         return max(cost + 1, self.chain(loop))
 
+    def trips(self, loop: Loop | While) -> int:
+        length = trip_count(loop.start, loop.stop, loop.step).expr() if isinstance(loop, Loop) else None
+        known = evaluate(length, self.sizes) if length and not may_fail(length) else None
+        return _USUAL_TRIPS if known is None else max(known, 0)
+
     def stays(self, ref: Ref) -> bool:
         return ref.is_scalar or (self.changing is not None and self.changing.isdisjoint(names(*parts(ref))))
 
     def chain(self, loop: Loop | While) -> float:
         """The slots that go by while a value is handed from one iteration to the next."""
         tasklets = (each for each in every(Tasklet, loop.body) if self.containers[each.target.name].dtype.is_float)
-        is_innermost = not any(isinstance(node, Loop | While) for node in walk(loop.body))
-        carries = is_innermost and any(self._is_carried(each, loop) for each in tasklets)
+        carries = _is_last(loop) and any(self._is_carried(each, loop) for each in tasklets)
         return _SLOTS_PER_CYCLE * _LATENCY * carries
 
     def _is_carried(self, tasklet: Tasklet, loop: Loop | While) -> bool:
@@ -61,7 +62,7 @@ class ScalarCost:
         return own + (self.branches(node, inner) if isinstance(node, If) else sum(inner))
 
     def whole_loop(self, loop: Loop | While) -> float:
-        return trips_of(loop) * self.iteration(loop)
+        return self.trips(loop) * self.iteration(loop)
 
     def branches(self, node: If, costs: list[float]) -> float:
         return _BRANCH + 0.6 * sum(costs)
@@ -81,8 +82,10 @@ class ScalarCost:
 class LaneCost(ScalarCost):
     """`per_iteration` is a vector's cost, shared out among its `lanes`."""
 
-    def __init__(self, loop: Loop, carried: Set[str], draft: Draft, vectors: int = 1) -> None:
-        super().__init__(draft.containers)
+    def __init__(
+        self, loop: Loop, carried: Set[str], draft: Draft, vectors: int, sizes: Mapping[str, int] | None = None
+    ) -> None:
+        super().__init__(draft.containers, sizes)
         loop, self.vectors = normal_form(loop, carried, draft), vectors
         self.divergence = Divergence(loop, carried, self.containers)
         scalars = self.divergence.varying - {loop.var}
@@ -117,7 +120,9 @@ class LaneCost(ScalarCost):
             return halves * halves
         if step == 2 and halves == 1:
             return 4
-        return self.lanes * (halves + 0.5 + sum(not self.stays(ref) for ref in refs(expr)))
+        # Each lane's element is addressed, loaded and inserted. A subscript in a vector must be extracted first.
+        sources = (ref for part in parts(expr) for ref in refs(part) if ref.name != self.divergence.loop.var)
+        return self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
 
     def operator(self, expr: Expr) -> float:
         cost = super().operator(expr)
@@ -143,7 +148,19 @@ def usual_vectors(loop: Loop, chains: int) -> int:
     `chains` counts the values that pass from one of its iterations to the next. Inner loops are taken to have one.
     """
     chains = chains or int(not is_innermost(loop))
-    length = operations(loop.body)
-    if not chains or chains > 3 or length > 40:
+    length = max(operations(each.body) for each in walk(loop) if isinstance(each, Loop | While) and _is_last(each))
+    if chains > 3 or length > 40 or any(map(_is_indirect, walk(loop.body))):
         return 1
+    if not chains:
+        return 2 if length <= 8 else 1
     return 4 if chains == 1 and length <= 12 else 2
+
+
+def _is_indirect(node: Node) -> bool:
+    """Gathers take longer than any chain."""
+    subscripts = (part for expr in expressions(node) for ref in refs(expr) for part in parts(ref))
+    return any(not ref.is_scalar for part in subscripts for ref in refs(part))
+
+
+def _is_last(loop: Loop | While) -> bool:
+    return not any(isinstance(node, Loop | While) for node in walk(loop.body))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
+from sdfgtool.analysis.simd.packing import with_packed_operands
 from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
@@ -57,7 +58,8 @@ def normal_form(loop: Loop, carried: Set[str], draft: Draft) -> Loop:
     """
     body = _with_plain_counters(without_inner_returns(loop.body, draft), loop, draft)
     body = _with_subscripts_spelled_out(replace(loop, body=body), carried, draft.containers)
-    body = rewrite(_without_dead_scalars(body, carried), lambda node: _with_stores_after(node, draft))
+    body = with_packed_operands(replace(loop, body=_without_dead_scalars(body, carried)), draft)
+    body = rewrite(body, lambda node: _with_stores_after(node, draft))
     return replace(loop, body=rewrite(body, lambda node: _with_calls_in_branches(node, draft)))
 
 
