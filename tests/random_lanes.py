@@ -67,11 +67,11 @@ def program_text(seeds):
 class _Loop:
     def __init__(self, seed):
         self.rng, self.tag, self.lines = random.Random(seed), seed, []
-        self.is_wide = self.rng.random() < 0.6
+        self.is_wide, self.is_large = self.rng.random() < 0.6, seed % 16 == 0
         self.i = f"i{seed}"
         self.out = self.rng.choice([self.i, self.i, f"N - 1 - {self.i}"])  # The element that an iteration owns.
-        self.floats, self.integers = [f"x{seed}", f"y{seed}"], [f"k{seed}"]
-        self.array = f"own{seed}" if self.rng.random() < 0.3 else None
+        self.floats, self.integers = [f"x{seed}", f"y{seed}"][: 1 + self.is_large], [f"k{seed}"]
+        self.array = f"own{seed}" if self.rng.random() < 0.15 else None
         self.counters, self.loops, self.has_contest = [], 0, False
 
     def pick(self, *choices):
@@ -88,7 +88,7 @@ class _Loop:
         if self.array:
             self.line(3, f"{self.array}: float32[3]")
             self.lines += [f"{'    ' * 3}{self.array}[{at}] = {self.element()}\n" for at in range(3)]
-        self.block(3, self.rng.randint(2, 4))
+        self.block(3, self.rng.randint(2, 4) if self.is_large else self.rng.randint(1, 2))
         self.line(3, f"U[{self.out}] += {' + '.join(self.floats + self.integers)}")
         return "".join(self.lines)
 
@@ -100,7 +100,7 @@ class _Loop:
         wide = (f"X[{i}]", f"W[{i}, 1]", f"X[N - 1 - {i}]", f"real(Z[{i}] * conj(V[{i}]))") * self.is_wide
         return self.pick(f"F[{i}]", f"F[N - 1 - {i}]", f"P[{i}, 1]", f"U[{self.out}]", f"imag(V[{i}])", "scale", *wide)
 
-    def number(self, depth=2):
+    def number(self, depth=1):
         """An integer."""
         i, inner = self.i, lambda: self.number(depth - 1)
         leaves = (f"D[{i}]", f"B[{i}]", "3", self.integers[0], *(i, f"L[{i}]") * self.is_wide, *self.counters)
@@ -117,11 +117,12 @@ class _Loop:
             lambda: f"int32({self.test(0)})",
         )
 
-    def value(self, depth=2):
+    def value(self, depth=1):
         i, inner = self.i, lambda: self.value(depth - 1)
         if not depth:
             own = self.array and f"{self.array}[{self.pick('1', f'D[{i}] % 3', *(f'{j} % 3' for j in self.counters))}]"
-            return self.pick(self.element, *self.floats, own, "float32(2)")
+            rows = (f"P[{i}, {j} % 2]" for j in self.counters)
+            return self.pick(self.element, *self.floats, own, "float32(2)", *rows)
         return self.pick(
             lambda: self.value(0),
             lambda: f"({inner()} {self.pick('+', '-')} {inner()})",
@@ -137,7 +138,7 @@ class _Loop:
             lambda: f"(none[{self.pick('0', i)}] + 1 // E if F[{i}] > 9 else {inner()})",
         )
 
-    def test(self, depth=2):
+    def test(self, depth=1):
         i, order = self.i, self.pick("<", "<=", ">", "==", "!=")
         if not depth:
             return self.pick(f"M[{i}]", f"{self.value(0)} > 0", f"{i} {order} H", f"N {order} 9", f"D[{i}] {order} 1")
@@ -152,7 +153,7 @@ class _Loop:
 
     def block(self, depth, length):
         for _ in range(length):
-            nested = (self.branch, self.branch, len(self.counters) < 2 and self.loop) if depth < 6 else ()
+            nested = (self.branch, self.call, *[len(self.counters) < 2 and self.loop] * 2) * (depth < 5 + self.is_large)
             self.rng.choice([self.assignment, self.store, self.reduction, self.jump, *filter(None, nested)])(depth)
 
     def assignment(self, depth):
@@ -160,7 +161,7 @@ class _Loop:
         if self.rng.random() < 0.25:
             self.line(depth, f"{self.integers[0]} = {self.number()} % 5")
         else:
-            self.line(depth, f"{self.pick(*self.floats, own)} = min(max({self.value()}, -20), 20)")
+            self.line(depth, f"{self.pick(*self.floats, own)} = min(max({self.value(1 + self.is_large)}, -20), 20)")
 
     def store(self, depth):
         i, out = self.i, self.out
@@ -209,10 +210,19 @@ class _Loop:
         )
 
     def branch(self, depth):
-        for word in ("if", *self.pick(["else"], ["elif"], ["elif", "else"], [""])):
-            if word:
-                self.line(depth, "else:" if word == "else" else f"{word} {self.test()}:")
-                self.block(depth + 1, self.rng.randint(1, 2))
+        has_common_store = self.rng.random() < 0.2
+        for word in filter(None, ("if", *self.pick(["else"], ["else"], ["elif"], ["elif", "else"], [""], [""]))):
+            self.line(depth, "else:" if word == "else" else f"{word} {self.test(1 + self.is_large)}:")
+            self.block(depth + 1, self.rng.randint(1, 1 + self.is_large))
+            if has_common_store:
+                self.line(depth + 1, f"J[{self.out}] = {self.number(0)}")
+
+    def call(self, depth):
+        """A nested program that returns early. No other jump may leave it."""
+        self.line(depth, "with call():")
+        self.assignment(depth + 1)
+        self.line(depth + 1, f"if {self.test()}: return")
+        self.store(depth + 1)
 
     def loop(self, depth):
         self.loops += 1
@@ -225,5 +235,7 @@ class _Loop:
             bounds = self.pick("3", f"D[{i}]", f"D[{i}], 3", f"2, D[{i}] - 3, -1", f"{i}, min({i} + 3, N)", "H % 3")
             self.line(depth, f"for {j} in range({bounds}):")
         self.counters.append(j)
-        self.block(depth + 1, self.rng.randint(1, 3))
+        if self.rng.random() < 0.4:
+            self.jump(depth + 1)
+        self.block(depth + 1, self.rng.randint(1, 2 + self.is_large))
         self.counters.pop()

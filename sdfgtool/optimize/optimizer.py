@@ -14,6 +14,7 @@ from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import accumulate_products, expand_library_nodes
+from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
@@ -82,6 +83,7 @@ def _restructure(attempts: Attempts, target: Target) -> None:
     else:
         stage("accumulating products", lambda: accumulate_products(attempts))
         stage("scheduling", scheduler.run)
+        stage("rotation", lambda: fuse_across_iterations(attempts))
         _tidy(attempts)
         stage("placing the lanes", lambda: place_lanes(attempts, target))
         stage("explaining threads", lambda: _explain_threads(attempts, obstacles))

@@ -9,6 +9,7 @@ import mmap
 import os
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,63 +22,54 @@ from sdfgtool.backends.lowering.simd.values import Values
 from sdfgtool.errors import RunFailed
 from sdfgtool.ir.expr import TRUE
 from sdfgtool.ir.lowered import Lanes
-from sdfgtool.ir.tree import every
+from sdfgtool.ir.tree import every, written
 from sdfgtool.runtime.executable import launcher_for
 from sdfgtool.runtime.isolation import in_child
 from support import assert_same, parse
 
-LOOPS, SEED = int(os.environ.get("LOOPS", 20)), int(os.environ.get("SEED", 0))
-BATCH = 20
-MOST_LANES = 16 if "avx512dq" in open("/proc/cpuinfo").read() else 8  # noqa: PTH123, SIM115
+LOOPS, SEED = int(os.environ.get("LOOPS", 40)), int(os.environ.get("SEED", 0))
+BATCH, LIBC = 40, ctypes.CDLL(None)
+MOST_LANES = 16 if "avx512dq" in Path("/proc/cpuinfo").read_text() else 8
 LENGTHS = range(3 * MOST_LANES + 1)
 
 
-class Fenced:
-    """A page for each array, between two that are protected."""
-
-    def __init__(self, names):
-        self.memory, page = mmap.mmap(-1, (2 * len(names) + 1) * mmap.PAGESIZE), mmap.PAGESIZE
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
-        for number in range(len(names) + 1):
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(start + 2 * number * page), ctypes.c_size_t(page), 0) == 0
-        self.offsets = {name: (2 * number + 1) * page for number, name in enumerate(names)}
-
-    def copy(self, name, value, at_end):
-        if not isinstance(value, np.ndarray):
-            return value
-        offset = self.offsets[name] + (mmap.PAGESIZE - value.nbytes) * (at_end or not value.size)
-        placed = np.ndarray(value.shape, value.dtype, self.memory, offset)
-        placed[...] = value
-        return placed
+def fenced(given, at_end):
+    """Each array on a page of its own, at the end or the start, between two pages that are protected."""
+    arrays, page = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}, mmap.PAGESIZE
+    memory = mmap.mmap(-1, (2 * len(arrays) + 1) * page)
+    start, placed = ctypes.addressof(ctypes.c_char.from_buffer(memory)), {}
+    for number in range(len(arrays) + 1):
+        assert LIBC.mprotect(ctypes.c_void_p(start + 2 * number * page), ctypes.c_size_t(page), 0) == 0
+    for number, (name, value) in enumerate(arrays.items()):
+        offset = (2 * number + 1) * page + (page - value.nbytes) * (at_end or not value.size)
+        placed[name] = np.ndarray(value.shape, value.dtype, memory, offset)
+        placed[name][...] = value
+    return given | placed
 
 
 def copied(given):
     return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in given.items()}
 
 
-def differing(found, expected):
-    return {
-        name: value
-        for name, value in expected.items()
-        if isinstance(value, np.ndarray) and value.tobytes() != found[name].tobytes()
-    }
-
-
 def compare(seeds, lengths=LENGTHS):
     program = parse(program_text(seeds))
     interpret, launch = Interpreter().prepare(program), launcher_for(program, "cpu")
+    outputs = [name for name in program.arguments if name in written(program.body)]
 
     def run_all():
         faulthandler.disable()
-        fenced = Fenced(program.arguments)
         for length in lengths:
-            common = arguments(length, seeds[0])
+            given = arguments(length, seeds[0])
+            placements = [fenced(given, at_end) for at_end in (True, False)]
             for seed in seeds:
-                interpret(expected := copied(given := common | {"case": seed}))
-                for at_end in (True, False):
-                    launch(found := {name: fenced.copy(name, value, at_end) for name, value in given.items()})()
+                interpret(expected := given | {name: given[name].copy() for name in outputs} | {"case": seed})
+                for found in placements:
+                    for name in outputs:
+                        found[name][...] = given[name]
+                    launch(found | {"case": seed})()
+                    differing = (name for name in outputs if found[name].tobytes() != expected[name].tobytes())
                     try:
-                        assert_same(found, differing(found, expected))
+                        assert_same(found, {name: expected[name] for name in differing})
                     except AssertionError as error:
                         raise RunFailed(f"seed {seed} at length {length}: {error}") from None
 
@@ -85,7 +77,8 @@ def compare(seeds, lengths=LENGTHS):
 
 
 @pytest.mark.parametrize("first", range(SEED, SEED + LOOPS, BATCH))
-def test_lanes_agree_with_the_interpreter(first):
+def test_lanes_agree_with_the_interpreter(first, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-O1" if first // BATCH % 8 else "")  # Long runs would mostly compile.
     compare(range(first, first + BATCH))
 
 
@@ -121,4 +114,4 @@ def test_it_fails_when_a_mask_is_switched_off(owner, name, monkeypatch):
     forgetful = unmasked(method) if name != "assign" else lambda self, *others, keeps_old: method(self, *others, False)
     monkeypatch.setattr(owner, name, forgetful)
     with pytest.raises(RunFailed):
-        compare(range(8))
+        compare(range(1, 13), (3, 9))

@@ -7,6 +7,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     "skewing": ("LoopSkewing",),
     "shift": ("LoopShift",),
     "split": ("LoopSplit",),
+    "rotation": ("LoopRotation",),
     "peeling": ("LoopPeeling",),
     "collapse": ("MapCollapse",),
     "tile_fusion": ("TileFusion",),

@@ -50,8 +50,7 @@ template <int flipped, class V, int... lane> SDFG_LANEWISE V swap(V a, Numbers<l
 template <class V> SDFG_LANEWISE V reverse(V a) {
 #if defined(__znver2__) || defined(__znver3__)
   if constexpr (sizeof(V) == 32) {  // There, two simple shuffles are quicker than one across the halves.
-    a = swap<lanes<V> / 2>(a, Below<lanes<V>>());
-    __asm__("" : "+x"(a));
+    __asm__("vperm2f128 $1, %0, %0, %0" : "+x"(a));
     return swap<lanes<V> / 2 - 1>(a, Below<lanes<V>>());
   }
 #endif

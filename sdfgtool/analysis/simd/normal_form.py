@@ -31,7 +31,7 @@ from sdfgtool.ir.expr import (
 )
 from sdfgtool.ir.intervals import RING, Intervals
 from sdfgtool.ir.jump_flags import without_inner_returns
-from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, If, Loop, Operation, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.rewriting import with_counter
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import (
@@ -40,6 +40,7 @@ from sdfgtool.ir.tree import (
     expressions,
     map_bodies,
     map_expressions,
+    owned_by,
     rewrite,
     walk,
     with_children,
@@ -151,27 +152,45 @@ def _is_assignment(node: object) -> bool:
 
 
 def _with_stores_after(node: Statement, draft: Draft) -> list[Statement]:
-    """An element that every branch stores is stored once after them, since a store under a mask is slow."""
-    if not isinstance(node, If) or node.conditions[-1] != TRUE or escaping_jumps(node):
+    """A store under a mask is slow. So an element is stored once after a loop, or after branches that all store it."""
+    if not isinstance(node, If | Loop | While) or escaping_jumps(node):
         return [node]
-    stored = (
-        {each.target for child in body.children if isinstance(child, Block) for each in child.operations}
-        for body in node.bodies
-    )
+    if isinstance(node, If):
+        direct = ([child for child in body.children if isinstance(child, Block)] for body in node.bodies)
+        in_each = [{each.target for block in blocks for each in block.operations} for blocks in direct]
+        stored = set.intersection(*in_each) if node.conditions[-1] == TRUE else set()
+    else:
+        stored = {each.target for branch in every(If, node) for each in every(Tasklet, branch)}
     read = {ref for each in walk(node) for expr in expressions(each)[isinstance(each, Tasklet) :] for ref in refs(expr)}
     read.update(ref for each in every(Tasklet, node) for part in parts(each.target) for ref in refs(part))
     uses = Counter(ref.name for ref in read | {each.target for each in every(Tasklet, node)})
-    common = [ref for ref in set.intersection(*stored) if ref.index and uses[ref.name] == 1 and ref not in read]
-    elements = sorted((ref for ref in common if names(*parts(ref)).isdisjoint(written(node))), key=spell)
+    owned = owned_by(node)
+    common = [ref for ref in stored if ref.index and uses[ref.name] == 1 and ref not in read]
+    elements = sorted(
+        (ref for ref in common if ref.name not in owned and names(*parts(ref)).isdisjoint(written(node))), key=spell
+    )
     held = {ref: Ref(draft.declare(f"{ref.name}_value", draft.containers[ref.name].dtype)) for ref in elements}
     if not held:
         return [node]
+    is_sure = isinstance(node, If)
+    flags = {} if is_sure else {ref: Ref(draft.declare(f"{ref.name}_is_due", DType.bool)) for ref in held}
 
-    def redirect(expr: Expr) -> Expr:
-        return held.get(expr, expr) if isinstance(expr, Ref) else expr
+    def redirected(tasklet: Operation) -> list[Operation]:
+        target = tasklet.target
+        noting = [Tasklet(flags[target], TRUE, id=draft.private_id())] if target in flags else []
+        return [replace(tasklet, target=held[target]), *noting] if target in held else [tasklet]
 
-    stores = (draft.assignment(element, value) for element, value in held.items())
-    return [map_bodies(node, lambda body: map_expressions(body, redirect)), *stores]
+    def visit(each: Statement) -> list[Statement]:
+        if isinstance(each, Block):
+            return [with_operations(each, (new for old in each.operations for new in redirected(old)))]
+        return [each]
+
+    ahead = [draft.assignment(each, ZERO) for ref in flags for each in (flags[ref], held[ref])]
+    stores: list[Statement] = [draft.assignment(element, value) for element, value in held.items()]
+    if flags:
+        pairs = zip(flags.values(), stores, strict=True)
+        stores = [If((flag,), (draft.sequence([store]),), id=draft.private_id()) for flag, store in pairs]
+    return [*ahead, map_bodies(node, lambda body: rewrite(body, visit)), *stores]
 
 
 def _with_calls_in_branches(node: Statement, draft: Draft) -> list[Statement]:
