@@ -15,6 +15,11 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import EAGER, type_of
 
 VECTOR_BYTES, THREADS = 32, 3  # Of the machine that the interpreter stands for.
+_CHOICES: dict[str, Callable[[list[Any]], Any]] = {
+    "both": all,
+    "either": any,
+    "blend": lambda got: got[2 - bool(got[0])],
+}
 
 
 class LaneValues(Values):
@@ -93,8 +98,7 @@ class LaneValues(Values):
 
     def _eager(self, expr: Op) -> Thunk:
         args, convert = list(map(self.value, expr.args)), converter(type_of(expr, self.containers))
-        choices: dict[str, Callable[[list[Any]], Any]] = {"both": all, "either": any}
-        choose = choices.get(expr.op, lambda found: found[1] if found[0] else found[2])
+        choose = _CHOICES[expr.op]
         return lambda: convert(choose([arg() for arg in args]))
 
     def _joined(self, expr: Op) -> Thunk:
