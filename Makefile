@@ -57,6 +57,7 @@ bench-optimize: setup ## optimize beside DaCe, docc, Numba and NumPy; KERNELS na
 	mkdir -p build
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/optimizer.py $(LARGE) $(KERNELS)
 	SDFGTOOL="$(CURDIR)/$(BIN)/sdfgtool" $(BIN)/python benchmarks/peers.py --json build/peers.json $(KERNELS)
+	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/chart.py build/peers.json build/speedups.svg
 
 bench-tools: setup ## The time of analyze and view, and the accuracy of profile; needs Chromium

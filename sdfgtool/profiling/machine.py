@@ -17,6 +17,7 @@ from sdfgtool.errors import RunFailed
 from sdfgtool.runtime.atomic import write_atomically
 from sdfgtool.runtime.cache import cache_folder
 from sdfgtool.runtime.compiler import compile_library
+from sdfgtool.runtime.threads import thread_count
 
 FORMAT, VERSION = "sdfgtool-machine", 1
 _CPUS = Path("/sys/devices/system/cpu")
@@ -93,12 +94,6 @@ def store_machine(machine: Machine, file: Path) -> Machine:
 def cpu_name() -> str:
     found = re.search(r"^model name\s*:\s*(.*\S)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return found[1] if found else platform.machine()
-
-
-def thread_count() -> int:
-    """How many threads OpenMP will start."""
-    wanted = re.match(r"\s*([1-9]\d{0,5})\b", os.environ.get("OMP_NUM_THREADS", ""))
-    return int(wanted[1]) if wanted else len(os.sched_getaffinity(0))
 
 
 def _measured(library: Path) -> Machine:

@@ -23,11 +23,12 @@ from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
 from sdfgtool.profiling.comparison import ratio
-from sdfgtool.profiling.machine import Machine, cpu_name, measure_machine, this_machine, thread_count
+from sdfgtool.profiling.machine import Machine, cpu_name, measure_machine, this_machine
 from sdfgtool.profiling.measurement import Subject, Timing, measure
 from sdfgtool.profiling.selection import parents, select, title
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
+from sdfgtool.runtime.threads import thread_count
 
 FORMAT, VERSION = "sdfgtool-profile", 1
 Report = dict[str, Any]

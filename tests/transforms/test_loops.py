@@ -321,3 +321,36 @@ def test_a_sum_that_only_the_first_part_updates_can_be_distributed():
             out[0] = s
     """
     assert len(kinds(assert_rewrites(text, "LoopDistribute i"))) == 2
+
+
+SWEEPS = ("y = 0.0", "for j in range(N):", "    y += A[j] * B[i]", "for k in range(N):", "    A[k] -= 0.1 * y * B[k]")
+
+
+@pytest.mark.parametrize("bounds", ["range(N)", "range(N, 2, -3)", "range(1, N, 2)"])
+def test_rotation_lets_the_last_sweep_fuse_with_the_first(bounds):
+    assert_rewrites(single(bounds, *SWEEPS), "LoopRotation i", sizes=(0, 1, 2, 3, 9))
+
+
+def test_rotation_keeps_an_array_that_the_parts_share():
+    parts = ("T: float64[3]", "for j in range(3):", "    T[j] = A[i + j]", "for k in range(3):", "    A[k] += T[2 - k]")
+    assert_rewrites(single("range(N)", *parts), "LoopRotation i")
+
+
+@pytest.mark.parametrize(
+    ("statements", "reason"),
+    [
+        (SWEEPS[:3], "fewer than two loops"),
+        ((*SWEEPS, "if y > 1: continue"), "a continue"),
+        (("T: float64[i + 1]", "T[:] = 1", *SWEEPS, "B[0] = T[i]"), "the size of an array"),
+    ],
+)
+def test_rotation_refuses(statements, reason):
+    assert_refused(single("range(N)", *statements), "LoopRotation i", because=reason)
+
+
+def test_lanes_go_on_an_outer_loop_whose_iterations_are_independent():
+    text = nest("range(N)", "range(1, N)", "A[j, i] += A[j - 1, i]")
+    assert "lanes=2" in shown(transformed(parse(text), "VectorLanes i vectors=2"))
+    assert_refused(text, "VectorLanes j", because="must run in order")
+    assert_refused(text, "VectorLanes i vectors=9", because="from 1 to 8")
+    assert_refused(text, "VectorLanes i", "VectorLanes j", because="loop i .* has the lanes")
