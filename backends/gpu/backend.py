@@ -104,7 +104,7 @@ class GpuBackend(CompilingBackend):
             *(f"cpu/{name}.hpp" for name in _HOST_SECTIONS if name in printer.features),
             *(f"gpu/{name}.hpp.j2" for name in ("calls", "memory", "launches")),
         ]
-        if any(each in kernel for kernel in printer.kernels for each in ("::identity()", "sdfg::from_first_thread")):
+        if "reductions" in printer.features:
             places += ["cxx/operators.hpp", "gpu/reductions.hpp.j2"]
         places += ["gpu/vendor_products.hpp.j2", "gpu/products.hpp"] * ("products" in printer.features)
         return [

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from sdfgtool.analysis.kernels import grid_of
-from sdfgtool.analysis.liveness import Liveness
+from contextlib import nullcontext
+
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.products import print_product
 from sdfgtool.backends.gpu.block_kernel import BlockKernel
 from sdfgtool.backends.gpu.expressions import HostExpressions
-from sdfgtool.backends.gpu.kernel import KernelPrinter, Surroundings
+from sdfgtool.backends.gpu.grids import grid_in
+from sdfgtool.backends.gpu.kernel import Surroundings
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
 from sdfgtool.errors import Unsupported
-from sdfgtool.ir.devices import is_on_device, outside_kernels, runs_on_gpu
+from sdfgtool.ir.devices import is_on_device
 from sdfgtool.ir.expr import Ref, names, parts
-from sdfgtool.ir.lowered import Allocate, Lowered, Release
-from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Node, Operation, Statement, Tasklet, While
-from sdfgtool.ir.tree import describe, expressions
+from sdfgtool.ir.lowered import Allocate, Call, Kernel, Launch, Lowered, Release
+from sdfgtool.ir.nodes import Container, Effect, Foreign, Node, Operation, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.tree import describe, every, expressions, walk
 
 
 class HostPrinter(CpuPrinter):
@@ -26,10 +27,11 @@ class HostPrinter(CpuPrinter):
     def __init__(self, program: Lowered) -> None:
         super().__init__(program)
         self.expr = HostExpressions(self.containers, self.names)
-        self.around = Surroundings(self.program, Liveness(program), self.expr.counters, self.tasklet_functions)
+        self.around = Surroundings(self.program, self.expr.counters, self.tasklet_functions, self.features)
+        self.kernels_by_name = {each.name: each for each in program.functions if isinstance(each, Kernel)}
         self.kernels: list[str] = []
         self.stand_ins = stand_ins(self.program)
-        host_nodes = outside_kernels(self.program.body)
+        host_nodes = list(walk(self.program.body))
         touched = set().union(*map(self.touched, host_nodes))
         arguments = [name for name in self.program.arguments if self.containers[name].shape]
         # Only the caller's memory may be pinned, without which a copy is done when its call returns.
@@ -42,7 +44,7 @@ class HostPrinter(CpuPrinter):
 
     def touched(self, node: Node) -> set[str]:
         """The containers that the host itself reads or writes for this node."""
-        if isinstance(node, Allocate | Release):
+        if isinstance(node, Allocate | Release | Call):
             return set()
         copy = as_transfer(node, self.containers)
         return names(*parts(copy.target), *parts(copy.source)) if copy else names(*expressions(node))
@@ -51,7 +53,7 @@ class HostPrinter(CpuPrinter):
         if self.has_waited or not self.under_way:
             super().statement(node)
             return
-        nodes = outside_kernels(node)
+        nodes = list(walk(node))
         has_transfers = any(as_transfer(each, self.containers) for each in nodes)
         if not self.under_way.isdisjoint(set().union(*map(self.touched, nodes[:1] if has_transfers else nodes))):
             self.line("sdfg::await_transfers();")
@@ -108,29 +110,35 @@ class HostPrinter(CpuPrinter):
                     raise Unsupported(f"{describe(node)} on the host, since it needs {expr.name}, which is on the GPU")
         super().effect(node)
 
-    def loop(self, loop: Loop) -> None:
-        if not runs_on_gpu(loop):
-            super().loop(loop)
-            return
-        grid = grid_of(loop, self.containers)
-        kernel = (BlockKernel if grid.has_teams else ThreadKernel)(grid, self.around)
-        name = self.names.fresh(f"kernel_{loop.id}" if loop.id > 0 else "kernel")
-        self.kernels.append(kernel.function(name))
-        self.expr.helpers |= kernel.expr.helpers
-        self.expr.dtypes |= kernel.expr.dtypes
-        if kernel.workspaces:
-            with self.braces():
-                self.launch(name, kernel, *self.workspaces(kernel))
+    def scope(self, sequence: Sequence) -> None:
+        if isinstance(sequence, Launch):
+            self.launch(sequence)
         else:
-            self.launch(name, kernel, kernel.launch_shape(self), [])
+            super().scope(sequence)
 
-    def workspaces(self, kernel: KernelPrinter) -> tuple[str, list[str]]:
-        """Returns the launch's shape, and the kernel's arguments for them."""
+    def launch(self, launch: Launch) -> None:
+        """Prints the kernel too."""
+        (call,) = every(Call, launch)
+        kernel = self.kernels_by_name[call.function]
+        printer = (BlockKernel if grid_in(kernel.body, launch).has_teams else ThreadKernel)(kernel, launch, self.around)
+        name = self.names.fresh(kernel.name)
+        self.kernels.append(printer.function(name))
+        self.expr.helpers |= printer.expr.helpers
+        self.expr.dtypes |= printer.expr.dtypes
+        with self.braces() if kernel.workspaces else nullcontext():
+            shape, workspaces = self.workspaces(kernel, printer.launch_shape(launch, self))
+            arguments = [shape, *(self.names[each] for each in kernel.parameters), *workspaces]
+            self.line(f'sdfg::launch("{name}", {name}, {", ".join(arguments)});')
+
+    def workspaces(self, kernel: Kernel, wanted_shape: str) -> tuple[str, list[str]]:
+        """Returns a shape of the launch that leaves room for them, and the kernel's arguments for them."""
+        if not kernel.workspaces:
+            return wanted_shape, []
         shape, arguments = self.names.fresh("shape"), []
-        self.line(f"sdfg::Shape {shape} = {kernel.launch_shape(self)};")
+        self.line(f"sdfg::Shape {shape} = {wanted_shape};")
         needs = [
-            (space.array, f"{self.expr.index(space.length)}, sdfg::per_{'thread' if space.is_per_thread else 'block'}")
-            for space in kernel.workspaces
+            (self.containers[array], f"{self.expr.index(length)}, sdfg::per_{'thread' if is_per_thread else 'block'}")
+            for array, length, is_per_thread in kernel.workspaces
         ]
         for array, need in needs:
             self.line(f"{shape}.leave_room({array.dtype.size}, {need});")
@@ -139,7 +147,3 @@ class HostPrinter(CpuPrinter):
             self.line(f"sdfg::Workspace<{c_type(array.dtype)}> {memory}({shape}, {need});")
             arguments += [f"{memory}.data", f"{memory}.length"]
         return shape, arguments
-
-    def launch(self, name: str, kernel: KernelPrinter, shape: str, workspaces: list[str]) -> None:
-        arguments = [*(self.names[each] for each in kernel.program.arguments), *workspaces]
-        self.line(f'sdfg::launch("{name}", {name}, {shape}{"".join(f", {each}" for each in arguments)});')

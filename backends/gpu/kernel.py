@@ -3,133 +3,87 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from math import prod
 
-from sdfgtool.analysis.kernels import Grid, cooperates, highest, loops_around, private_length
-from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.analysis.kernels import cooperates
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, tasklet_function
 from sdfgtool.backends.gpu.expressions import DeviceExpressions
-from sdfgtool.backends.lowering.outline import free_names
+from sdfgtool.backends.gpu.grids import grid_in, total_trips
 from sdfgtool.backends.lowering.storage import fixed_length
-from sdfgtool.errors import Unsupported
 from sdfgtool.ir import nodes
-from sdfgtool.ir.algebra import maximum, poly, product, trip_count
-from sdfgtool.ir.devices import outer_arrays
-from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, const, names, parts
-from sdfgtool.ir.layout import span
-from sdfgtool.ir.lowered import Lowered, Update
-from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Operation, Program, Tasklet
-from sdfgtool.ir.tree import every, mentioned, owned_by, written
+from sdfgtool.ir.expr import ONE, ZERO, Op, Ref, names
+from sdfgtool.ir.lowered import Atomic, Kernel, Launch, Lowered, Total
+from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Operation, Tasklet
+from sdfgtool.ir.tree import mentioned, owned_by, written
 
 BARRIER = "__syncthreads();"
+FIRST_IN_BLOCK = "sdfg::thread_in_block() == 0"
 _UNSHARED = "__restrict__ "
-_REGISTER_BYTES, _STACK_BYTES = 1024, 16 * 1024
-_UNKNOWN_TRIPS = 32
+_USUAL_THREADS = 256
 
 
 @dataclass
 class Surroundings:
-    """`counters` are the variables of the host's open loops. `tasklet_functions` grows by those of the kernel."""
+    """`counters` are the variables of the host's open loops. The kernel adds to `tasklet_functions` and `features`."""
 
     program: Lowered
-    liveness: Liveness
     counters: set[str]
-    tasklet_functions: list[TaskletFunction] = field(default_factory=list)
-
-
-class Workspace(NamedTuple):
-    """Device memory for an array of which each thread or each block has its own, of `length` elements."""
-
-    array: Container
-    length: Expr
-    is_per_thread: bool
-
-
-class Accumulator(NamedTuple):
-    """A thread's share of a reduction into the tasklet's target."""
-
-    name: str
-    operator: str
-    tasklet: Tasklet
+    tasklet_functions: list[TaskletFunction]
+    features: set[str]
 
 
 class KernelPrinter(StatementPrinter):
-    """`atomic` has the operator of each tasklet whose target other threads update at the same time."""
-
     UNROLL = "unroll"
 
-    def __init__(self, grid: Grid, around: Surroundings) -> None:
-        self.grid, self.kernel, self.around = grid, grid.loops[0], around
-        known = around.program.containers
-        used = mentioned(self.kernel) | written(self.kernel) | owned_by(self.kernel)
+    def __init__(self, kernel: Kernel, launch: Launch, around: Surroundings) -> None:
+        self.kernel, self.grid, self.around = kernel, grid_in(kernel.body, launch), around
+        known, body = around.program.containers, kernel.body
+        used = mentioned(body) | written(body) | owned_by(body)
         used |= names(*(expr for name in used for expr in known[name].layout_exprs))
-        body = nodes.Sequence((self.kernel,), id=around.program.body.id)
-        scalars = sorted(name for name in free_names(body, around.program) if not known[name].shape)
         own = {name: known[name] for name in sorted(used)}
-        super().__init__(replace(around.program, arguments=(*outer_arrays(body, known), *scalars), containers=own, body=body))
+        super().__init__(replace(around.program, arguments=kernel.parameters, containers=own, body=body))
         self.expr = DeviceExpressions(self.containers, self.names)
-        self.expr.counters |= around.counters & set(self.program.arguments)
-        # nvcc would keep an element of such an array in a register across a barrier, and miss another thread's write.
-        self.qualifier = "" if grid.has_teams or cooperates(self.kernel) else _UNSHARED
-        self.atomic = self.reduced_by(grid.loops)
-        self.accumulators: dict[int, str] = {}
-        self.workspaces: list[Workspace] = []
-        self._workspace_parameters: list[str] = []
+        self.expr.counters |= around.counters & set(kernel.parameters)
+        self.is_hand_written = cooperates(body)
+        self.most_threads = prod(launch.block) if self.grid.is_fixed else _USUAL_THREADS
+        self.workspaces = {
+            each.array: (each, self.names.fresh(f"{each.array}_memory"), self.names.fresh(f"{each.array}_length"))
+            for each in kernel.workspaces
+        }
 
     @abstractmethod
-    def iterations(self) -> None:
-        """Prints the loops over the grid, and all that is in them."""
+    def along(self, axis: int) -> None:
+        """Prints the loops along this axis of the grid, and all that is in them."""
 
     @abstractmethod
-    def launch_shape(self, host: StatementPrinter) -> str:
+    def launch_shape(self, launch: Launch, host: StatementPrinter) -> str:
         """What the host works out the grid and the block from."""
 
-    @abstractmethod
-    def allocate(self, array: Container) -> None: ...
-
-    @property
-    @abstractmethod
-    def most_threads(self) -> int:
-        """In a block."""
-
     def function(self, name: str) -> str:
-        changed = written(self.kernel)
+        changed = written(self.kernel.body)
+        # nvcc would keep an element of such an array in a register across a barrier, and miss another thread's write.
+        qualifier = "" if self.grid.has_teams or self.is_hand_written else _UNSHARED
         parameters = [
-            self.parameter(each, changed, self.qualifier if each in changed else _UNSHARED, types={})
-            for each in self.program.arguments
+            self.parameter(each, changed, qualifier if each in changed else _UNSHARED, types={})
+            for each in self.kernel.parameters
         ]
-        for constant in (array for array in self.containers.values() if array.values):
-            self.constant(constant)
-        self.iterations()
-        listed = ",".join(f"\n    {each}" for each in (*parameters, *self._workspace_parameters))
+        for array, (_, memory, pitch) in self.workspaces.items():
+            parameters += [f"{c_type(self.containers[array].dtype)}* {qualifier}{memory}", f"int64_t {pitch}"]
+        self.sequence(self.kernel.body)
+        listed = ",".join(f"\n    {each}" for each in parameters)
         head = f"static __global__ void __launch_bounds__({self.most_threads}) {name}({listed}) {{"
         return "\n".join([head, *self.lines, "}"])
 
-    def reduced_by(self, loops: Iterable[Loop]) -> dict[int, str]:
-        return {
-            update.id: f"sdfg::{update.op.capitalize()}<{c_type(self.containers[update.target.name].dtype)}>"
-            for loop in loops
-            for update in every(Update, loop)
-            if loop.var in update.across
-        }
-
-    def trips(self, loops: Iterable[Loop]) -> Expr:
-        counts = [trip_count(loop.start, loop.stop, loop.step) for loop in loops]
-        return (counts[0] if len(counts) == 1 else product(poly(maximum(0, count)) for count in counts)).expr()
-
-    def most_trips(self, loops: Sequence[Loop]) -> Expr:
-        """For the host. Threads stride through their loops, so a poor guess costs only time."""
-        if not loops:
-            return ONE
-        if tuple(loops) == (self.kernel,):
-            return self.trips(loops)
-        counts = (highest(self.trips([loop]), loops_around(loop.id, self.kernel), self.kernel) for loop in loops)
-        return product(poly(maximum(0, count or const(_UNKNOWN_TRIPS))) for count in counts).expr()
+    def loop(self, loop: Loop) -> None:
+        if loop.schedule == "gpu_device":
+            self.along(next(axis for axis, loops in enumerate(self.grid.axes) if loops and loops[0].id == loop.id))
+        else:
+            super().loop(loop)
 
     @contextmanager
     def spread(self, loops: Sequence[Loop], first: str, stride: str) -> Iterator[None]:
@@ -143,12 +97,12 @@ class KernelPrinter(StatementPrinter):
                 yield
             return
         at = self.names.fresh("at")
-        head = f"for (int64_t {at} = {first}; {self.expr.bound(at, '<', self.trips(loops))}; {at} += {stride})"
+        head = f"for (int64_t {at} = {first}; {self.expr.bound(at, '<', total_trips(loops))}; {at} += {stride})"
         with self.braces(head), self.counting(loops):
             for position, loop in enumerate(loops):
                 inner = loops[position + 1 :]
-                index = f"{at} / ({self.expr.index(self.trips(inner))})" if inner else at
-                self.counter(loop, f"{index} % ({self.expr.index(self.trips([loop]))})" if position else index)
+                index = f"{at} / ({self.expr.index(total_trips(inner))})" if inner else at
+                self.counter(loop, f"{index} % ({self.expr.index(total_trips([loop]))})" if position else index)
             yield
 
     def counter(self, loop: Loop, iteration: str) -> None:
@@ -168,36 +122,34 @@ class KernelPrinter(StatementPrinter):
                 self.allocate(self.containers[name])
         super().sequence(sequence)
 
-    def holds_still(self, tasklet: Tasklet, loop: Loop) -> bool:
-        return names(*parts(tasklet.target)).isdisjoint(written(loop))
+    def scope(self, sequence: nodes.Sequence) -> None:
+        """Each thread has its own copy of a scalar, so all of them update one."""
+        if not isinstance(sequence, Total):
+            super().scope(sequence)
+            return
+        part, operator = self.names[sequence.part.name], self.operator(sequence.op, sequence.part)
+        self.line(f"{part} = sdfg::{sequence.over}_total<{operator}>({part});")
+        first = FIRST_IN_BLOCK if sequence.over == "block" else "sdfg::lane() == 0"
+        is_shared = any(self.containers[name].shape for name in written(sequence))
+        with self.braces(f"if ({first})") if is_shared else nullcontext():
+            self.sequence(sequence)
 
-    def declare_accumulators(self, tasklets: Iterable[Tasklet], operators: Mapping[int, str]) -> list[Accumulator]:
-        found: dict[tuple[Ref, str], Accumulator] = {}
-        for tasklet in tasklets:
-            if (key := (tasklet.target, operators[tasklet.id])) not in found:
-                found[key] = part = Accumulator(self.names.fresh(f"{tasklet.target.name}_part"), key[1], tasklet)
-                self.line(
-                    f"{c_type(self.containers[tasklet.target.name].dtype)} {part.name} = {part.operator}::identity();"
-                )
-            self.accumulators[tasklet.id] = found[key].name
-        return list(found.values())
-
-    def merge(self, part: Accumulator, when: str = "") -> None:
-        """If no iteration updated the element, it may not exist."""
-        element = self.expr.element(part.tasklet.target)
-        fold = f"{element} = {part.operator}::fold({element}, {part.name});"
-        if part.tasklet.id in self.atomic:
-            fold = f"sdfg::atomically<{part.operator}>(&{element}, {part.name});"
-        self.line(f"if ({when + ' && ' if when else ''}sdfg::matters<{part.operator}>({part.name})) {fold}")
+    def operator(self, name: str, target: Ref) -> str:
+        self.around.features.add("reductions")
+        return f"sdfg::{name.capitalize()}<{c_type(self.containers[target.name].dtype)}>"
 
     def tasklet(self, tasklet: Tasklet) -> None:
         target, dtype = tasklet.target, self.containers[tasklet.target.name].dtype
-        if (operator := self.atomic.get(tasklet.id)) and tasklet.id not in self.accumulators:
-            share = self.expr.stored(tasklet.value, dtype, {target: f"{operator}::identity()"})
-            self.line(f"sdfg::atomically<{operator}>(&{self.expr.element(target)}, {share});")
+        if not isinstance(tasklet, Atomic):
+            self.line(f"{self.expr.element(target)} = {self.expr.stored(tasklet.value, dtype)};")
             return
-        place = self.accumulators.get(tasklet.id) or self.expr.element(target)
-        self.line(f"{place} = {self.expr.stored(tasklet.value, dtype, {target: place})};")
+        operator = self.operator(tasklet.op, target)
+        match tasklet.value:
+            case Op(tasklet.op, (tasklet.target, Ref(is_scalar=True) as scalar)):
+                share = self.expr.stored(scalar, dtype)
+            case value:
+                share = self.expr.stored(value, dtype, {target: f"{operator}::identity()"})
+        self.line(f"sdfg::atomically<{operator}>(&{self.expr.element(target)}, {share});")
 
     def effect(self, node: Effect) -> None:
         assert isinstance(node, Foreign)
@@ -208,24 +160,14 @@ class KernelPrinter(StatementPrinter):
     def library_call(self, node: Operation) -> None:
         raise AssertionError("library nodes in kernels have been expanded")
 
-    def thread_array(self, array: Container) -> None:
-        length = fixed_length(array)
-        if length and length * array.dtype.size <= (_STACK_BYTES if array.storage == "stack" else _REGISTER_BYTES):
-            self.line(f"{c_type(array.dtype)} {self.names[array.name]}[{length}];")
+    def allocate(self, array: Container) -> None:
+        name, kind = self.names[array.name], c_type(array.dtype)
+        if array.values:
+            self.constant(array)
+        elif array.name in self.workspaces:
+            workspace, memory, pitch = self.workspaces[array.name]
+            slot = "sdfg::thread_in_grid()" if workspace.is_per_thread else "sdfg::block_in_grid()"
+            self.line(f"{kind}* const {name} = {memory} + {slot} * {pitch};")
         else:
-            self.workspace(array, is_per_thread=True)
-
-    def hand_written_shared(self, array: Container) -> None:
-        """As in DaCe, code that counts on its threads has one such array for the block, wherever it is declared."""
-        if not (length := fixed_length(array)):
-            raise Unsupported(f"the shared array {array.name}, whose size is not constant")
-        self.line(f"__shared__ __align__(16) {c_type(array.dtype)} {self.names[array.name]}[{length}];")
-
-    def workspace(self, array: Container, is_per_thread: bool) -> None:
-        length, kind = private_length(array.name, self.kernel, self.containers), c_type(array.dtype)
-        assert length is not None
-        memory, pitch = (self.names.fresh(f"{array.name}_{word}") for word in ("memory", "length"))
-        self.workspaces.append(Workspace(array, length, is_per_thread))
-        self._workspace_parameters += [f"{kind}* {self.qualifier}{memory}", f"int64_t {pitch}"]
-        slot = "sdfg::thread_in_grid()" if is_per_thread else "sdfg::block_in_grid()"
-        self.line(f"{kind}* const {self.names[array.name]} = {memory} + {slot} * {pitch};")
+            shared = "__shared__ " + "__align__(16) " * self.is_hand_written if array.storage == "gpu_shared" else ""
+            self.line(f"{shared}{kind} {name}[{fixed_length(array)}];")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
+from sdfgtool.backends.gpu.arrays import place_kernel_arrays
+from sdfgtool.backends.gpu.grids import form_grids
 from sdfgtool.backends.gpu.mirrors import with_device_operands, with_host_arguments
+from sdfgtool.backends.gpu.outline import outline_kernels
 from sdfgtool.backends.gpu.placement import place
+from sdfgtool.backends.gpu.reductions import accumulate_in_kernels
 from sdfgtool.backends.gpu.transfers import as_transfer
 from sdfgtool.backends.lowering.allocate import allocate
 from sdfgtool.backends.lowering.expand import expand, expanded
@@ -14,7 +17,8 @@ from sdfgtool.backends.lowering.hoist import hoisted, with_storages
 from sdfgtool.backends.lowering.libraries import matrix_product
 from sdfgtool.backends.lowering.pipeline import Passes
 from sdfgtool.backends.lowering.privatize import privatize
-from sdfgtool.ir.devices import is_on_device, kernels_in, runs_on_gpu
+from sdfgtool.backends.lowering.specialize import specialize_launches
+from sdfgtool.ir.devices import is_on_device, kernels_in
 from sdfgtool.ir.expr import refs
 from sdfgtool.ir.lowered import Lowered, Lowering, as_lowered
 from sdfgtool.ir.nodes import Contraction, Foreign, Loop, Operation, Program, Statement
@@ -42,7 +46,12 @@ GPU_PASSES: Passes = {
     "mirror": lambda program: as_lowered(with_device_operands(program)),
     "privatize": privatize,
     "hoist": _hoist,
-    "allocate": partial(allocate, is_closed=lambda node: isinstance(node, Loop) and runs_on_gpu(node)),
+    "grids": form_grids,
+    "accumulate": accumulate_in_kernels,
+    "specialize": specialize_launches,
+    "outline": outline_kernels,
+    "arrays": place_kernel_arrays,
+    "allocate": allocate,
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from sdfgtool.analysis.kernels import grid_loops
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.algebra import trip_count
@@ -73,7 +74,8 @@ def _with_scalars_handed_back(kernel: Loop, liveness: Liveness, draft: Draft) ->
     slots = {name: scalar_slot(name, draft) for name in shared if not draft.containers[name].shape}
     stores = [draft.assignment(slot, Ref(name)) for name, slot in slots.items()]
     loads = [draft.assignment(Ref(name), slot) for name, slot in slots.items()]
-    if trip_count(kernel.start, kernel.stop, kernel.step).constant == 1 and not escaping_jumps(kernel.body):
+    runs_once = trip_count(kernel.start, kernel.stop, kernel.step).constant == 1 and len(grid_loops(kernel)) == 1
+    if runs_once and not escaping_jumps(kernel.body):
         inside = (
             *(draft.assignment(Ref(name), slot) for name, slot in slots.items()),
             *kernel.body.children,

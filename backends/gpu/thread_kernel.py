@@ -2,85 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from math import prod
 
-from sdfgtool.analysis.kernels import AXES, Grid, cooperates, is_rectangular
+from sdfgtool.analysis.kernels import AXES
 from sdfgtool.analysis.staging import SharedBuffer, barrier_holders, shared_buffers
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
+from sdfgtool.backends.gpu.grids import total_trips
 from sdfgtool.backends.gpu.kernel import BARRIER, KernelPrinter, Surroundings
-from sdfgtool.ir.expr import names, parts
-from sdfgtool.ir.nodes import Container, Loop, Operation, Statement, Tasklet
-from sdfgtool.ir.tree import every, written
+from sdfgtool.ir.lowered import ANY_SIZE, WHOLE_WARPS, Kernel, Launch
+from sdfgtool.ir.nodes import Container, Loop, Operation, Statement
 
-_USUAL_THREADS = 256
+_SIZES = {ANY_SIZE: "sdfg::any_size", WHOLE_WARPS: "sdfg::whole_warps"}
 
 
 class ThreadKernel(KernelPrinter):
     """With barriers, the threads beyond the end of a range stay alive: they help to load, and skip all else."""
 
-    def __init__(self, grid: Grid, around: Surroundings) -> None:
-        super().__init__(grid, around)
-        self.is_hand_written = cooperates(self.kernel)
-        self.buffers = {} if self.is_hand_written else shared_buffers(grid, self.containers)
-        self.grid = replace(grid, is_fixed=True) if self.buffers else grid
+    def __init__(self, kernel: Kernel, launch: Launch, around: Surroundings) -> None:
+        super().__init__(kernel, launch, around)
+        self.buffers = {} if self.is_hand_written else shared_buffers(self.grid, self.containers)
         self.fills = {buffer.fill.id: buffer for buffer in self.buffers.values() if buffer.fill}
         self.spreads = {buffer.spread.id: buffer for buffer in self.buffers.values() if buffer.spread}
-        self.holders = barrier_holders(grid, self.buffers)
+        self.holders = barrier_holders(self.grid, self.buffers)
         self.exists: dict[int, str] = {}  # For each axis, the flag that this thread is within the range.
-        self.is_guarded = not self.fills
-        self.order = self.nesting()
-
-    def nesting(self) -> list[int]:
-        """The axes from the outside in. Those of reductions go inside, where a thread can gather many updates."""
-        used = [axis for axis, loops in enumerate(self.grid.axes) if loops]
-        used.sort(key=lambda axis: self.grid.loops.index(self.grid.axes[axis][0]))
-        return sorted(used, key=self.reduces) if is_rectangular(self.grid.loops) else used
-
-    def reduces(self, axis: int) -> bool:
-        """Whether its iterations all update the same elements."""
-        loops, tasklets = self.grid.axes[axis], every(Tasklet, self.kernel)
-        own = self.reduced_by(loops)
-        counters = {loop.var for loop in loops}
-        return any(each.id in own and counters.isdisjoint(names(*parts(each.target))) for each in tasklets)
-
-    def level(self, tasklet: Tasklet) -> int:
-        """How many axes lie around the place from which on its target holds still."""
-        used = names(*parts(tasklet.target))
-        if not used.isdisjoint(written(self.grid.body)):
-            return len(self.order)
-        moving = (
-            at + 1 for at, axis in enumerate(self.order) if any(loop.var in used for loop in self.grid.axes[axis])
-        )
-        return max(moving, default=0)
-
-    def sums_along_warps(self, level: int) -> bool:
-        return not self.grid.is_fixed and 0 in self.order[level:]
-
-    @property
-    def most_threads(self) -> int:
-        return prod(self.grid.block) if self.grid.is_fixed else _USUAL_THREADS
-
-    def launch_shape(self, host: StatementPrinter) -> str:
-        levels = [self.level(each) for each in every(Tasklet, self.kernel) if each.id in self.atomic]
-        ranges = []
-        for axis, loops in enumerate(self.grid.axes):
-            block = str(self.grid.block[axis]) if self.grid.is_fixed else "sdfg::any_size"
-            if axis == 0 and any(map(self.sums_along_warps, levels)):
-                block = "sdfg::whole_warps"
-            gathers = ", sdfg::gathers" * self.reduces(axis)
-            ranges.append(f"{{{host.expr.index(self.most_trips(loops))}, {block}{gathers}}}" if loops else "{}")
-        return f"sdfg::threads_for({', '.join(ranges)})"
-
-    def iterations(self) -> None:
+        self.is_guarded = True
         for name, buffer in self.buffers.items():
             kind, memory = c_type(self.containers[name].dtype), self.names.fresh(f"{name}_shared")
             self.line(f"__shared__ {kind} {memory}[{buffer.elements(self.grid)}];")
             self.line(f"{kind}* const {self.names[name]} = {memory} + ({self.position(buffer.own)}) * {buffer.pitch};")
-        self.from_level(0)
+
+    def launch_shape(self, launch: Launch, host: StatementPrinter) -> str:
+        ranges = []
+        for axis, (loops, trips, size) in enumerate(zip(self.grid.axes, launch.trips, launch.block, strict=True)):
+            gathers = ", sdfg::gathers" * (axis in launch.gathers)
+            ranges.append(f"{{{host.expr.index(trips)}, {_SIZES.get(size, size)}{gathers}}}" if loops else "{}")
+        return f"sdfg::threads_for({', '.join(ranges)})"
 
     def position(self, axes: tuple[int, ...]) -> str:
         """The thread's number among those along these axes."""
@@ -88,32 +45,13 @@ class ThreadKernel(KernelPrinter):
         terms = (f"{size} * " * (size > 1) + f"threadIdx.{AXES[axis]}" for size, axis in zip(sizes, axes, strict=True))
         return " + ".join(terms) or "0"
 
-    def from_level(self, level: int) -> None:
-        if level == len(self.order):
-            self.sequence(self.grid.body)
-            return
-        still = [each for each in every(Tasklet, self.kernel) if each.id in self.atomic and self.level(each) == level]
-        accumulators = self.declare_accumulators(still, self.atomic)
-        with self.along(self.order[level]):
-            self.from_level(level + 1)
-        for part in accumulators:
-            if level == 0:
-                self.line(f"{part.name} = sdfg::block_total<{part.operator}>({part.name});")
-                self.merge(part, "sdfg::thread_in_block() == 0")
-            elif self.sums_along_warps(level):
-                self.line(f"{part.name} = sdfg::warp_total<{part.operator}>({part.name});")
-                self.merge(part, "sdfg::lane() == 0")
-            else:
-                self.merge(part)
-
-    @contextmanager
-    def along(self, axis: int) -> Iterator[None]:
+    def along(self, axis: int) -> None:
         loops, letter = self.grid.axes[axis], AXES[axis]
         if not self.fills:
             with self.spread(loops, f"sdfg::thread_{letter}()", f"sdfg::threads_{letter}()"):
-                yield
+                self.sequence(loops[-1].body)
             return
-        (loop,), trips = loops, self.trips(loops)
+        (loop,), trips = loops, total_trips(loops)
         first, self.exists[axis] = (self.names.fresh(f"{loop.var}_{word}") for word in ("block", "exists"))
         start, own = f"int64_t(blockIdx.{letter}) * {self.grid.block[axis]}", f"({first} + threadIdx.{letter})"
         test = self.expr.bound(first, "<", trips)
@@ -122,7 +60,9 @@ class ThreadKernel(KernelPrinter):
         with self.braces(head), self.counting(loops):
             self.counter(loop, own)
             self.line(f"const bool {self.exists[axis]} = {self.expr.bound(own, '<', trips)};")
-            yield
+            self.is_guarded = loop.id != self.grid.loops[-1].id
+            self.sequence(loop.body)
+            self.is_guarded = True
 
     def statement(self, node: Statement | Operation) -> None:
         if node.id in self.fills:
@@ -156,7 +96,5 @@ class ThreadKernel(KernelPrinter):
             self.sequence(loop.body)
 
     def allocate(self, array: Container) -> None:
-        if self.is_hand_written and array.storage == "gpu_shared":
-            self.hand_written_shared(array)
-        elif array.name not in self.buffers:
-            self.thread_array(array)
+        if array.name not in self.buffers:
+            super().allocate(array)

@@ -9,64 +9,87 @@ for j in reduce_range(M):           for j in reduce_range(M):
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 from sdfgtool.analysis.updates import has_effect, identity
 from sdfgtool.backends.lowering.schedule import holds_still
 from sdfgtool.ir.devices import with_slots
 from sdfgtool.ir.expr import ONE, ZERO, Ref, op, replaced
-from sdfgtool.ir.lowered import Lowered, Lowering, Update
+from sdfgtool.ir.lowered import Atomic, Lowered, Lowering, Update
 from sdfgtool.ir.nodes import Block, Loop, Operation, Statement, Tasklet
 from sdfgtool.ir.tree import every, map_operations, rewrite, written
 
 
-def is_concurrent(loop: Loop) -> bool:
-    return loop.schedule == "parallel" or bool(loop.lanes)
+class Accumulator(NamedTuple):
+    """`start` belongs before the loop, and `merge` after it."""
+
+    part: Ref
+    op: str
+    start: Statement
+    merge: Statement
 
 
-def accumulate(program: Lowered, among: Callable[[Loop], bool] = is_concurrent) -> Lowered:
+def accumulate(program: Lowered) -> Lowered:
     draft = Lowering(program)
 
     def visit(node: Statement) -> list[Statement]:
-        return _with_accumulators(node, draft) if isinstance(node, Loop) and among(node) else [node]
+        if not isinstance(node, Loop) or not (node.schedule == "parallel" or node.lanes):
+            return [node]
+        inner = {each.var for each in every(Loop, node.body)}
+        # What an outer loop reduces into, nothing else looks at in this one either.
+        updates = [each for each in every(Update, node) if set(each.across) - inner and holds_still(each, node)]
+        loop, accumulators = with_accumulators(node, updates, draft)
+        shared = [name for name in node.reductions if name in loop.reductions and loop.schedule == "parallel"]
+        middle = _with_cells(loop, [name for name in shared if not draft.containers[name].shape], draft)
+        return [*(each.start for each in accumulators), *middle, *(each.merge for each in accumulators)]
 
     return draft.finish(rewrite(program.body, visit))
 
 
-def _with_accumulators(loop: Loop, draft: Lowering) -> list[Statement]:
+def with_accumulators(
+    loop: Loop, updates: list[Update], draft: Lowering, is_atomic: bool = False
+) -> tuple[Loop, list[Accumulator]]:
+    """The loop with these of its updates redirected. Their targets must hold still in it."""
     inner = {each.var for each in every(Loop, loop.body)}
-    # What an outer loop reduces into, nothing else looks at in this one either.
-    updates = [each for each in every(Update, loop) if set(each.across) - inner and holds_still(each, loop)]
-    parts: dict[tuple[Ref, str], Ref] = {}
-    before: list[Statement] = []
-    after: list[Statement] = []
+    alike: dict[tuple[Ref, str], list[Update]] = defaultdict(list)
     for update in updates:
-        target, name, dtype = update.target, update.op, draft.containers[update.target.name].dtype
-        if (target, name) not in parts:
-            parts[target, name] = part = draft.scalar(f"{target.name}_part", dtype)
-            alike = (each for each in updates if (each.target, each.op) == (target, name))
-            outer = tuple({var: None for each in alike for var in each.across if var not in (loop.var, *inner)})
-            fold = op(name, target, part)
-            merge = Update(target, fold, name, outer, id=0) if outer else Tasklet(target, fold, id=0)
-            block = Block((replace(merge, id=draft.private_id(), source=update.source),), id=draft.private_id())
-            before.append(draft.assignment(part, identity(name, dtype)))
-            after.append(draft.when(has_effect(part, name, dtype), [block]))
+        alike[update.target, update.op].append(update)
+    accumulators = {key: _accumulator(group, {loop.var, *inner}, is_atomic, draft) for key, group in alike.items()}
     ids = {each.id for each in updates}
 
     def redirected(node: Operation) -> Operation:
         if not isinstance(node, Update) or node.id not in ids:
             return node
-        part = parts[node.target, node.op]
-        return replace(node, target=part, value=replaced(node.value, node.target, part), across=(loop.var,))
+        part, across = accumulators[node.target, node.op].part, (loop.var, *filter(inner.__contains__, node.across))
+        return replace(node, target=part, value=replaced(node.value, node.target, part), across=across)
 
-    body = map_operations(loop.body, redirected)
-    shared = [name for name in loop.reductions if name in written(body)]
-    loop = replace(loop, body=body, reductions=(*shared, *(part.name for part in parts.values())))
-    if parts:
-        loop = replace(loop, kind="reduce")
-    scalars = [name for name in shared if not draft.containers[name].shape and loop.schedule == "parallel"]
-    return [*before, *_with_cells(loop, scalars, draft), *after]
+    def with_reductions(node: Loop) -> Loop:
+        own = (each.target.name for each in every(Update, node) if each.id in ids and node.var in each.across)
+        parts, shared = dict.fromkeys(own), (name for name in node.reductions if name in written(node.body))
+        return replace(node, reductions=(*shared, *parts), kind="reduce" if parts else node.kind)
+
+    spanned = inner & {var for each in updates for var in each.across}
+    body = rewrite(
+        map_operations(loop.body, redirected),
+        lambda node: [with_reductions(node) if isinstance(node, Loop) and node.var in spanned else node],
+    )
+    return with_reductions(replace(loop, body=body)), list(accumulators.values())
+
+
+def _accumulator(updates: list[Update], inside: set[str], is_atomic: bool, draft: Lowering) -> Accumulator:
+    """For updates of one element with one operator. The merge remains an update across the loops not `inside`."""
+    target, name = updates[0].target, updates[0].op
+    dtype = draft.containers[target.name].dtype
+    part = draft.scalar(f"{target.name}_part", dtype)
+    outer = tuple({var: None for each in updates for var in each.across if var not in inside})
+    fold = op(name, target, part)
+    merge = Update(target, fold, name, outer, id=0) if outer else Tasklet(target, fold, id=0)
+    merge = Atomic(target, fold, name, id=0) if is_atomic else merge
+    block = Block((replace(merge, id=draft.private_id(), source=updates[0].source),), id=draft.private_id())
+    start = draft.assignment(part, identity(name, dtype))
+    return Accumulator(part, name, start, draft.when(has_effect(part, name, dtype), [block]))
 
 
 def _with_cells(loop: Loop, scalars: list[str], draft: Lowering) -> list[Statement]:

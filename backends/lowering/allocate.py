@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from sdfgtool.backends.lowering.storage import is_constant
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.lowered import Allocate, Lowered, Lowering, Release
+from sdfgtool.ir.lowered import Allocate, Kernel, Lowered, Lowering, Release
 from sdfgtool.ir.nodes import Block, Sequence, Statement
 from sdfgtool.ir.tree import map_bodies, mentioned, with_children
 
 
-def allocate(program: Lowered, is_closed: Callable[[Statement], bool] = lambda node: False) -> Lowered:
-    """Statements that are closed stay as they are."""
+def allocate(program: Lowered) -> Lowered:
     draft, containers = Lowering(program), program.containers
 
     def visit(node: Statement) -> Statement:
-        return node if is_closed(node) else inside(node) if isinstance(node, Sequence) else map_bodies(node, inside)
+        return inside(node) if isinstance(node, Sequence) else map_bodies(node, inside)
 
     def inside(sequence: Sequence) -> Sequence:
         pieces = list(map(visit, sequence.children))
@@ -43,5 +41,7 @@ def allocate(program: Lowered, is_closed: Callable[[Statement], bool] = lambda n
         array = containers[name]
         return array.storage != "stack" and not array.persistent and not is_constant(array)
 
-    draft.functions = [replace(each, body=inside(each.body)) for each in program.functions]
+    draft.functions = [
+        each if isinstance(each, Kernel) else replace(each, body=inside(each.body)) for each in program.functions
+    ]
     return draft.finish(inside(program.body))

@@ -11,16 +11,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.backends.lowering.functions import as_call
 from sdfgtool.backends.lowering.storage import is_constant
-from sdfgtool.ir.expr import Ref, names
-from sdfgtool.ir.lowered import Call, Function, Lanes, Lowered, Lowering, Team
+from sdfgtool.ir.expr import names
+from sdfgtool.ir.lowered import Call, Lanes, Lowered, Lowering, Team
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement, While
 from sdfgtool.ir.tree import (
     children,
-    effects_in,
     escaping_jumps,
     every,
-    expressions,
     is_innermost,
     map_bodies,
     mentioned,
@@ -39,18 +38,6 @@ _MOST_REPEATED_VALUES = 64  # A small constant is declared in each function, so 
 def outline(program: Lowered) -> Lowered:
     outliner = _Outliner(program)
     return outliner.draft.finish(outliner.sequence(program.body, depth=0, in_threads=False))
-
-
-def free_names(node: Node, program: Lowered) -> set[str]:
-    """The containers that the node uses and does not declare, those in the layouts of its arrays included."""
-    found = set(names(*expressions(node)))
-    for child in children(node):
-        inner = free_names(child, program)
-        found |= inner - {node.var} if isinstance(node, Loop) else inner
-    found |= names(*(expr for name in found for expr in program.containers[name].layout_exprs))
-    if isinstance(node, Sequence):
-        found.difference_update(node.locals, (node.count, node.index) if isinstance(node, Lanes) else ())
-    return found
 
 
 class _Outliner:
@@ -129,17 +116,8 @@ class _Outliner:
 
     def call(self, stem: str, body: Sequence, first: Node, last: Node) -> Call:
         """Of a new function with this body, which stands for the nodes from the first to the last."""
-        before, after = self.liveness.before[first.id], self.liveness.after[last.id]
-        used, changed = sorted(free_names(body, self.program)), written(body)
-        is_passed = {name: self.is_passed(name) if self.containers[name].shape else name in before for name in used}
-        passed = tuple(name for name in used if is_passed[name])
-        results = tuple(name for name in used if name in after and name in changed)
-        body = replace(body, locals=(*body.locals, *(name for name in used if not is_passed[name])))
-        function = Function(f"{stem}_{len(self.draft.functions)}", passed, results, body)
-        self.draft.functions.append(function)
-        outputs = [Ref(name) for name in used if name in results or (name in changed and self.containers[name].shape)]
-        inputs = tuple(Ref(name) for name in passed)
-        return Call(tuple(outputs), inputs, function.name, effects=effects_in(body), id=self.draft.private_id())
+        live = self.liveness.before[first.id], self.liveness.after[last.id]
+        return as_call(f"{stem}_{len(self.draft.functions)}", body, live, self.is_passed, self.draft)
 
     def is_passed(self, name: str) -> bool:
         array = self.containers[name]

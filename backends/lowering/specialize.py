@@ -16,29 +16,41 @@ from itertools import pairwise
 from sdfgtool.analysis.unit_strides import likely_unit_strides
 from sdfgtool.ir.algebra import direction, simplify
 from sdfgtool.ir.assumptions import fixed_integers
-from sdfgtool.ir.devices import is_on_device, kernels_in
 from sdfgtool.ir.expr import TRUE, ZERO, Expr, Ref, View, const, map_parts, names, op, refs, substitute
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.lowered import Lowered, Lowering
+from sdfgtool.ir.lowered import Launch, Lowered, Lowering
 from sdfgtool.ir.nodes import Foreign, If, Loop, Node, Operation, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.rewriting import with_counter
-from sdfgtool.ir.tree import every, expressions, map_bodies, map_expressions, mentioned, walk, written
+from sdfgtool.ir.tree import every, expressions, map_bodies, map_expressions, mentioned, rewrite, walk, written
 
 Facts = Mapping[str, int]
 
 
 def specialize(program: Lowered) -> Lowered:
-    """Arrays of which no stride is known or assumed to be 1 get a version for the likeliest.
-
-    GPU code stays as it is: steps have accepted its grids for the strides as they stand.
-    """
-    assumed = {name: value for name, value in program.assumptions.items() if name not in written(program.body)}
-    facts = dict.fromkeys(likely_unit_strides(program), 1) | assumed
-    if not facts or kernels_in(program.body) or any(map(is_on_device, program.containers.values())):
+    """Arrays of which no stride is known or assumed to be 1 get a version for the likeliest."""
+    if not (facts := dict.fromkeys(likely_unit_strides(program), 1) | _assumed(program)):
         return program
     specializer = _Specializer(program, facts)
     unowned = program.containers.keys() - _locals(program.body) - set(program.arguments)
     return specializer.draft.finish(specializer.sequence(program.body, sorted(unowned)))
+
+
+def specialize_launches(program: Lowered) -> Lowered:
+    """Each version inherits the general one's grid and reductions, which hold for all values, and so for these."""
+    if not (facts := _assumed(program)):
+        return program
+    specializer = _Specializer(program, facts)
+    draft = specializer.draft
+
+    def visit(node: Statement) -> list[Statement]:
+        is_wanted = isinstance(node, Launch) and _may_be_copied(node)
+        return specializer.versions(draft.sequence([node])) if is_wanted else [node]
+
+    return draft.finish(rewrite(program.body, visit))
+
+
+def _assumed(program: Lowered) -> dict[str, int]:
+    return {name: value for name, value in program.assumptions.items() if name not in written(program.body)}
 
 
 class _Specializer:

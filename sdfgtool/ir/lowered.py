@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from typing import Literal, NamedTuple
 
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
@@ -115,7 +116,9 @@ class Update(Tasklet):
 
 @dataclass(frozen=True, slots=True)
 class Atomic(Tasklet):
-    """Other threads update the same element meanwhile."""
+    """Other threads update the same element meanwhile. `op` names the fold, for a target that needs to know it."""
+
+    op: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +139,51 @@ class Checkpoint(Effect):
 def parts_for(work: Expr, most: Expr, per_thread: Expr = ONE) -> Expr:
     """Into how many parts the machine cuts so many operations: from 1 to `most`, and `per_thread` for each thread."""
     return op("parts_for", work, most, per_thread)
+
+
+# GPUs.
+
+ANY_SIZE, WHOLE_WARPS = 0, -1  # Sizes of a block that each launch chooses.
+
+
+@dataclass(frozen=True, slots=True)
+class Launch(Sequence):
+    """Each thread of a grid runs it with scalars of its own, and takes its share of the loops that lie along an axis.
+
+    `trips` estimates the iterations along x, y and z, and `block` has the threads of a block along each. Along the axes
+    in `gathers` a thread had better take many iterations. `team` estimates the longest loop that a block's threads
+    share, if the block's size is to follow from that.
+    """
+
+    name: str = ""
+    trips: tuple[Expr, ...] = ()
+    block: tuple[int, ...] = ()
+    gathers: tuple[int, ...] = ()
+    team: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Total(Sequence):
+    """The threads of a warp or a block fold their copies of `part` with `op`. Then it runs once for them all."""
+
+    part: Ref = field(kw_only=True)
+    op: str = field(kw_only=True)
+    over: Literal["warp", "block"] = field(kw_only=True)
+
+
+class Workspace(NamedTuple):
+    """Device memory for a local array of which each thread or each block has its own, of `length` elements."""
+
+    array: str
+    length: Expr
+    is_per_thread: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel(Function):
+    """What a `Launch` calls. Its arrays need no `Allocate`: the host passes `workspaces`, and the rest are static."""
+
+    workspaces: tuple[Workspace, ...] = ()
 
 
 # Lanes.

@@ -74,6 +74,45 @@ def test_reductions_of_the_grid_its_rows_and_its_columns(backend):
     assert all(word in emulated.own_code for word in ("block_total", "warp_total", "atomically"))
 
 
+def test_a_scalar_that_one_thread_sets_comes_back_from_a_grid_with_one_row():
+    assert_emulates(
+        program(f"""
+        s = 1.5
+        for i in map_range(1, {DEVICE}):
+            for j in map_range(M, {DEVICE}):
+                if j == 2:
+                    s = y[j]
+        out[0] = s
+    """)
+    )
+
+
+@both_backends
+def test_kernels_get_versions_for_assumed_values(backend):
+    source = program(
+        f"""
+        for i in reduce_range(N, into=[y], {DEVICE}):
+            T: float64[M]
+            for j in range(M):
+                T[j] = A[i, j] * M
+            y[0] += T[M - 1]
+        for i in map_range(N, {DEVICE}):
+            top = 0.0
+            for j in reduce_range(M, into=[top], {BLOCK}):
+                top = max(top, A[i, j])
+            A[i, 0] = top
+    """,
+        "A: array(float64[N, M], strides=[M * s, s]), y: float64[1], N: int64, "
+        "M: assume(int64, 5), s: assume(int64, 1)",
+    )
+    emulated, launched = Emulated(source, backend), []
+    for sizes in ({"N": 70, "M": 5, "s": 1}, {"N": 70, "M": 9, "s": 1}, {"N": 70, "M": 5, "s": 2}):
+        inputs = sample(source, **sizes)
+        assert_same(emulated(**inputs), run(source, **inputs))
+        launched += [each.kernel for each in emulated.launches]
+    assert len(set(launched)) == 6 and re.search(r"double T_\d\[5\];", emulated.own_code)
+
+
 def test_atomics_of_every_width():
     arguments = "a: int8[9], b: uint16[9], c: int32[9], d: bool[9], e: float32[9], z: complex128[9], N: int64"
     source = f"""

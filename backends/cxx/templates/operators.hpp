@@ -25,9 +25,4 @@ SDFG_REDUCTION(Bitor, 0, a | b)
 SDFG_REDUCTION(Bitxor, 0, a ^ b)
 SDFG_REDUCTION(And, true, a && b)
 SDFG_REDUCTION(Or, false, a || b)
-
-// Whether folding in this partial result can change anything.
-template <class Op> SDFG_INLINE bool matters(typename Op::Value part) {
-  return isnan(Op::identity()) ? !isnan(part) : part != Op::identity();
-}
 }  // namespace sdfg

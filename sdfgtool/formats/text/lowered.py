@@ -3,15 +3,41 @@
 from __future__ import annotations
 
 from sdfgtool.ir.expr import TRUE
-from sdfgtool.ir.lowered import Allocate, Atomic, Call, Checkpoint, Lanes, Release, Store, Team, Update
+from sdfgtool.ir.lowered import (
+    ANY_SIZE,
+    WHOLE_WARPS,
+    Allocate,
+    Atomic,
+    Call,
+    Checkpoint,
+    Lanes,
+    Launch,
+    Release,
+    Store,
+    Team,
+    Total,
+    Update,
+)
 from sdfgtool.ir.nodes import Node
 from sdfgtool.ir.spelling import escape, spell, spell_all
 
+_SIZES = {ANY_SIZE: "any", WHOLE_WARPS: "warps"}
 
-def lowered_header(node: Team | Lanes) -> str:
-    if isinstance(node, Team):
-        return f"with team(work={spell(node.work)}):"
-    return f"with lanes(bytes={node.lane_bytes}) as ({node.count}, {node.index}):"
+
+def lowered_header(node: Node) -> str | None:
+    match node:
+        case Team():
+            return f"with team(work={spell(node.work)}):"
+        case Lanes():
+            return f"with lanes(bytes={node.lane_bytes}) as ({node.count}, {node.index}):"
+        case Launch():
+            block = ", ".join(str(_SIZES.get(size, size)) for size in node.block)
+            gathers = f", gathers={['xyz'[axis] for axis in node.gathers]}" * bool(node.gathers)
+            team = f", team={spell(node.team)}" if node.team else ""
+            return f"with launch(trips=[{spell_all(node.trips)}], block=[{block}]{gathers}{team}):"
+        case Total():
+            return f'with total({spell(node.part)}, "{node.op}", over="{node.over}"):'
+    return None
 
 
 def lowered_statement(node: Node) -> str | None:

@@ -8,7 +8,7 @@ from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, lose
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, names
 from sdfgtool.ir.layout import row_major
-from sdfgtool.ir.lowered import Function, Lanes, Lowered, Team, Varying
+from sdfgtool.ir.lowered import Function, Lowered, Varying
 from sdfgtool.ir.nodes import (
     Block,
     Cholesky,
@@ -162,8 +162,8 @@ def declaration(container: Container) -> str:
 
 
 def header(node: Loop | While | Sequence) -> str:
-    if isinstance(node, Team | Lanes):
-        return lowered_header(node)
+    if text := lowered_header(node):
+        return text
     if not isinstance(node, Loop):
         return f"while {spell(node.condition)}:" if isinstance(node, While) else "with call():"
     arguments = [spell(node.start), spell(node.stop)]
