@@ -32,7 +32,7 @@ def lowered_header(node: Node) -> str | None:
             return f"with lanes(bytes={node.lane_bytes}) as ({node.count}, {node.index}):"
         case Launch():
             block = ", ".join(str(_SIZES.get(size, size)) for size in node.block)
-            gathers = f", gathers={['xyz'[axis] for axis in node.gathers]}" * bool(node.gathers)
+            gathers = f", gathers=[{', '.join('xyz'[axis] for axis in node.gathers)}]" * bool(node.gathers)
             team = f", team={spell(node.team)}" if node.team else ""
             return f"with launch(trips=[{spell_all(node.trips)}], block=[{block}]{gathers}{team}):"
         case Total():
