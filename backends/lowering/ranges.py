@@ -1,10 +1,18 @@
-"""What several passes ask about the range of a loop."""
+"""What several passes ask about loops and their ranges."""
 
 from __future__ import annotations
 
 from sdfgtool.ir.algebra import iterations, poly
 from sdfgtool.ir.expr import Expr, operands_of
-from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.nodes import Loop, Program
+from sdfgtool.ir.tree import every
+
+_MANY_LOOPS = 40
+
+
+def is_long(program: Program) -> bool:
+    """If so, no single loop is worth the time that further copies of its body take to compile."""
+    return len(every(Loop, program.body)) > _MANY_LOOPS
 
 
 def trips(loop: Loop) -> Expr:

@@ -12,13 +12,14 @@ from dataclasses import replace
 
 from sdfgtool.analysis.concurrency import Concurrency, Reduction
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.analysis.simd.costs import lanes_gain, usual_vectors
+from sdfgtool.analysis.simd.costs import FEWEST_TRIPS, lanes_gain, usual_vectors
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
 from sdfgtool.analysis.simd.normal_form import has_call
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.analysis.work import work
 from sdfgtool.backends.lowering.independence import Independence
+from sdfgtool.backends.lowering.ranges import is_long
 from sdfgtool.ir.algebra import may_fail, trip_count
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import integer, names, parts
@@ -42,7 +43,6 @@ from sdfgtool.ir.tree import (
 
 _THREADED = ("auto", "parallel", "gpu_device", "gpu_block")
 _TRIFLING_WORK = 2000  # No machine gains from sharing so few operations.
-_FEWEST_LANES = 8  # A shorter loop is better unrolled.
 _LEAST_GAIN = 1.5
 
 
@@ -62,6 +62,7 @@ class _Scheduler:
         self.draft, self.containers, self.sizes = Lowering(program), program.containers, changing_sizes(program)
         self.liveness = Liveness(program)
         self.independence = Independence(program, self.liveness)
+        self.is_long = is_long(program)
         self.threaded: set[int] = set()
         self.vectors: dict[int, int] = {}
         self.shared: dict[int, set[str]] = defaultdict(set)
@@ -140,7 +141,7 @@ class _Scheduler:
 
     def try_lanes(self, loop: Loop, is_wanted: bool) -> str | None:
         """Unless they are wanted, lanes must leave sums of floats in their order. Returns what stands against them."""
-        if not loop.lanes and (trips := _trips(loop)) is not None and trips < _FEWEST_LANES:
+        if not loop.lanes and (trips := _trips(loop)) is not None and trips < FEWEST_TRIPS:
             return f"it has only {trips} iterations"
         if obstacle := unfit_for_lanes(loop, self.containers):
             return obstacle
@@ -162,7 +163,7 @@ class _Scheduler:
             return f"{min(scalars)} outlives the iteration that sets it"
         still = [each for each in found.reductions if self.holds_still(each, loop)]
         chains = len({tasklet.target for each in still for tasklet in each.tasklets}) + len(chosen)
-        vectors = loop.lanes or usual_vectors(loop, chains)
+        vectors = loop.lanes or usual_vectors(loop, chains, self.is_long)
         carried = selected | {each.container for each in still}
         if not loop.lanes and lanes_gain(loop, carried, vectors, self.draft.base) < _LEAST_GAIN:
             return "too much of it would run lane by lane, such as accesses that are not contiguous"

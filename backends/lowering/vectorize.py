@@ -16,7 +16,7 @@ from sdfgtool.analysis.simd.divergence import Divergence
 from sdfgtool.analysis.simd.normal_form import normal_form
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.work import operations
-from sdfgtool.backends.lowering.ranges import tile_length, trips
+from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
 from sdfgtool.backends.lowering.simd.masks import Masking
 from sdfgtool.backends.lowering.simd.values import Copies, Values
@@ -30,15 +30,16 @@ from sdfgtool.ir.tree import every, expressions, owned_by, rewrite, walk, writte
 from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 _LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
+_MOST_LANES = 16
 _LONG_BODY = 100  # Operations.
 _FEWEST_TO_ALIGN = 256  # Iterations.
 
 
 def vectorize(program: Lowered) -> Lowered:
-    draft = Lowering(program)
+    draft, is_thrifty = Lowering(program), is_long(program)
 
     def visit(node: Statement) -> list[Statement]:
-        return [_Vectorizer(node, draft).region() if isinstance(node, Loop) and node.lanes else node]
+        return [_Vectorizer(node, draft).region(is_thrifty) if isinstance(node, Loop) and node.lanes else node]
 
     return draft.finish(rewrite(program.body, visit))
 
@@ -63,7 +64,7 @@ class _Vectorizer:
         self.loop = normal_form(replace(loop, body=body), self.lasting, draft)
         self.divergence = Divergence(self.loop, {*self.lasting, self.position.name}, self.containers)
 
-    def region(self) -> Lanes:
+    def region(self, is_thrifty: bool) -> Lanes:
         draft, copies, total = self.draft, self.copies, trips(self.loop)
         statements: list[Statement] = []
         if not isinstance(total, Const):
@@ -74,7 +75,7 @@ class _Vectorizer:
             strip = self.strip(first, minimum(poly(first) + _LONGEST_CONTEST, total))
             statements.append(draft.loop(first, ZERO, total, strip, const(_LONGEST_CONTEST)))
         else:
-            ahead, first_whole = self.aligning(total)
+            ahead, first_whole = ([], ZERO) if is_thrifty else self.aligning(total)
             statements += [*ahead, *self.strip(first_whole, total)]
         inner = draft.sequence(statements)
         lasting = (copies.of(name, vector) for name in sorted(self.lasting) for vector in range(self.vectors))
@@ -100,11 +101,12 @@ class _Vectorizer:
             statements.append(draft.assignment(whole, widened(op("sub", last, rest), self.containers)))
             body = self.body(done, first, [TRUE] * self.vectors, keeps_ids=True)
             statements.append(self.counted(done, first, whole, step, body))
-            if self.vectors == 1:
+            has_rest = first != ZERO or (integer(last) or 1) % (_MOST_LANES * self.vectors)
+            if has_rest and self.vectors == 1:
                 statements.append(
                     If((op("lt", whole, last),), (self.masked(whole, first, last),), id=draft.private_id())
                 )
-            else:
+            elif has_rest:
                 tail = self.counted(done, whole, last, lanes, self.masked(done, first, last))
                 statements.append(replace(tail, id=draft.private_id()))
         return [*statements, *(each for carried in self.carried for each in carried.merge(first))]
@@ -126,8 +128,8 @@ class _Vectorizer:
         if self.carried or not stored or is_short or operations(loop.body) > _LONG_BODY or every(If, loop):
             return [], ZERO
         head, first = draft.scalar("head"), substitute(stored[0], {loop.var: loop.start})
-        is_long = op("ge", total, const(_FEWEST_TO_ALIGN))
-        count = draft.assignment(head, op("select", is_long, op("until_aligned", first), const(0, DType.int64)))
+        pays = op("ge", total, const(_FEWEST_TO_ALIGN))
+        count = draft.assignment(head, op("select", pays, op("until_aligned", first), const(0, DType.int64)))
         return [count, If((op("gt", head, ZERO),), (self.masked(ZERO, ZERO, head),), id=draft.private_id())], head
 
     def counted(self, done: Ref, first: Expr, last: Expr, step: Expr, body: Sequence) -> Loop:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sdfgtool.analysis.forwarding import forward_scalars
-from sdfgtool.analysis.simd.costs import LaneCost, ScalarCost, usual_vectors
+from sdfgtool.analysis.simd.costs import FEWEST_TRIPS, LaneCost, ScalarCost, usual_vectors
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.backends.interface import compiling_backend
@@ -21,7 +21,6 @@ from sdfgtool.transforms.schedules.vectorize import VectorLanes
 
 _LEAST_GAIN = 1.4
 _START_AND_END = 40  # Issue slots for a loop's masked tail, and for merging its lanes.
-_FEWEST_TRIPS = 8
 
 
 def place_lanes(attempts: Attempts, target: Target) -> None:
@@ -86,7 +85,7 @@ class _DefaultCost(ScalarCost):
         return self._known[loop.id]
 
     def is_fit(self, loop: Loop) -> bool:
-        return self.trips(loop) >= _FEWEST_TRIPS and not unfit_for_lanes(loop, self.containers)
+        return self.trips(loop) >= FEWEST_TRIPS and not unfit_for_lanes(loop, self.containers)
 
     def in_lanes(self, loop: Loop, vectors: int) -> float:
         carried = {name for name in loop.reductions if not self.containers[name].shape}

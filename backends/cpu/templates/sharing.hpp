@@ -27,8 +27,11 @@ SDFG_ONCE int64_t count_parts(int64_t work, int64_t most, int64_t per_thread);
 SDFG_ONCE int share_out(Account&, Job);
 SDFG_ONCE int run_in_team(Account&, int (*run)(const void*, int64_t), const void* work);
 
+// In a team, much shorter loops are shared too. If they were not, their data would travel to one core and back.
+constexpr int64_t least_work_in_team = SDFG_PARALLEL_WORK / 16;
+
 static inline int64_t parts_for(int64_t work, int64_t most, int64_t per_thread) {
-  return (work < SDFG_PARALLEL_WORK && SDFG_PARALLEL_WORK) || most < 2 ? 1 : count_parts(work, most, per_thread);
+  return (work < least_work_in_team && SDFG_PARALLEL_WORK) || most < 2 ? 1 : count_parts(work, most, per_thread);
 }
 
 template <class Work> static int run_part(const void* work, int64_t part) { return (*static_cast<const Work*>(work))(part); }
@@ -44,6 +47,6 @@ template <class Work> static inline __attribute__((always_inline)) int share(int
 // Runs `work(0)` with the threads standing by, if its longest parallel loop has so many operations.
 template <class Work> static inline int in_team(int64_t longest, const Work work) {
   static Account account;
-  return parts_for(longest, 2, 1) == 1 ? work(0) : run_in_team(account, run_part<Work>, &work);
+  return (longest < SDFG_PARALLEL_WORK && SDFG_PARALLEL_WORK) || threads() == 1 ? work(0) : run_in_team(account, run_part<Work>, &work);
 }
 }  // namespace sdfg

@@ -146,7 +146,8 @@ __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int
 // move data between caches. So only long loops have them, and those whose iterations differ in cost.
 __attribute__((noinline)) int64_t count_parts(int64_t work, int64_t most, int64_t per_thread) {
   constexpr int64_t uneven = 32, long_part = 32;
-  const int64_t all = threads(), shares = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK / 2 + 1) + 1 : INT32_MAX;
+  if (work < SDFG_PARALLEL_WORK && SDFG_PARALLEL_WORK && !leading) return 1;
+  const int64_t all = threads(), shares = SDFG_PARALLEL_WORK ? work / (SDFG_PARALLEL_WORK / 2 + 1) + 2 : INT32_MAX;
   const int64_t rounds = per_thread >= uneven ? 2 * shares / all + 2 : shares / (long_part * all) + 1;
   const int64_t parts = shares < all && per_thread < uneven ? shares : all * (rounds < per_thread ? rounds : per_thread);
   return all == 1 ? 1 : parts < most ? parts : most;

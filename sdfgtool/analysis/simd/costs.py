@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Set
 
 from sdfgtool.analysis.simd.divergence import Divergence
@@ -14,6 +15,7 @@ from sdfgtool.ir.nodes import If, Loop, Node, Program, Tasklet, While
 from sdfgtool.ir.tree import children, every, expressions, is_innermost, mentioned, walk, written
 from sdfgtool.ir.typecheck import Containers, type_of
 
+FEWEST_TRIPS = 8  # A shorter loop is better unrolled.
 _USUAL_TRIPS = 64
 _VECTOR_BYTES = 32
 _SLOTS_PER_CYCLE, _LATENCY = 3, 4
@@ -80,7 +82,11 @@ class ScalarCost:
 
 
 class LaneCost(ScalarCost):
-    """`per_iteration` is a vector's cost, shared out among its `lanes`."""
+    """`per_iteration` is a vector's cost, shared out among its `lanes`.
+
+    It is infinite if a long inner loop would gather: each lane would then walk through memory on its own, which costs
+    far more than its instructions.
+    """
 
     def __init__(
         self, loop: Loop, carried: Set[str], draft: Draft, vectors: int, sizes: Mapping[str, int] | None = None
@@ -92,14 +98,18 @@ class LaneCost(ScalarCost):
         arrays = {name for name in mentioned(loop.body) if self.containers[name].shape}
         widest = max((self.containers[name].dtype.real.size for name in scalars | arrays), default=8)
         self.lanes = _VECTOR_BYTES // max(widest, 4)
-        self.changing = written(loop)
+        self.changing, self._long_loops = written(loop), 0
         self.per_iteration = (self.of(loop.body) + 1 / vectors) / self.lanes
 
     def chain(self, loop: Loop | While) -> float:
         return super().chain(loop) / self.vectors
 
     def whole_loop(self, loop: Loop | While) -> float:
-        return super().whole_loop(loop) * (_IDLE if loop.id in self.divergence.divergent else 1)
+        is_long = self.trips(loop) >= FEWEST_TRIPS and not _only_packs(loop, self.divergence)
+        self._long_loops += is_long
+        cost = super().whole_loop(loop) * (_IDLE if loop.id in self.divergence.divergent else 1)
+        self._long_loops -= is_long
+        return cost
 
     def branches(self, node: If, costs: list[float]) -> float:
         if self.divergence.is_varying(*node.conditions):
@@ -120,6 +130,8 @@ class LaneCost(ScalarCost):
             return halves * halves
         if step == 2 and halves == 1:
             return 4
+        if self._long_loops and expr.name not in self.divergence.private_arrays:
+            return math.inf
         # Each lane's element is addressed, loaded and inserted. A subscript in a vector must be extracted first.
         sources = (ref for part in parts(expr) for ref in refs(part) if ref.name != self.divergence.loop.var)
         return self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
@@ -142,7 +154,7 @@ def lanes_gain(loop: Loop, carried: Set[str], vectors: int, program: Program) ->
     return ScalarCost(containers).iteration(loop) / LaneCost(loop, scalars, Draft(program), vectors).per_iteration
 
 
-def usual_vectors(loop: Loop, chains: int) -> int:
+def usual_vectors(loop: Loop, chains: int, is_thrifty: bool = False) -> int:
     """Enough side by side that no chain of dependent operations leaves the core idle, while they fit its registers.
 
     `chains` counts the values that pass from one of its iterations to the next. Inner loops are taken to have one.
@@ -152,8 +164,13 @@ def usual_vectors(loop: Loop, chains: int) -> int:
     if chains > 3 or length > 40 or any(map(_is_indirect, walk(loop.body))):
         return 1
     if not chains:
-        return 2 if length <= 8 else 1
-    return 4 if chains == 1 and length <= 12 else 2
+        return 2 if length <= 8 and not is_thrifty else 1
+    return 4 if chains == 1 and length <= 12 and not is_thrifty else 2
+
+
+def _only_packs(loop: Loop | While, divergence: Divergence) -> bool:
+    copies = every(Tasklet, loop)
+    return len(copies) == 1 and copies[0].target.name in divergence.private_arrays and isinstance(copies[0].value, Ref)
 
 
 def _is_indirect(node: Node) -> bool:
