@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -41,13 +41,38 @@ NO_PROBES = Probes()
 
 
 @dataclass(frozen=True)
+class Unit:
+    """A source file that gives one object. Those with the highest `cost` are started first."""
+
+    source: str
+    flags: tuple[str, ...] = ()
+    cost: int = 0
+
+
+@dataclass(frozen=True)
+class Split:
+    """Units in the order in which they are linked. `aliases` has, for a symbol that one lacks, that which it means."""
+
+    units: tuple[Unit, ...]
+    aliases: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """`split()` gives units that make the same library as `source`."""
+
+    source: str
+    split: Callable[[], Split]
+
+
+@dataclass(frozen=True)
 class Code:
     """A source file that defines `int entry(arguments...)`, and the C header that declares it.
 
     `name` is safe in paths. `calls` names the libraries that the code needs, in the backend's own words, and
     `packages` the Python modules whose import loads them. `user_code` has, for each piece of the source that the user
     wrote, the file name under which the compiler reports it and what to call it in a message. `companions` has
-    the names and texts of files that belong beside the library.
+    the names and texts of files that belong beside the library. A `splitter` counts only while it has this `source`.
     """
 
     name: str
@@ -61,6 +86,7 @@ class Code:
     strict_fp: bool = False
     probes: Probes = NO_PROBES
     companions: tuple[tuple[str, str], ...] = ()
+    splitter: Splitter | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -68,7 +94,8 @@ class Toolchain:
     """`[*command, source, "-o", library, *libraries]` builds a shared library, which needs these `cpu_features`.
 
     `fingerprint` changes whenever the same command would give another library. `preload` is a sanitizer's runtime,
-    which a process must start with to load the library.
+    which a process must start with to load the library. With `object_flags`, the command makes an object instead, and
+    links such objects as GCC does.
     """
 
     command: tuple[str, ...]
@@ -76,6 +103,7 @@ class Toolchain:
     fingerprint: str
     cpu_features: tuple[str, ...]
     preload: str = ""
+    object_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from sdfgtool.backends.cpu.helpers import helper_code
+from sdfgtool.backends.cpu.helpers import Helpers
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, diagnose, system_blas, toolchain
+from sdfgtool.backends.cpu.units import MARK, PrintedProgram
 from sdfgtool.backends.cxx.listing import Listing
 from sdfgtool.backends.cxx.names import BUILT_IN, c_type, identifier
 from sdfgtool.backends.cxx.source import epilogue, header, template, user_code
-from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
+from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Splitter, Toolchain
 from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.backends.lowering.probes import with_places, with_timers
 from sdfgtool.backends.lowering.storage import stack_bytes
@@ -31,20 +32,16 @@ class CpuBackend(CompilingBackend):
         listing = Listing(program) if probes.debug or probes.sanitize else None
         probed = with_places(program, listing.lines) if listing else program
         probed = with_timers(probed, probes.timed) if probes.timed else probed
-        printer = CpuPrinter(self.lower(probed))
+        printer = CpuPrinter(self.lower(probed), MARK)
         body = printer.function_body()
         name = identifier(program.name)
         entry = f"sdfg_{name}"
         needs_blas = "blas" in printer.features
         packages = (BLAS_PACKAGE,) if needs_blas and not system_blas() else ()
-        pieces, dtypes = user_code(printer.program, printer.tasklet_functions), printer.expr.dtypes
-        if dtypes & _COMPLEX:
-            printer.features.add("complex")
-            dtypes = dtypes | _COMPLEX
         transients = (each for each in printer.containers.values() if each.name not in program.arguments)
         if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas:
             printer.features.update(("calls", "memory", "stacks"))
-        sections = helper_code(printer, probes.sanitize)
+        sections = []
         if probes.timed:
             sections.append(template("cxx/timers.hpp.j2", entry=entry, count=len(probes.timed), api=""))
         companions: tuple[tuple[str, str], ...] = ()
@@ -53,36 +50,39 @@ class CpuBackend(CompilingBackend):
             body.append("#line 1 SDFG_LISTING")
             commands = template("cpu/gdb.py.j2", name=name, listing=listing.name, elements=sorted(listing.lines))
             companions = ((listing.name, listing.text), (f"{name}-gdb.py", commands))
-        source = template(
-            "cpu/source.cpp.j2",
+        entry_points = template(
+            "cpu/entry.cpp.j2",
             entry=entry,
             parameters=printer.parameters("__restrict "),
             arguments=[printer.names[each] for each in program.arguments],
             body=body,
             features=printer.features,
             stack=stack + _FRAMES + _BLAS_STACK * needs_blas,
-            vector_types=printer.vectors.vector_types,
-            definitions=printer.definitions,
-            types={c_type(dtype): spelling for dtype, spelling in BUILT_IN.items() if dtype in dtypes},
-            sections=sections,
-            declarations=[*(function.declaration for function in printer.tasklet_functions), *printer.prototypes],
-            epilogue=epilogue(pieces),
             needs_blas=needs_blas,
-            blas_prefix="scipy_" if packages else "",
         )
-        titles = tuple((piece.marker, piece.title) for piece in pieces)
+        pieces = user_code(printer.program, printer.tasklet_functions)
+        printed = PrintedProgram(
+            _helpers(printer, "scipy_" if packages else ""),
+            tuple(sections),
+            tuple(function.declaration for function in printer.tasklet_functions),
+            entry_points,
+            tuple(printer.functions),
+            tuple(epilogue(pieces)),
+        )
+        source = printed.whole(probes.sanitize)
         return Code(
             name,
             entry,
             f'#line 2 "{name}.cpp"\n{source}' if listing else source,  # Not the path at which it was compiled.
             ".cpp",
-            header(entry, printer),
+            header(entry, printer).replace(MARK, ""),
             packages,
             frozenset(printer.features & {"blas"}),
-            titles,
+            tuple((piece.marker, piece.title) for piece in pieces),
             program.strict_fp,
             probes,
             companions,
+            None if listing else Splitter(source, printed.split),  # A debugger shows the program's own names.
         )
 
     def toolchain(self, code: Code, arch: str | None) -> Toolchain:
@@ -90,6 +90,21 @@ class CpuBackend(CompilingBackend):
 
     def requirements(self) -> list[Requirement]:
         return diagnose()
+
+
+def _helpers(printer: CpuPrinter, blas_prefix: str) -> Helpers:
+    vectors, is_complex = printer.vectors, bool(printer.expr.dtypes & _COMPLEX)
+    dtypes = vectors.dtypes | _COMPLEX if is_complex else vectors.dtypes
+    return Helpers(
+        {*printer.features, *["complex"] * is_complex},
+        vectors.helpers,
+        vectors.lane_functions,
+        vectors.complex_functions,
+        {c_type(dtype): spelling for dtype, spelling in BUILT_IN.items() if dtype in dtypes},
+        vectors.vector_types,
+        blas_prefix,
+        printer.program.strict_fp,
+    )
 
 
 BACKEND = CpuBackend()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 from sdfgtool.backends.cpu.solvers import solver_call
 from sdfgtool.backends.cpu.streams import print_pop, print_push
 from sdfgtool.backends.cpu.vectors import VectorExpressions
-from sdfgtool.backends.cxx.names import c_type
+from sdfgtool.backends.cxx.names import Names, c_type
 from sdfgtool.backends.cxx.products import print_product
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, tasklet_function
@@ -30,29 +32,56 @@ from sdfgtool.ir.tree import effects_in, mentioned, written
 _GIVE_UP = f"return {OUT_OF_MEMORY}"
 
 
-class CpuPrinter(StatementPrinter):
-    """`features` collects the sections of helper code that the program needs.
+@dataclass(frozen=True)
+class PrintedFunction:
+    """`features` are the sections of helper code that its own statements need."""
 
-    `prototypes` and `definitions` are those of the functions that it calls.
+    name: str
+    parameters: str
+    body: str
+    features: frozenset[str]
+
+    def head(self, linkage: str = "static") -> str:
+        return f"{linkage} __attribute__((noinline)) int {self.name}({self.parameters})"
+
+    def definition(self, linkage: str = "static") -> str:
+        return self.body.replace("{", f"{self.head(linkage)} {{", 1)  # A `#line` may come first.
+
+
+class CpuPrinter(StatementPrinter):
+    """`features` collects the sections of helper code that the program needs, and `functions` those that it calls.
+
+    A function comes after those that it calls. `mark` stands before each name of a variable or a label.
     """
 
-    def __init__(self, program: Lowered) -> None:
+    def __init__(self, program: Lowered, mark: str = "") -> None:
         super().__init__(program)
+        self.names = Names(self.containers, mark)
         self.expr = self.vectors = VectorExpressions(self.containers, self.names)
         self.features: set[str] = set()
         self.tasklet_functions: list[TaskletFunction] = []
-        self.prototypes: list[str] = []
-        self.definitions: list[str] = []
+        self.functions: list[PrintedFunction] = []
         self._functions = {function.name: function for function in program.functions}
         self._memories: dict[str, str] = {}
         if any(array.persistent for array in self.containers.values()):
             self.features.update(("zeroed", "persistent"))
             self.line(f"const sdfg::Turn {self.names.fresh('turn')};")
 
+    @property
+    def prototypes(self) -> list[str]:
+        return [f"{function.head()};" for function in self.functions]
+
+    @property
+    def definitions(self) -> list[str]:
+        return [function.definition() for function in self.functions]
+
     def element_type(self, container: Container) -> str:
         if isinstance(container, Varying):
             return self.vectors.vector_type(container.dtype, container.lane_bytes)
-        return f"sdfg::Queue<{c_type(container.dtype)}>" if container.storage == "stream" else c_type(container.dtype)
+        if container.storage != "stream":
+            return c_type(container.dtype)
+        self.features.add("streams")
+        return f"sdfg::Queue<{c_type(container.dtype)}>"
 
     def scope(self, sequence: Sequence) -> None:
         if isinstance(sequence, Team):
@@ -92,26 +121,27 @@ class CpuPrinter(StatementPrinter):
 
     def call(self, node: Call) -> str:
         """Prints the function too, at the place in the program that it stands for."""
-        function, can_stop = self._functions[node.function], "interruptible" in node.effects
+        function, can_stop = _in_steady_order(self._functions[node.function]), "interruptible" in node.effects
+        outer, self.features = self.features, {"calls"} if can_stop else set()
         with self.apart():
-            self.function(function, can_stop)
-            self.definitions.append("\n".join(self.lines))
+            self.functions.append(self.function(function, can_stop))
+        self.features |= outer
         arguments = ["SDFG_call"] * can_stop + [self.names[name] for name in (*function.parameters, *function.results)]
         return f"SDFG_{function.name}({', '.join(arguments)})"
 
-    def function(self, function: Function, can_stop: bool) -> None:
+    def function(self, function: Function, can_stop: bool) -> PrintedFunction:
         """It works on copies of its results, since a scalar whose address is taken would not stay in a register."""
         changed, results = written(function.body), {name: f"SDFG_new_{self.names[name]}" for name in function.results}
         parameters = ["const sdfg::Call& SDFG_call"] * can_stop
         parameters += [self.parameter(name, changed, "__restrict ", types={}) for name in function.parameters]
         parameters += [f"{c_type(self.containers[name].dtype)}& {result}" for name, result in results.items()]
-        head = f"__attribute__((noinline)) static int SDFG_{function.name}({', '.join(parameters)})"
-        self.prototypes.append(f"{head};")
-        with self.braces(head):
+        with self.braces():
             self.sequence(function.body)
             for name, result in results.items():
                 self.line(f"{result} = {self.names[name]};")
             self.line("return 0;")
+        body = "\n".join(self.lines)
+        return PrintedFunction(f"SDFG_{function.name}", ", ".join(parameters), body, frozenset(self.features))
 
     def allocate(self, array: Container) -> None:
         name, kind = self.names[array.name], self.element_type(array)
@@ -122,13 +152,13 @@ class CpuPrinter(StatementPrinter):
             self.line(f"alignas(64) {kind} {name}[{fixed_length(array)}];")
             return
         memory, elements = self.memory_of(array), self.length(array)
-        if array.storage == "stream":
-            self.features.update(("zeroed", "streams"))
         if array.persistent:
+            self.features.update(("zeroed", "persistent"))
             layout = list(map(self.expr.index, array.layout_exprs))
             self.line(f"static sdfg::Persistent<{kind}, {len(layout)}> {memory};")
             pointer = f"get({elements}, {{{', '.join(layout)}}})"
         elif array.storage == "stream":
+            self.features.add("zeroed")
             self.line(f"sdfg::Zeroed<{kind}> {memory};")
             pointer = f"renew({elements})"
         else:
@@ -170,6 +200,7 @@ class CpuPrinter(StatementPrinter):
             case Pop():
                 print_pop(node, self)
             case Foreign():
+                self.features.add("tasklets")
                 function = tasklet_function(node, f"SDFG_tasklet_{len(self.tasklet_functions)}", self.expr)
                 self.tasklet_functions.append(function)
                 self.line(function.call)
@@ -186,3 +217,13 @@ class CpuPrinter(StatementPrinter):
             self.line(f"sdfg::atomically({self.expr.element(target)}, [&](auto SDFG_old) {{ return {value}; }});")
         else:
             self.line(f"{self.expr.element(target)} = {self.expr.stored(tasklet.value, container.dtype)};")
+
+
+def _in_steady_order(function: Function) -> Function:
+    """`t_9` before `t_10`, so that the text keeps its order when a step elsewhere shifts the temporaries' numbers."""
+
+    def ordered(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(names, key=lambda name: (name.rstrip("0123456789_"), len(name), name)))
+
+    body = replace(function.body, locals=ordered(function.body.locals))
+    return replace(function, parameters=ordered(function.parameters), results=ordered(function.results), body=body)

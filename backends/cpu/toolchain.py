@@ -68,7 +68,8 @@ def toolchain(
     fingerprint = f"{binary.st_size} {binary.st_mtime_ns} {platform.libc_ver()} {sorted(probe.stdout.splitlines())}"
     features = tuple(name for macro, name in _FEATURES.items() if macro in macros)
     preload = _sanitizer_runtime(compiler, "clang" in macros) if probes.sanitize else ""
-    return Toolchain((*compiler, *flags), tuple(libraries), fingerprint, features, preload)
+    object_flags = ("-c", *["-Wno-unused-command-line-argument"] * ("clang" in macros))
+    return Toolchain((*compiler, *flags), tuple(libraries), fingerprint, features, preload, object_flags)
 
 
 def _sanitizer_runtime(compiler: list[str], is_clang: bool) -> str:

@@ -36,11 +36,11 @@ def identifier(name: str) -> str:
 
 
 class Names:
-    """Distinct identifiers. A name that is one already stays as it is."""
+    """Distinct identifiers, each behind the `mark`. A name that is one already stays as it is."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        names = list(names)
-        self._given = {name: name for name in names if identifier(name) == name}
+    def __init__(self, names: Iterable[str], mark: str = "") -> None:
+        names, self._mark = list(names), mark
+        self._given = {name: mark + name for name in names if identifier(name) == name}
         self._taken = set(self._given)
         self._numbers: dict[str, int] = {}  # The last that each stem has had.
         self._given |= {name: self.fresh(name) for name in names if name not in self._given}
@@ -54,4 +54,4 @@ class Names:
             self._numbers[stem] = self._numbers.get(stem, 0) + 1
             name = f"{stem}_{self._numbers[stem]}"
         self._taken.add(name)
-        return name
+        return self._mark + name

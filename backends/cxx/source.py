@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
+from contextlib import suppress
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import __version__ as jinja_version
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, UserCode, headers_for
@@ -14,9 +19,28 @@ from sdfgtool.ir.expr import MATH, PREDICATES
 from sdfgtool.ir.layout import row_major
 from sdfgtool.ir.nodes import Program
 
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Kept where and when Python keeps this module's bytecode. Compiling them takes a tenth of a small build."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+
 _BACKENDS = Path(__file__).parents[1]
 _ENVIRONMENT = Environment(
-    loader=FileSystemLoader(_BACKENDS), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    loader=FileSystemLoader(_BACKENDS),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+    bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent), f"jinja-{jinja_version}-%s"),
 )
 _NO_CALLS = {"fmin", "fmax"}
 

@@ -6,9 +6,12 @@ length of a function.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate, groupby
+from zlib import crc32
 
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.backends.lowering.functions import as_call
@@ -60,7 +63,8 @@ class _Outliner:
         if not self.is_long or self.weight(sequence) <= _PIECE_WEIGHT:
             return with_children(sequence, inside(sequence.children))
         arrays = [name for name in sequence.locals if self.containers[name].shape]
-        runs = self.runs(sequence.children, names(*(e for name in arrays for e in self.containers[name].layout_exprs)))
+        sizes = names(*(expr for name in arrays for expr in self.containers[name].layout_exprs))
+        runs = list(self.runs(sequence.children, sizes))
         used = [set().union(*map(mentioned, run)) for run in runs]
         users = Counter(name for each in used for name in each)
         movable = {name for name in arrays if users[name] == 1}
@@ -70,7 +74,8 @@ class _Outliner:
             # A call in an innermost loop would cost it dear.
             has_loops = any(every(Loop, statement) for statement in run)
             weight = sum(map(self.weight, run))
-            if (len(run) == 1 and not self.is_closed(run[0])) or weight < _PIECE_WEIGHT // 4 or not has_loops:
+            is_open = self.is_alone(run[0], sizes) and not self.is_closed(run[0])
+            if is_open or weight < _PIECE_WEIGHT // 4 or not has_loops:
                 statements += inside(run)
             else:
                 moved.update(owned := sorted(mentions & movable))
@@ -83,19 +88,33 @@ class _Outliner:
         """Whether it is a piece as it stands, since nothing in it will be."""
         return isinstance(node, Lanes) and self.weight(node) > _PIECE_WEIGHT
 
-    def runs(self, statements: Iterable[Statement], sizes: set[str]) -> list[list[Statement]]:
-        """A statement stands alone if it is long, jumps away, or sets a size that an allocation has to wait for."""
-        runs: list[list[Statement]] = []
-        room = 0
-        for statement in statements:
-            weight = self.weight(statement)
-            is_alone = weight > _PIECE_WEIGHT or escaping_jumps(statement) or not sizes.isdisjoint(written(statement))
-            if is_alone or room <= 0:
-                runs.append([])
-                room = 0 if is_alone else _PIECE_WEIGHT
-            runs[-1].append(statement)
-            room -= weight
-        return runs
+    def is_alone(self, statement: Statement, sizes: set[str]) -> bool:
+        """If it is long, jumps away, or sets a size that an allocation has to wait for."""
+        is_long = self.weight(statement) > _PIECE_WEIGHT
+        return is_long or bool(escaping_jumps(statement)) or not sizes.isdisjoint(written(statement))
+
+    def runs(self, statements: Iterable[Statement], sizes: set[str]) -> Iterator[list[Statement]]:
+        for is_alone, group in groupby(statements, lambda each: self.is_alone(each, sizes)):
+            alike = list(group)
+            yield from ([each] for each in alike) if is_alone else self.cut(alike)
+
+    def cut(self, statements: list[Statement]) -> Iterator[list[Statement]]:
+        """After each statement whose hash is the highest nearby.
+
+        Counting from the start would do, but a step on one nest would then move all later cuts, and so spoil the cached
+        objects of those pieces. Few steps change which arrays a nest writes.
+        """
+        ends, reach = list(accumulate(map(self.weight, statements))), _PIECE_WEIGHT // 2
+        arrays = (sorted(name for name in written(each) if self.containers[name].shape) for each in statements)
+        hashes = [crc32(" ".join(each).encode(errors="replace")) for each in arrays]
+        first, start = 0, 0
+        for at, end in enumerate(ends):
+            nearby = range(bisect_left(ends, end - reach), bisect_left(ends, end + reach))
+            is_due = end - start >= 2 * _PIECE_WEIGHT or max(nearby, key=hashes.__getitem__) == at
+            if is_due and start + reach // 2 <= end <= ends[-1] - reach // 2:
+                yield statements[first : at + 1]
+                first, start = at + 1, end
+        yield statements[first:]
 
     def statement(self, node: Statement, depth: int, in_threads: bool) -> Statement:
         if isinstance(node, Lanes):

@@ -1,6 +1,6 @@
-"""The folder of compiled libraries, and the bound on its size.
+"""The folder of compiled libraries and objects, and the bound on its size.
 
-A library's time of access is that of its last use. One that was used within a minute is never removed, which leaves its
+A file's time of access is that of its last use. One that was used within a minute is never removed, which leaves its
 user time to load or copy it. A lock on the folder keeps a use from slipping in between the look and the removal.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sdfgtool.runtime.settings import count_in_environment
 
-_MOST_LIBRARIES = 4096  # Each build looks at all of them.
+_MOST_FILES = 4096  # Each build looks at all of them.
 _IN_USE, _ABANDONED = 60, 24 * 3600  # Seconds.
 
 
@@ -25,27 +25,27 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sdfgtool"
 
 
-def is_still_cached(library: Path) -> bool:
+def is_still_cached(file: Path) -> bool:
     """If so, it counts as used now."""
-    with suppress(OSError), _locked(library.parent, fcntl.LOCK_SH):  # The cache may be read-only.
-        os.utime(library, ns=(time.time_ns(), library.stat().st_mtime_ns))
-    return library.exists()
+    with suppress(OSError), _locked(file.parent, fcntl.LOCK_SH):  # The cache may be read-only.
+        os.utime(file, ns=(time.time_ns(), file.stat().st_mtime_ns))
+    return file.exists()
 
 
 def evict(folder: Path) -> None:
-    """Removes the least recently used libraries beyond the bounds, and what killed builds have left."""
+    """Removes the least recently used files beyond the bounds, and what killed builds have left."""
     room, now = count_in_environment("cache_mib") << 20, time.time()
     with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB), os.scandir(folder) as entries:
-        libraries = []
+        files = []
         for entry in entries:
             with suppress(FileNotFoundError):
-                if re.fullmatch(r"[0-9a-f]{32}\.so", entry.name):
-                    libraries.append((entry.stat().st_atime, entry.stat().st_size, entry.name))
+                if re.fullmatch(r"[0-9a-f]{32}\.s?o", entry.name):
+                    files.append((entry.stat().st_atime, entry.stat().st_size, entry.name))
                 elif entry.name.startswith("building-") and entry.stat().st_mtime < now - _ABANDONED:
                     shutil.rmtree(entry, ignore_errors=True)
-        for number, (used, size, name) in enumerate(sorted(libraries, reverse=True)):
+        for number, (used, size, name) in enumerate(sorted(files, reverse=True)):
             room -= size
-            if (room < 0 or number >= _MOST_LIBRARIES) and used < now - _IN_USE:
+            if (room < 0 or number >= _MOST_FILES) and used < now - _IN_USE:
                 (folder / name).unlink(missing_ok=True)
 
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import re
-import subprocess
+import shutil
 import tempfile
+import warnings
+from contextlib import closing, suppress
 from pathlib import Path
 
-from sdfgtool.backends.interface import Code, Toolchain
+from sdfgtool.backends.interface import Code, Split, Toolchain
 from sdfgtool.errors import MissingFromMachine, RunFailed
 from sdfgtool.runtime.cache import cache_folder, evict, is_still_cached
+from sdfgtool.runtime.processes import run_together
 
 
 def compile_library(code: Code, toolchain: Toolchain) -> Path:
-    """A library appears in the cache by one rename, whole, so builds never wait for each other."""
-    key = hashlib.sha256(repr((code.source, toolchain)).encode()).hexdigest()[:32]
-    library = cache_folder() / f"{key}.so"
+    """A library or an object appears in the cache by one rename, whole, so builds never wait for each other."""
+    library = _cached(".so", code.source, toolchain)
     if is_still_cached(library):
         return library
     try:
@@ -25,22 +27,72 @@ def compile_library(code: Code, toolchain: Toolchain) -> Path:
     except OSError as error:
         problem = f"cannot write to the build cache {library.parent}: {error.strerror}"
         raise MissingFromMachine(f"{problem}; set XDG_CACHE_HOME to a writable folder") from None
-    with scratch as folder:
-        source, built = Path(folder, code.name + code.suffix), Path(folder, "library.so")
-        source.write_text(code.source, encoding="utf-8")
-        command = [*toolchain.command, str(source), "-o", str(built), *toolchain.libraries]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode or not built.exists():
-            report = "\n".join(done.stderr.replace(f"{folder}/", "").strip().splitlines()[:20])
-            if "cannot find -l" in report or "unable to find library" in report:
-                raise MissingFromMachine(f"{command[0]} lacks a library:\n{report}")
-            raise RunFailed(
-                _fault_in_user_code(code, done.stderr)
-                or f"{command[0]} could not compile the generated code; `sdfgtool codegen` prints it\n{report}"
-            )
-        built.replace(library)
-    evict(library.parent)
+    try:
+        with scratch as folder:
+            _build(code, toolchain, built := Path(folder, "library.so"))
+            built.replace(library)
+    finally:
+        evict(library.parent)
     return library
+
+
+def _cached(suffix: str, *recipe: object) -> Path:
+    return cache_folder() / (hashlib.sha256(repr(recipe).encode()).hexdigest()[:32] + suffix)
+
+
+def _build(code: Code, toolchain: Toolchain, library: Path) -> None:
+    """If the units fail, the whole source decides: its errors have the lines that `codegen` prints."""
+    splitter, failure = code.splitter, None
+    if splitter and splitter.source == code.source and toolchain.object_flags:
+        split = splitter.split()
+        if len(split.units) > 1 and not (failure := _build_in_units(split, code.suffix, toolchain, library)):
+            return
+    source = library.with_name(code.name + code.suffix)
+    source.write_text(code.source, encoding="utf-8")
+    if errors := _link([str(source)], toolchain, library):
+        compiler = toolchain.command[0]
+        report = "\n".join(errors.replace(f"{library.parent}/", "").strip().splitlines()[:20])
+        if "cannot find -l" in report or "unable to find library" in report:
+            raise MissingFromMachine(f"{compiler} lacks a library:\n{report}")
+        raise RunFailed(
+            _fault_in_user_code(code, errors)
+            or f"{compiler} could not compile the generated code; `sdfgtool codegen` prints it\n{report}"
+        )
+    if failure:
+        lines = failure.replace(f"{library.parent}/", "").strip().splitlines()
+        reason = next((line for line in lines if "error" in line or "multiple definition" in line), lines[0])
+        warnings.warn(
+            f"the code was compiled as one file, which is slower, since its parts failed: {reason}", stacklevel=1
+        )
+
+
+def _build_in_units(split: Split, suffix: str, toolchain: Toolchain, library: Path) -> str | None:
+    """Returns the errors, if it fails. It links copies, since a cached object may be evicted meanwhile."""
+    objects = [library.with_name(f"unit{number}.o") for number in range(len(split.units))]
+    missing: dict[tuple[str, ...], tuple[Path, Path]] = {}
+    for unit, own in sorted(zip(split.units, objects, strict=True), key=lambda pair: -pair[0].cost):
+        flags = (*toolchain.command, *toolchain.object_flags, *unit.flags)
+        cached = _cached(".o", unit.source, flags, toolchain.fingerprint)
+        with suppress(OSError):
+            if is_still_cached(cached) and shutil.copyfile(cached, own):
+                continue
+        (source := own.with_suffix(suffix)).write_text(unit.source, encoding="utf-8")
+        missing[*flags, str(source), "-o", str(own)] = own, cached
+    with closing(run_together(missing)) as outcomes:
+        for command, status, errors in outcomes:
+            own, cached = missing[command]
+            if status or not own.exists():
+                return errors.strip() or f"exit status {status}"
+            shutil.copyfile(own, own.with_suffix(".copy")).replace(cached)
+    aliases = (f"-Wl,--defsym={alias}={symbol}" for alias, symbol in split.aliases.items())
+    return _link([*map(str, objects), *aliases], toolchain, library)
+
+
+def _link(inputs: list[str], toolchain: Toolchain, library: Path) -> str | None:
+    """Returns the errors, if it fails."""
+    library.unlink(missing_ok=True)
+    ((_, status, errors),) = run_together([(*toolchain.command, *inputs, "-o", str(library), *toolchain.libraries)])
+    return errors.strip() or f"exit status {status}" if status or not library.exists() else None
 
 
 def _fault_in_user_code(code: Code, report: str) -> str | None:

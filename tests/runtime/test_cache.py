@@ -86,6 +86,7 @@ def test_the_least_recently_used_go_beyond_the_bound(monkeypatch):
     monkeypatch.setenv("SDFGTOOL_CACHE_MIB", "3")
     reused = used_ago(library(1), 9000)
     old, older, oldest = (used_ago(cache_folder() / f"{age:032}.so", age, 1) for age in (1000, 2000, 3000))
+    oldest = oldest.rename(oldest.with_suffix(".o"))
     (abandoned := cache_folder() / "building-1").mkdir()
     (under_way := cache_folder() / "building-2").mkdir()
     used_ago(abandoned, 200_000)
