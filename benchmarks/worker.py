@@ -1,6 +1,6 @@
 """Times one side of the comparison in a process of its own, and prints the figures as JSON.
 
-python worker.py dace|sdfgtool KERNEL_FOLDER SCRATCH
+python worker.py dace|sdfgtool KERNEL_FOLDER SCRATCH [--no-calls]
 """
 
 import json
@@ -34,8 +34,11 @@ def built_by_sdfgtool(kernel, scratch):
     return sdfgtool.load_built(scratch / "built"), {}
 
 
-def main(side, kernel, scratch):
+def main(side, kernel, scratch, makes_calls):
     function, figures = {"dace": compiled_by_dace, "sdfgtool": built_by_sdfgtool}[side](kernel, scratch)
+    if not makes_calls:
+        print(json.dumps(figures))
+        return
     spec = runpy.run_path(str(kernel / "kernel.py"))
     sizes = spec["SIZES"]["bench"]
     made = spec["make_inputs"](np.random.default_rng(0), **sizes)
@@ -59,4 +62,4 @@ def main(side, kernel, scratch):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), "--no-calls" not in sys.argv)

@@ -19,7 +19,7 @@ BLAS_PACKAGE = "scipy_openblas32"
 # Integers wrap; NaN, infinity and signed zeros keep their meaning. Only errno and floating-point traps are given up.
 _ARITHMETIC = "-fwrapv -fno-math-errno -fno-trapping-math"
 # A short loop that happens to straddle two lines of the instruction cache takes up to a fifth longer.
-_FLAGS = f"-std=c++17 -O3 -falign-loops=64 -fPIC -shared -fopenmp {_ARITHMETIC}"
+_FLAGS = f"-std=c++17 -O3 -falign-loops=64 -pipe -fPIC -shared -fopenmp {_ARITHMETIC}"
 _SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer"
 _SAME_NAME = """
     ssse3 sse4_1 sse4_2 sse4a popcnt avx avx2 fma fma4 xop f16c bmi2 movbe adx gfni avx512f avx512cd avx512bw avx512dq

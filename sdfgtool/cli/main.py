@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -88,3 +89,5 @@ def main() -> None:
     except SdfgError as error:
         click.echo(f"sdfgtool: {error}", err=True)
         sys.exit(error.status)
+    finally:
+        gc.freeze()  # Python would search all modules for cycles before it exits.
