@@ -5,6 +5,7 @@ docs/performance.md gives the method.
 
 import argparse
 import json
+import math
 import statistics
 import tempfile
 from pathlib import Path
@@ -12,12 +13,13 @@ from pathlib import Path
 from beside_dace import SDFGTOOL, VALIDATE_IN_DACE, output_of, seconds
 
 ROOT = Path(__file__).parents[1]
-SIZE, ROUNDS, REPLAYED_STEPS = 1536, 5, 12
+SIZES = {"N": 1531, "M": 1523, "K": 1543}  # Primes, and so no multiples of any tile.
+ROUNDS, REPLAYED_STEPS = 5, 12
 
 
 def product_speed(scratch):
     """The two take turns, so that a busy moment of the machine meets both."""
-    sizes = [word for name in "NMK" for word in ("-D", f"{name}={SIZE}")]
+    sizes = [word for name, size in SIZES.items() for word in ("-D", f"{name}={size}")]
     gigaflops = {"matmul": [], "blas": []}
     for recipe in gigaflops:
         output_of([SDFGTOOL, "replay", ROOT / "examples/matmul.sdfg.py", recipe, "-o", scratch / f"{recipe}.sdfg"])
@@ -27,9 +29,9 @@ def product_speed(scratch):
     for _ in range(ROUNDS):
         for recipe, samples in gigaflops.items():
             report = json.loads(output_of([SDFGTOOL, "profile", scratch / recipe, *sizes, "--json"]))
-            samples.append(2e-6 * SIZE**3 / report["median_ms"])
+            samples.append(2e-6 * math.prod(SIZES.values()) / report["median_ms"])
     ours, theirs = map(statistics.median, gigaflops.values())
-    print(f"matmul.json at N={SIZE}: {ours:.0f} GFLOP/s, OpenBLAS {theirs:.0f}: {ours / theirs:.0%}; the target is 75%")
+    print(f"matmul.json: {ours:.0f} GFLOP/s, OpenBLAS {theirs:.0f}: {ours / theirs:.0%}; the target is 90%")
 
 
 def replay_time(dace_python, scratch):

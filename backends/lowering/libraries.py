@@ -31,15 +31,19 @@ def has_blas_type(operands: Iterable[Ref], containers: Containers) -> bool:
 
 
 def matrix_product(node: Operation, containers: Containers) -> MatrixProduct | None:
+    """If it is one for BLAS."""
+    is_typed = isinstance(node, Contraction) and has_blas_type((node.target, *node.factors), containers)
+    return matrix_letters(node, containers) if is_typed else None
+
+
+def matrix_letters(node: Operation, containers: Containers) -> MatrixProduct | None:
     if not isinstance(node, Contraction) or len(node.factors) != 2:
         return None
     first, second, result = node.letters
     summed = {*first, *second} - set(result)
     repeats = any(len(set(letters)) < len(letters) for letters in (first, second))
     is_scalar = not all(containers[factor.name].shape for factor in node.factors)
-    if not has_blas_type((node.target, *node.factors), containers) or len(summed) != 1 or repeats or is_scalar:
-        return None
-    if not summed <= set(first) & set(second):
+    if len(summed) != 1 or repeats or is_scalar or not summed <= set(first) & set(second):
         return None
     rows = "".join(letter for letter in result if letter not in second)[-1:]
     columns = "".join(letter for letter in result if letter not in first)[-1:]

@@ -13,6 +13,7 @@ from sdfgtool.backends.lowering.hoist import hoist_arrays
 from sdfgtool.backends.lowering.libraries import is_library_call_on_cpu
 from sdfgtool.backends.lowering.outline import outline
 from sdfgtool.backends.lowering.privatize import privatize
+from sdfgtool.backends.lowering.products import add_register_kernels
 from sdfgtool.backends.lowering.schedule import schedule
 from sdfgtool.backends.lowering.share import share
 from sdfgtool.backends.lowering.specialize import specialize
@@ -26,6 +27,7 @@ Passes = Mapping[str, Callable[[Lowered], Lowered]]
 
 CPU_PASSES: Passes = {
     "specialize": specialize,
+    "products": add_register_kernels,
     "expand": partial(expand, keeps=is_library_call_on_cpu),
     "schedule": schedule,
     "accumulate": accumulate,

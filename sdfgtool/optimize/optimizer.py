@@ -13,7 +13,7 @@ from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
-from sdfgtool.optimize.library import accumulate_products, expand_library_nodes
+from sdfgtool.optimize.library import accumulate_products, expand_library_nodes, fuse_epilogues
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.target import Target
@@ -82,6 +82,9 @@ def _restructure(attempts: Attempts, target: Target) -> None:
         stage("making kernels", lambda: make_kernels(attempts, target))
     else:
         stage("accumulating products", lambda: accumulate_products(attempts))
+        if target.choices.panels:
+            stage("fusing epilogues", lambda: fuse_epilogues(attempts, target))
+            stage("packing products", scheduler.pack_products)
         stage("scheduling", scheduler.run)
         stage("rotation", lambda: fuse_across_iterations(attempts))
         _tidy(attempts)

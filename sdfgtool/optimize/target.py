@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sdfgtool.analysis.vector_unit import this_vector_unit
 from sdfgtool.backends.interface import compiling_backend
 
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
-_CPU = Path("/proc/cpuinfo")
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Choices:
     copies: int = 36
     recomputing: int = 60
     blas: bool = True
+    panels: bool = True
     shared_tile: int = 32
     teams: bool = True
 
@@ -40,6 +40,7 @@ ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
     "copies": (8, 1),
     "recomputing": (0, 200),
     "blas": (False,),
+    "panels": (False,),
 }
 GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
     "teams": (False,),
@@ -76,8 +77,6 @@ def this_machine(sizes: Mapping[str, int], strict_fp: bool = False, backend: str
         for folder in sorted(_CACHES.glob("index*"))
         if (folder / "size").exists() and (folder / "type").read_text().strip() != "Instruction"
     }
-    flags = set(re.findall(r"\b(?:avx512f|avx2|asimd|sse2)\b", _CPU.read_text()) if _CPU.exists() else ["avx2"])
-    vector = 64 if "avx512f" in flags else 32 if "avx2" in flags else 16
-    registers = 32 if flags & {"avx512f", "asimd"} else 16
+    vector, registers = this_vector_unit()
     first, second = caches.get(1, Target.first_cache), caches.get(2, Target.second_cache)
     return Target(first, second, vector, registers, sizes, strict_fp, backend=backend)

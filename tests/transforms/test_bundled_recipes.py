@@ -41,9 +41,9 @@ def test_parallelize(file):
 
 
 @pytest.mark.parametrize("file", PRODUCTS[1:])
-def test_matmul_packs_a_panel_and_keeps_a_block_of_the_result(file):
+def test_matmul_packs_panels_for_a_register_kernel(file):
     program = applied("matmul.json", file)
-    assert {"__daisy_in_local_storage_B0", "__daisy_out_local_storage_C0"} <= program.containers.keys()
+    assert "panels" in program.containers and any(loop.lanes > 1 for loop in every(Loop, program.body))
     assert not every(Contraction, program.body)
 
 

@@ -3,5 +3,7 @@
 STEPS: dict[str, tuple[str, ...]] = {
     "accumulation": ("EinsumLift", "EinsumExtend", "EinsumExpand"),
     "to_blas": ("Einsum2Dot", "Einsum2Gemm", "LoopsToBLAS"),
+    "pack_product": ("PackProducts",),
+    "fuse_epilogue": ("FuseEpilogue",),
     "expand_library_node": ("ExpandLibraryNode",),
 }

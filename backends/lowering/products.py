@@ -1,0 +1,183 @@
+"""Gives small matrix products a register kernel, since for them a call of BLAS costs more than the arithmetic.
+
+                                if 0 < K and K * M <= 4096:
+                                    for i in map_range(0, N, 6):
+                                        for j in map_range(M, lanes=2):
+C[:, :] = A[:, :] @ B[:, :]  ->             sum_0 = 0                       # And so on for 6 rows.
+                                            for k in range(K):
+                                                sum_0 = sum_0 + A[i, k] * B[k, j]
+                                            C[i, j] = sum_0
+                                else:
+                                    C[:, :] = A[:, :] @ B[:, :]
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial, reduce
+
+from sdfgtool.backends.lowering.libraries import MatrixProduct, matrix_letters
+from sdfgtool.ir.algebra import may_fail, minimum, poly
+from sdfgtool.ir.assumptions import as_assumed
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expansion import letter_extents, separate
+from sdfgtool.ir.expr import ONE, TRUE, ZERO, Const, Expr, Ref, const, integer, op
+from sdfgtool.ir.layout import region_strides, subscript
+from sdfgtool.ir.lowered import Lowered, Lowering
+from sdfgtool.ir.nodes import Block, Contraction, If, Loop, Operation, Sequence, Statement, While
+from sdfgtool.ir.rewriting import widened
+from sdfgtool.ir.tree import every, map_bodies, walk, with_children
+from sdfgtool.ir.typecheck import converted
+
+_FACTOR_BYTES = 32 << 10  # Of the second factor, which each block of rows reads again: the smallest usual L1 cache.
+_ROWS, _VECTORS = 6, 2  # 12 sums and their operands fit in 16 registers, and keep two FMA units busy.
+
+
+def add_register_kernels(program: Lowered) -> Lowered:
+    if program.strict_fp or not every(Contraction, program.body):
+        return program
+    draft = Lowering(program)
+
+    def sequence(body: Sequence, is_repeated: bool) -> Sequence:
+        return with_children(body, (new for child in body.children for new in statement(child, is_repeated)))
+
+    def statement(node: Statement, is_repeated: bool) -> list[Statement]:
+        if isinstance(node, Block) and every(Contraction, node):
+            return [_versions(each, is_repeated, draft) for each in node.operations]
+        if isinstance(node, Sequence):
+            return [sequence(node, is_repeated)]
+        return [map_bodies(node, lambda body: sequence(body, is_repeated or isinstance(node, Loop | While)))]
+
+    return draft.finish(sequence(program.body, is_repeated=False))
+
+
+def _versions(node: Operation, is_repeated: bool, draft: Lowering) -> Statement:
+    if not isinstance(node, Contraction) or not _may_be_small(node, is_repeated, draft):
+        return Block((node,), id=draft.private_id())
+    (*saves, product), temporaries = separate(node, draft)
+    assert isinstance(product, Contraction)
+    kernel, general = _Kernel(product, draft), Block((product,), id=draft.private_id())
+    statements: list[Statement] = [Block((each,), id=draft.private_id()) for each in saves]
+    if (check := kernel.check()) == TRUE:
+        statements.append(kernel.nest())
+    else:
+        bodies = draft.sequence([kernel.nest()]), draft.sequence([general])
+        statements.append(If((check, TRUE), bodies, id=draft.private_id()))
+    made = replace(draft.sequence(statements), locals=temporaries)
+    for each in walk(made):
+        draft.derive(each, node)
+    return made
+
+
+def _may_be_small(node: Contraction, is_repeated: bool, draft: Lowering) -> bool:
+    """A product of unknown size that runs only once is either large or takes no time."""
+    product, containers = _oriented(node, draft), draft.containers
+    dtype, extents = containers[node.target.name].dtype, letter_extents(node)
+    if not product or dtype in (DType.bool, DType.float16) or any(map(may_fail, extents.values())):
+        return False
+    sizes = [as_assumed(extents[letter], containers).constant for letter in (product.inner, product.columns)]
+    inner, columns = (1 if size is None else size for size in sizes)
+    return 0 < inner * columns * dtype.size <= _FACTOR_BYTES and (is_repeated or bool(product.batch) or all(sizes))
+
+
+def _oriented(node: Contraction, draft: Lowering) -> MatrixProduct | None:
+    """With the columns where the target is contiguous."""
+    product = matrix_letters(node, draft.containers)
+    if not product or not product.rows or not product.columns:
+        return None
+    strides = _strides(node.target, node.letters[-1], draft)
+    if strides[product.columns] == ONE:
+        return product
+    return replace(product, rows=product.columns, columns=product.rows) if strides[product.rows] == ONE else None
+
+
+def _strides(region: Ref, letters: str, draft: Lowering) -> dict[str, Expr]:
+    return dict(zip(letters, region_strides(region, draft.containers[region.name]), strict=True))
+
+
+class _Kernel:
+    def __init__(self, node: Contraction, draft: Lowering) -> None:
+        product = _oriented(node, draft)
+        assert product
+        self.node, self.product, self.draft, self.extents = node, product, draft, letter_extents(node)
+        self.dtype = draft.containers[node.target.name].dtype
+        self.counters = {letter: draft.scalar(f"{letter}_at") for letter in self.extents}
+        factors = sorted(zip(node.factors, node.letters, strict=False), key=lambda each: product.columns in each[1])
+        self.first, self.second = factors
+        self.factor_size = poly(self.extents[product.inner]) * self.extents[product.columns]
+
+    def check(self) -> Expr:
+        inner, most = self.extents[self.product.inner], _FACTOR_BYTES // self.dtype.size
+        if self.factor_size.constant is not None:
+            return TRUE
+        # The first tests keep the last from overflowing.
+        limited = (inner, self.extents[self.product.columns], self.factor_size.expr())
+        tests = [op("gt", inner, ZERO), *(op("le", each, const(most)) for each in limited)]
+        return widened(reduce(partial(op, "and"), tests), self.draft.containers)
+
+    def nest(self) -> Statement:
+        """Unless the lanes can load the second factor as it lies, they get a copy."""
+        product, draft = self.product, self.draft
+        second, before, owned = self.element(*self.second), list[Statement](), tuple[str, ...]()
+        if _strides(*self.second, draft)[product.columns] != ONE:
+            letters = product.inner, product.columns
+            shape = tuple(widened(op("max", self.extents[each], ZERO), draft.containers) for each in letters)
+            owned = (draft.declare(f"{second.name}_packed", self.dtype, shape),)
+            source, second = second, Ref(owned[0], tuple(self.counters[each] for each in letters))
+            packing = self.over(product.inner, [self.over(product.columns, [draft.assignment(second, source)])])
+            before.append(draft.when(widened(op("gt", self.extents[product.rows], ZERO), draft.containers), [packing]))
+        height = self.height()
+        blocks = replace(self.over(product.rows, [self.block(height, second)]), step=const(height), schedule="auto")
+        nest: Statement = replace(draft.sequence([*before, blocks]), locals=owned)
+        for letter in reversed(product.batch):
+            nest = replace(self.over(letter, [nest]), schedule="auto")
+        return nest
+
+    def height(self) -> int:
+        """Where the rows are known, the blocks share them evenly."""
+        rows = as_assumed(self.extents[self.product.rows], self.draft.containers).constant or 0
+        if rows <= 0:
+            return _ROWS
+        blocks = -(-rows // _ROWS)
+        return -(-rows // blocks)
+
+    def block(self, height: int, second: Ref) -> Loop:
+        """Rows past the end repeat the last one, and are not stored."""
+        draft, product, dtype = self.draft, self.product, self.dtype
+        top, end = self.counters[product.rows], self.extents[product.rows]
+        is_whole = (integer(end) or 0) > 0 and (integer(end) or 0) % height == 0
+        sums = [draft.scalar("sum", dtype) for _ in range(height)]
+        updates, stores = list[Statement](), list[Statement]()
+        for at, total in enumerate(sums):
+            row = (poly(top) + at).expr()
+            first = self.element(*self.first, row if is_whole or not at else minimum(row, poly(end) - 1))
+            term = op("mul", *(converted(each, dtype, draft.containers) for each in (first, second)))
+            updates.append(draft.assignment(total, op("add", total, term)))
+            target = self.element(self.node.target, self.node.letters[-1], row)
+            store = draft.assignment(target, self.result(total, target))
+            exists = widened(op("lt", row, end), draft.containers)
+            stores.append(store if is_whole or not at else draft.when(exists, [store]))
+        summing = draft.loop(self.counters[product.inner], ZERO, self.extents[product.inner], updates)
+        loop = self.over(
+            product.columns, [*(draft.assignment(each, const(0, dtype)) for each in sums), summing, *stores]
+        )
+        body = replace(loop.body, locals=tuple(each.name for each in sums))
+        return replace(loop, body=body, lanes=1 if dtype.is_complex else _VECTORS)
+
+    def result(self, total: Ref, old: Ref) -> Expr:
+        alpha, beta = (converted(each, self.dtype, self.draft.containers) for each in (self.node.alpha, self.node.beta))
+        zero, one = const(0, self.dtype), const(1, self.dtype)
+        new = total if alpha == one else op("mul", alpha, total)
+        added = op("add", new, old if beta == one else op("mul", beta, old))
+        if isinstance(beta, Const):
+            return new if beta == zero else added
+        return op("select", op("eq", beta, zero), new, added)
+
+    def element(self, region: Ref, letters: str, row: Expr | None = None) -> Ref:
+        return subscript(
+            region, (row if row and each == self.product.rows else self.counters[each] for each in letters)
+        )
+
+    def over(self, letter: str, body: list[Statement]) -> Loop:
+        loop = self.draft.loop(self.counters[letter], ZERO, self.extents[letter], body)
+        return replace(loop, kind="map", proven=True, source=self.node.source)

@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from sdfgtool.errors import Refused
+from sdfgtool.ir.algebra import may_fail
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expansion import letter_extents
+from sdfgtool.ir.expr import ONE, TRUE, ZERO, Const, Expr, Ref, const, names, op, refs, replaced
+from sdfgtool.ir.layout import known_shape, subscript, whole
+from sdfgtool.ir.nodes import Block, Contraction, If, Loop, Program, Sequence, Statement
+from sdfgtool.ir.rewriting import clone, widened
+from sdfgtool.ir.spelling import spell
+from sdfgtool.ir.tree import (
+    describe,
+    effects_in,
+    escaping_jumps,
+    expressions,
+    map_expressions,
+    mentioned,
+    splice,
+    walk,
+    written,
+)
+from sdfgtool.ir.typecheck import converted
+from sdfgtool.transforms.einsum.accumulation import block_of
+from sdfgtool.transforms.einsum.domain import Domain
+from sdfgtool.transforms.einsum.expand_library_node import PublicDraft
+from sdfgtool.transforms.einsum.panels import Blocking, Product, packed_product, require_cpu_lanes
+from sdfgtool.transforms.fusion.edits import detached, disowned, without_unused
+from sdfgtool.transforms.fusion.excerpt import touched
+from sdfgtool.transforms.fusion.neighbours import line_of, stretch
+from sdfgtool.transforms.loops.perfect_nests import perfect_chain
+from sdfgtool.transforms.step import Context, Outcome, Step
+
+
+@dataclass(frozen=True)
+class FuseEpilogue(Step):
+    """Runs the two maps that use a matrix product's result on each tile of it, while the tile is in the cache.
+
+    The product gets packed panels and a register kernel, as from `PackProducts`. A temporary that only the maps read is
+    not stored. Long sums stay with BLAS, behind a check if their length is a symbol.
+    """
+
+    product: Contraction
+    longest_sum: Annotated[int, "the most terms for each element with which the fused version runs"] = 256
+    rows: Annotated[int, "as for PackProducts"] = 0
+    vectors: Annotated[int, "as for PackProducts"] = 0
+    panel_bytes: Annotated[int, "as for PackProducts"] = 0
+
+    RESULTS = {"fused": "the statement that stands for both"}
+
+    def __post_init__(self) -> None:
+        Blocking.settle(self)
+
+    def apply(self, context: Context) -> Outcome:
+        program, node, draft = context.program, self.product, PublicDraft(context.program)
+        block, between = block_of(node, program), node.target.name
+        length = _length_of_sum(node, program)
+        if isinstance(length, Const) and not 0 < int(length.value) <= self.longest_sum:
+            raise Refused(f"its sums have {length.value} terms, and not from 1 to {self.longest_sum}")
+        loops = _epilogue(node, block, program)
+        span = stretch(context, block, loops[0])
+        before, after = span.cleared(program.containers)
+        earlier = [replace(block, operations=block.operations[:-1])] if block.operations[:-1] else []
+        is_kept = between in mentioned(span.replaced([*earlier, *before, *after])) or between in program.arguments
+        is_kept = is_kept or node.beta != ZERO or between in written(loops[0]) or program.containers[between].persistent
+        fused: Statement = packed_product(_product(node, loops, is_kept, draft), Blocking.of(self), draft)
+        apart = draft.sequence([Block((node,), id=draft.next_id()), loops[0]])
+        if not isinstance(length, Const):
+            is_short = op("and", op("gt", length, ZERO), op("le", length, const(self.longest_sum)))
+            bodies = draft.sequence([fused]), replace(apart, locals=() if is_kept else (between,))
+            fused = If((widened(is_short, draft.containers), TRUE), bodies, id=draft.next_id())
+        body = span.replaced([*earlier, *before, Sequence((), id=(hole := draft.next_id())), *after])
+        body = splice(body if is_kept else disowned(body, {between}), hole, [fused])
+        return Outcome(Context(draft.finish(without_unused(body, [between], draft))), {"fused": fused.id})
+
+    def promise(self, context: Context) -> float:
+        return 0.2
+
+
+def _length_of_sum(node: Contraction, program: Program) -> Expr:
+    *factors, result = node.letters
+    summed = set("".join(factors)) - set(result)
+    expected = [{letter, *summed} for letter in result]
+    is_plain = len(summed) == 1 and [len(each) for each in node.letters] == [2, 2, 2]
+    if not is_plain or list(map(set, factors)) not in (expected, expected[::-1]):
+        raise Refused(f"its subscripts are {node.subscripts}, which is no product of two matrices")
+    if program.strict_fp:
+        raise Refused("it would round the product in another way, which this program forbids")
+    if node.target.name in names(*expressions(node)[1:]) or any(map(may_fail, letter_extents(node).values())):
+        raise Refused(f"its operands read {node.target.name}, or its sizes cannot be worked out ahead")
+    if node.beta not in (ZERO, ONE) or program.containers[node.target.name].dtype is DType.bool:
+        raise Refused("it scales its target, or multiplies truth values")
+    return letter_extents(node)[summed.pop()]
+
+
+def _epilogue(node: Contraction, block: Block, program: Program) -> list[Loop]:
+    between, line = node.target.name, line_of(program, block)
+    shape = known_shape(program.containers[between])
+    if not shape or node.target != Ref(between, whole(shape)):
+        raise Refused(f"its target {spell(node.target)} is not the whole of an array")
+    later = line[[each.id for each in line].index(block.id) + 1 :]
+    nest = next((each for each in later if between in mentioned(each)), None)
+    if block.operations[-1].id != node.id or not isinstance(nest, Loop):
+        raise Refused(f"no loop is the next to use {between}")
+    loops = perfect_chain(nest)[:2]
+    ranges = [(loop.kind, loop.start, loop.stop, loop.step) for loop in loops]
+    if ranges != [("map", ZERO, size, ONE) for size in shape] or nest.body.locals:
+        raise Refused(f"{describe(nest)} is not two maps over the elements of {between}")
+    uses = {ref for each in walk(nest) for expr in expressions(each) for ref in refs(expr) if ref.name == between}
+    if other := min(map(spell, uses - {Ref(between, tuple(Ref(loop.var) for loop in loops))}), default=None):
+        raise Refused(f"{describe(nest)} uses {other}, which may lie in another tile")
+    if changed := (written(nest) - {between}) & touched(node, program.containers):
+        raise Refused(f"{describe(nest)} changes {min(changed)}, which the product uses")
+    if effects_in(nest) or escaping_jumps(loops[1].body):
+        raise Refused(f"{describe(nest)} has a jump, or acts outside the program")
+    require_cpu_lanes(block, program)
+    require_cpu_lanes(nest, program)
+    return loops
+
+
+def _product(node: Contraction, loops: list[Loop], is_kept: bool, draft: PublicDraft) -> Product:
+    containers, result = draft.containers, node.letters[-1]
+    dtype, inner = containers[node.target.name].dtype, draft.declare("k", DType.int64)
+    counters = {letter: Ref(loop.var) for letter, loop in zip(result, loops, strict=True)}
+    by_columns = sorted(zip(node.factors, node.letters, strict=False), key=lambda each: result[1] in each[1])
+    first, second = (
+        converted(subscript(detached(factor), (counters.get(each, Ref(inner)) for each in letters)), dtype, containers)
+        for factor, letters in by_columns
+    )
+    if node.alpha != ONE:
+        second = op("mul", converted(node.alpha, dtype, containers), second)
+    total = subscript(detached(node.target), counters.values())
+
+    def finish(value: Ref) -> Sequence:
+        body = clone(loops[1].body, draft.next_id(), draft)
+        if is_kept:
+            return draft.sequence([draft.assignment(total, value), body])
+        return map_expressions(body, lambda expr: replaced(expr, total, value))
+
+    summing = replace(loops[0], var=inner, stop=_length_of_sum(node, draft.base))
+    start = total if node.beta == ONE else const(0, dtype)
+    update = op("add", total, op("mul", first, second))
+    return Product(loops[0].var, loops[1].var, inner, Domain.of([*loops, summing]), total, start, update, finish)
