@@ -133,6 +133,8 @@ class _Loop:
             lambda: f"{self.value(0)} ** 2",
             lambda: f"({inner()} if {self.test(depth - 1)} else {inner()})",
             lambda: f"float32({self.number(depth - 1)})",
+            self.is_wide and f"float32(float64(L[{i}] << 40 | 1) % 7)",
+            lambda: f"float32({self.pick('uint8', 'int16', 'uint16')}({self.number(0)}) % 11)",
             lambda: f"(G[K[{i}]] if K[{i}] < 5 else {inner()})",
             lambda: f"(S[{self.pick(i, f'H - 1 - {i}')}] if {i} < H else {inner()})",
             lambda: f"(none[{self.pick('0', i)}] + 1 // E if F[{i}] > 9 else {inner()})",
@@ -170,6 +172,7 @@ class _Loop:
         wide = (
             lambda: f"Y[{out}] = {call}({self.value(0)} / 8.0) if {self.test(0)} else sin(X[{i}])",
             lambda: f"C[{out}] = {factor} * {self.value(0)}",
+            lambda: f"C[{out}] = conj(V[N - 1 - {i}]) if {self.test(0)} else -Z[K[{i}] % N]",
             lambda: f"C[{out}] = Z[{i}] / complex({self.value(0)}, 1.0)",
         )
         text = self.pick(

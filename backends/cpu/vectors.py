@@ -132,7 +132,7 @@ class VectorExpressions(ExpressionPrinter):
         if own.is_complex and not dtype.is_complex:
             return self._as(Op("real", (expr,)), dtype, precedence)
         if dtype.is_complex and not own.is_complex:
-            return f"{kind}{{{self._as(expr, dtype.real)[0]}, {{}}}}", ATOM
+            return f"sdfg::vc::complex({self._as(expr, dtype.real)[0]}, {self.vector_type(dtype.real)}{{}})", ATOM
         return f"{_home(dtype)}convert<{kind}>({text})", ATOM
 
     def _masks(self, mask: Expr) -> list[str]:

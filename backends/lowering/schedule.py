@@ -13,7 +13,7 @@ from dataclasses import replace
 from sdfgtool.analysis.concurrency import Concurrency, Reduction
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.simd.costs import FEWEST_TRIPS, lanes_gain, usual_vectors
-from sdfgtool.analysis.simd.fitness import unfit_for_lanes
+from sdfgtool.analysis.simd.fitness import suits_compilers, unfit_for_lanes
 from sdfgtool.analysis.simd.normal_form import has_call
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
@@ -145,6 +145,8 @@ class _Scheduler:
             return f"it has only {trips} iterations"
         if obstacle := unfit_for_lanes(loop, self.containers):
             return obstacle
+        if not loop.lanes and suits_compilers(loop, self.containers):
+            return "it is left to the compiler, which packs narrow integers and tuples more tightly"
         if any(each.id in self.atomic for each in every(Tasklet, loop)):
             return "it updates elements atomically"
         chosen = selections(loop, self.liveness.private_to(loop), self.containers)

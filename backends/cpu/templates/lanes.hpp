@@ -57,13 +57,47 @@ template <class V> SDFG_LANEWISE V reverse(V a) {
   return swap<lanes<V> - 1>(a, Below<lanes<V>>());
 }
 
-// GCC converts lane by lane unless the width at most doubles or halves.
-template <class To, class From> SDFG_LANEWISE To convert(From a) {
+#if defined(__AVX512DQ__)
+template <class V> constexpr bool has_masked_moves = sizeof(Element<V>) >= 4 && sizeof(V) >= 16;
+#elif defined(__AVX2__)
+template <class V> constexpr bool has_masked_moves = sizeof(Element<V>) >= 4 && (sizeof(V) == 16 || sizeof(V) == 32);
+#else
+template <class V> constexpr bool has_masked_moves = false;
+#endif
+
+// The lowest bytes of each lane, side by side.
+template <class To, class From, int... at> SDFG_LANEWISE To truncate(From a, Numbers<at...>) {
   constexpr int to = sizeof(Element<To>), from = sizeof(Element<From>);
-  constexpr bool is_mixed = is_integer<Element<To>> != is_integer<Element<From>>;
-  if constexpr (is_mixed && (to < 4 || from < 4)) return convert<To>(convert<Vector<int32_t, lanes<To>>>(a));
-  else if constexpr (to > 2 * from) return convert<To>(convert<Vector<typename Signed<2 * from>::Type, lanes<To>>>(a));
-  else if constexpr (from > 2 * to) return convert<To>(convert<Vector<typename Signed<from / 2>::Type, lanes<To>>>(a));
+  const auto bytes = Vector<int8_t, sizeof(From)>(a), packed = shuffle<(at / to * from + at % to) % sizeof(From)...>(bytes, bytes);
+  To result;
+  return __builtin_memcpy(&result, &packed, sizeof result), result;
+}
+
+// The special cases are those that GCC, or any compiler before AVX-512, would convert lane by lane.
+template <class To, class From> SDFG_LANEWISE To convert(From a) {
+  using T = Element<To>;
+  using F = Element<From>;
+  constexpr int to = sizeof(T), from = sizeof(F);
+  if constexpr (is_integer<T> != is_integer<F> && (to < 4 || from < 4)) return convert<To>(convert<Vector<int32_t, lanes<To>>>(a));
+#if defined(__AVX2__) && !defined(__clang__)
+  else if constexpr (from < 4 && to >= 4 && has_masked_moves<To>) {
+    To wide;
+#define SDFG_WIDEN(letters, narrow, broad)                                                                 \
+  if constexpr (from == narrow && to == broad && F(-1) < 0) __asm__("vpmovsx" letters " %1, %0" : "=v"(wide) : "vm"(a)); \
+  else if constexpr (from == narrow && to == broad) __asm__("vpmovzx" letters " %1, %0" : "=v"(wide) : "vm"(a));
+    SDFG_WIDEN("bd", 1, 4) SDFG_WIDEN("bq", 1, 8) SDFG_WIDEN("wd", 2, 4) SDFG_WIDEN("wq", 2, 8)
+    return wide;
+  }
+  else if constexpr (to < 4 && from >= 4 && sizeof(From) <= 32) return truncate<To>(a, Below<sizeof(From)>());
+  else if constexpr (to < 4 && from > 2 * to) return convert<To>(convert<Vector<typename Signed<from / 2>::Type, lanes<To>>>(a));
+#endif
+#if defined(__SSE2__) && !defined(__AVX512DQ__)
+  else if constexpr (!is_integer<T> && to == 8 && is_integer<F> && from == 8 && F(-1) < 0) {
+    // Each half becomes the low bits of a float with a fixed exponent. Only the last addition rounds.
+    const auto bits = Vector<uint64_t, lanes<To>>(a);
+    return (To(bits >> 32 ^ 0x4530000080000000) - 0x1.00000801p84) + To((bits & 0xffffffff) | 0x4330000000000000);
+  }
+#endif
   else return __builtin_convertvector(a, To);
 }
 
@@ -143,14 +177,6 @@ template <int step, class V> SDFG_LANEWISE void store(Element<V>* first, V a) {
   if constexpr (step == -1) store<1>(first - (lanes<V> - 1), reverse(a));
   else *reinterpret_cast<typename Types<Element<V>, lanes<V>>::Unaligned*>(first) = a;
 }
-
-#if defined(__AVX512DQ__)
-template <class V> constexpr bool has_masked_moves = sizeof(Element<V>) >= 4 && sizeof(V) >= 16;
-#elif defined(__AVX2__)
-template <class V> constexpr bool has_masked_moves = sizeof(Element<V>) >= 4 && (sizeof(V) == 16 || sizeof(V) == 32);
-#else
-template <class V> constexpr bool has_masked_moves = false;
-#endif
 
 template <class V, int step, class M> SDFG_LANEWISE V load(const Element<V>* first, M mask) {
   if constexpr (step == -1) return reverse(load<V, 1>(first - (lanes<V> - 1), reverse(mask)));
