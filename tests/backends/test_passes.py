@@ -17,7 +17,8 @@ from transforms.test_random_chains import CASES
 from emulating import MATMUL, ON_GRID
 from random_nests import Nests
 from sdfgtool.backends.gpu.lowering import GPU_PASSES
-from sdfgtool.backends.lowering.pipeline import CPU_PASSES
+from sdfgtool.backends.interpret.values import UndefinedRead
+from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.formats import files
 from sdfgtool.ir.lowered import as_lowered
 from sdfgtool.optimize.optimizer import optimize
@@ -87,6 +88,20 @@ def test_versions_for_assumed_values(backend):
     """)
     cases = [sample(program, N=4, M=length, s=stride) for length, stride in ((3, 1), (3, 2), (5, 1), (0, 1))]
     assert_passes_keep_results(program, program, backend, cases)
+
+
+def test_an_element_without_a_value_may_be_transferred_but_not_read():
+    text = """
+        def f(A: float64[2]):
+            T: float64[2]
+            for i in map_range(1, schedule="gpu_device"):
+                T[i] = 1.0
+            A[0] = T[{}]
+    """
+    program = parse(text.format(0))
+    assert_passes_keep_results(program, program, "cuda", [sample(program)])
+    with pytest.raises(UndefinedRead, match="T is read"):
+        run(lower(parse(text.format(1)), GPU_PASSES), **sample(program))
 
 
 @each_backend
