@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from sdfgtool.backends.cxx.source import math_functions, template
 
+Sections = Mapping[str, tuple[str, ...]]
 # For each feature, in the order in which it must stand.
 _SECTIONS = {
     "arithmetic": ("cxx/arithmetic",),
@@ -15,7 +16,7 @@ _SECTIONS = {
     **{name: (f"cpu/{name}",) for name in ("atomics", "blas_access", "blas", "complex_blas", "lapack", "lanes")},
 }
 # Those that can be objects of their own, each with the declarations that then stand in its place.
-DECLARATIONS = {"threads": "cpu/sharing", "memory": "cpu/buffer"}
+DECLARATIONS = {"threads": ("cpu/sharing",), "memory": ("cpu/buffer",), "stacks": ("cpu/stack_calls",)}
 # The functions that glibc has in vector form on x86-64, and the minor version that brought each.
 _VECTOR_SINCE = {
     **dict.fromkeys(("exp", "log", "sin", "cos", "pow"), 22),
@@ -56,7 +57,7 @@ class Helpers:
             vector_types=vector_types,
         )
 
-    def text(self, instead: Mapping[str, str], extra: tuple[str, ...] = ()) -> str:
+    def text(self, instead: Sections, extra: tuple[str, ...] = ()) -> str:
         """`instead` has other templates for some features, and `extra` further sections."""
         return template(
             "cpu/source.cpp.j2",
@@ -75,14 +76,14 @@ class Helpers:
             needed.add("arithmetic")
         return needed
 
-    def _sections(self, instead: Mapping[str, str]) -> list[str]:
+    def _sections(self, instead: Sections) -> list[str]:
         needed, is_strict = self.all_features(), self.is_strict
         implied = (name for each in self.complex_functions for name in _PARTS_OF_COMPLEX.get(each, ()))
         in_lanes = math_functions({*self.lane_functions, *implied} - {"copysign"})
         sections = []
         if scalar := math_functions({*self.functions, *in_lanes}):
             sections.append(template("cpu/math.hpp.j2", functions=scalar))
-        table = _SECTIONS | {feature: (place,) for feature, place in instead.items()}
+        table = {**_SECTIONS, **instead}
         sections += [template(f"{place}.hpp") for name, places in table.items() if name in needed for place in places]
         if in_lanes:
             since = {} if is_strict else _VECTOR_SINCE

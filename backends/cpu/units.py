@@ -21,8 +21,11 @@ _OWN = "\x02"  # Stands for a unit's symbol, which is derived from its text.
 _HIDDEN = '__attribute__((visibility("hidden")))'
 _ACROSS_UNITS, _ONCE = f'extern "C" {_HIDDEN}', f"#define SDFG_ONCE {_HIDDEN}\n"
 _NO_EXPORTS, _ONLY_NAMED_EXPORTS = "-fvisibility=hidden", "-fvisibility-inlines-hidden"
+# The helpers' time goes into atomic operations, system calls and BLAS, so -O3 would only slow the build.
+_RUN_TIME_FLAGS = ("-O1", _NO_EXPORTS)
+_BLAS = ("blas_access", "blas", "complex_blas", "lapack")
 # Each object can have a copy of these. The others hold state, so what needs them stays with the entry points.
-_STATELESS = {*DECLARATIONS, "calls", "zeroed", "streams", "atomics", "lanes"}
+_STATELESS = {*DECLARATIONS, *_BLAS, "calls", "zeroed", "streams", "atomics", "lanes"}
 # Sizes count the mentions of variables. The shortest unit takes twice as long to compile as an empty one to start.
 _SHORTEST_UNIT, _RUN_TIME, _SLOW_HEADER = 600, 300, 2000
 
@@ -39,7 +42,7 @@ class PrintedProgram:
     user_code: tuple[str, ...]
 
     def whole(self, is_sanitized: bool) -> str:
-        helpers = self.helpers.text({"memory": "cpu/sanitized_memory"} if is_sanitized else {}, self.probes)
+        helpers = self.helpers.text({"memory": ("cpu/sanitized_memory",)} if is_sanitized else {}, self.probes)
         declarations = [*self.tasklet_declarations, *(f"{function.head()};" for function in self.functions)]
         own = _joined("\n".join(declarations), self.entry_points, *(each.definition() for each in self.functions))
         return _joined(helpers, own.replace(MARK, ""), *self.user_code)
@@ -62,12 +65,13 @@ class _Splitting:
         self.move_out_callees(entry_points)
         text, callees = self.renamed(entry_points, [])
         helpers = program.helpers.narrowed(program.helpers.features, _words(text))
-        head, tasklets = _ONCE + helpers.text(DECLARATIONS, program.probes), "\n".join(program.tasklet_declarations)
+        head, tasklets = _head(helpers, program.probes), "\n".join(program.tasklet_declarations)
         source = _joined(head, tasklets, self.bound(text, "SDFG_entry", callees), *program.user_code)
-        slow_headers = helpers.features & {"blas", "tasklets"}
-        main = Unit(source, (_ONLY_NAMED_EXPORTS,), self.size(entry_points) + _SLOW_HEADER * len(slow_headers))
+        main = Unit(source, (_ONLY_NAMED_EXPORTS,), self.size(entry_points) + _SLOW_HEADER * bool(program.user_code))
         # These come first, so that they are set up before the user's global objects, and taken down after them.
         run_time = [_run_time_unit(name) for name in DECLARATIONS if name in helpers.all_features()]
+        if "blas" in helpers.features:
+            run_time.append(_blas_unit(helpers, _joined(entry_points, *(each.body for each in program.functions))))
         return Split((*run_time, main, *(unit for _, unit in self.units.values())), self.aliases)
 
     def called(self, text: str) -> list[PrintedFunction]:
@@ -107,7 +111,7 @@ class _Splitting:
         bodies = _joined(*(each.body for each in heads))
         features = {feature for each in (*heads, *self.inside(bodies)) for feature in each.features}
         text, callees = self.renamed(own, heads)
-        source = _joined(_ONCE + self.program.helpers.narrowed(features, _words(text)).text(DECLARATIONS), text)
+        source = _joined(_head(self.program.helpers.narrowed(features, _words(text))), text)
         if (source, *callees) not in self.units:
             self._twins[source] += 1
             symbol = "SDFG_" + hashlib.sha256(f"{self._twins[source]} {source}".encode()).hexdigest()[:16]
@@ -142,10 +146,22 @@ def _stem(function: PrintedFunction) -> str:
     return function.name.removeprefix("SDFG_").rstrip("0123456789")
 
 
+def _head(helpers: Helpers, probes: tuple[str, ...] = ()) -> str:
+    calls = [template("cpu/blas_calls.hpp.j2", definitions=())] if "blas" in helpers.features else []
+    return _ONCE + helpers.text(DECLARATIONS | dict.fromkeys(_BLAS, ()), (*calls, *probes))
+
+
 def _run_time_unit(feature: str) -> Unit:
-    """Its time goes into atomic operations and system calls, so further optimization would only slow the build."""
-    source = f"#include <stdint.h>\n{_ONCE}{template(f'cpu/{feature}.hpp')}"
-    return Unit(source, ("-O1", _NO_EXPORTS), _RUN_TIME)
+    places = ["cpu/buffer.hpp"] * (feature == "stacks") + [f"cpu/{feature}.hpp"]
+    return Unit(_joined("#include <stdint.h>", _ONCE, *map(template, places)), _RUN_TIME_FLAGS, _RUN_TIME)
+
+
+def _blas_unit(helpers: Helpers, text: str) -> Unit:
+    """With the routines that the text calls, for the types that it names."""
+    routines = sorted(set(re.findall(r"sdfg::(gemm|cholesky|solve)<(\w+)>", text)))
+    needed = helpers.narrowed({*helpers.features & {*_BLAS}, *DECLARATIONS}, words=set())
+    source = _ONCE + needed.text(DECLARATIONS, (template("cpu/blas_calls.hpp.j2", definitions=routines),))
+    return Unit(source, _RUN_TIME_FLAGS, _SLOW_HEADER)
 
 
 def _words(text: str) -> set[str]:

@@ -1,6 +1,7 @@
 """A library is linked from objects, each of which is compiled once."""
 
 import os
+import re
 import select
 import shutil
 import signal
@@ -15,7 +16,7 @@ import pytest
 
 from sdfgtool import load_built
 from sdfgtool.backends.cpu import units
-from sdfgtool.backends.cpu.helpers import DECLARATIONS, Helpers
+from sdfgtool.backends.cpu.helpers import Helpers
 from sdfgtool.backends.interface import Probes, compiling_backend
 from sdfgtool.backends.lowering import outline
 from sdfgtool.formats import files
@@ -82,8 +83,10 @@ def test_a_step_on_a_long_program_leaves_other_units_as_they_are():
     program = stages(*range(18))
     loops = [loop for loop in every(Loop, program.body) if loop.var == "j" and loop.schedule == "auto"]
     before, after = sources(program), sources(transformed(program, f"LoopTiling {loops[1].id} tile_size=8"))
+    terms = [term for source in set(after) - set(before) for term in re.findall(r"\* x\d+ \+ (\d+)\.0", source)]
+    assert set(terms) == {"1"}
     assert len(before) > 20
-    assert 1 <= len(set(after) - set(before)) <= 3  # The nest, and its callers, which now pass on Ctrl-C.
+    assert set(before[len(before) // 2 :]) <= set(after)  # The pieces that call the later nests too.
 
 
 STATEFUL = """
@@ -135,8 +138,8 @@ def test_state_exists_once_and_nothing_more_is_exported(compiler, monkeypatch):
 
 def test_the_helpers_that_objects_repeat_hold_no_state(tmp_path):
     helpers = Helpers({*units._STATELESS, "complex"}, {"exp"}, {"exp"}, {"exp"}, COMPLEX_TYPES, {}, "", False)
-    (source := tmp_path / "helpers.cpp").write_text(helpers.text(DECLARATIONS))
-    flags = ["-std=c++17", "-O0", "-fkeep-inline-functions", "-DSDFG_ONCE=", "-c"]
+    (source := tmp_path / "helpers.cpp").write_text(units._head(helpers))
+    flags = ["-std=c++17", "-O0", "-fkeep-inline-functions", "-fno-exceptions", "-c"]
     subprocess.run(["g++", *flags, source, "-o", tmp_path / "helpers.o"], check=True)
     state = {name for kind, name in symbols(tmp_path / "helpers.o", "-C") if kind in "bBdDuvV"}
     assert state == {"sdfg::callers_action", "sdfg::interruptible"}  # Only the entry points use these.

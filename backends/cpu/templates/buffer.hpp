@@ -1,8 +1,5 @@
 #include "process.hpp"
 // What the program sees of `memory.hpp`. Each object has a copy, so state belongs there and not here.
-#ifndef SDFG_ONCE
-#define SDFG_ONCE __attribute__((unused)) static
-#endif
 
 namespace sdfg {
 __attribute__((malloc)) SDFG_ONCE void* allocate(int64_t length, int64_t element_size);  // Null if there is no memory.

@@ -1,3 +1,8 @@
+// The linkage of a helper that a library has once. A build in several objects defines another.
+#ifndef SDFG_ONCE
+#define SDFG_ONCE __attribute__((unused)) static
+#endif
+
 // A pointer to state that starts as zero bytes. Libraries that are linked together share it, and Python's loader points
 // all of its libraries to the same. A unique symbol would do so for `dlopen` too, but its library could never be
 // unloaded. Another layout needs another name.

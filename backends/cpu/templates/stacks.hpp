@@ -1,3 +1,4 @@
+#include "stack_calls.hpp"
 // Calls a function with one argument on the stack that ends at an address. Debuggers can follow it back.
 #if defined(__x86_64__)
 #define SDFG_SWITCH                                                                                        \
@@ -33,9 +34,7 @@ __attribute__((noinline)) static bool has_room(uintptr_t bytes) {
   return bytes <= room && room <= stack.size;
 }
 
-// Runs work that needs so many bytes of stack: on the thread's own, whose size its owner chose, or else on a new one.
-// False if there is no memory for that.
-__attribute__((noinline)) static bool with_stack(uintptr_t bytes, const void* work, void (*run)(const void*)) {
+__attribute__((noinline)) bool with_stack(uintptr_t bytes, const void* work, void (*run)(const void*)) {
   if (has_room(bytes)) return run(work), true;
   const uintptr_t size = (bytes + (8 << 20)) & -64;
   const Buffer<char> memory(size);
@@ -45,9 +44,5 @@ __attribute__((noinline)) static bool with_stack(uintptr_t bytes, const void* wo
   sdfg_switch_stack_1(work, run, memory.data + size);
   stack = outer;
   return true;
-}
-
-template <class Work> static inline bool with_stack(uintptr_t bytes, const Work& work) {
-  return with_stack(bytes, &work, [](const void* given) { (*static_cast<const Work*>(given))(); });
 }
 }  // namespace sdfg
