@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sdfgtool.analysis.simd.divergence import Divergence
-from sdfgtool.analysis.simd.normal_form import is_call
+from sdfgtool.analysis.simd.normal_form import as_bit_operation, is_call
 from sdfgtool.backends.lowering.ranges import value_at
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, may_fail, poly
 from sdfgtool.ir.dtypes import DType
@@ -143,7 +143,9 @@ class Values:
             return self.choice(expr, on)
         if expr.op == "not":
             return op("not", self.condition(expr.args[0], on))
-        return self.comparison_of_counter(expr, on) or self.operation(expr, on)
+        return self.comparison_of_counter(expr, on) or self.operation(
+            as_bit_operation(expr, self.containers) or expr, on
+        )
 
     def uniform(self, expr: Expr, on: On) -> Expr:
         """Where no lane may be on, nothing that could fail is computed unless one is."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Set
 
 from sdfgtool.analysis.simd.divergence import Divergence
-from sdfgtool.analysis.simd.normal_form import is_call, normal_form
+from sdfgtool.analysis.simd.normal_form import as_bit_operation, is_call, normal_form
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, evaluate, may_fail, trip_count
 from sdfgtool.ir.draft import Draft
@@ -21,6 +20,7 @@ _VECTOR_BYTES = 32
 _SLOTS_PER_CYCLE, _LATENCY = 3, 4
 _CALL, _DIVISION, _BRANCH = 60, 12, 6  # A branch on data is sometimes mispredicted.
 _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
+_OWN_WALK = 5  # In a long inner loop, lanes that gather each walk through memory on their own.
 _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
 
 
@@ -77,16 +77,14 @@ class ScalarCost:
     def operator(self, expr: Expr) -> float:
         if not isinstance(expr, Op):
             return isinstance(expr, Cast)
+        if as_bit_operation(expr, self.containers):
+            return 1
         cost = _CALL if is_call(expr) else _DIVISION if expr.op in ("div", "sqrt", *INTEGER_DIVISIONS) else 1
         return cost * (3 if type_of(expr, self.containers).is_complex else 1)
 
 
 class LaneCost(ScalarCost):
-    """`per_iteration` is a vector's cost, shared out among its `lanes`.
-
-    It is infinite if a long inner loop would gather: each lane would then walk through memory on its own, which costs
-    far more than its instructions.
-    """
+    """`per_iteration` is a vector's cost, shared out among its `lanes`."""
 
     def __init__(
         self, loop: Loop, carried: Set[str], draft: Draft, vectors: int, sizes: Mapping[str, int] | None = None
@@ -130,15 +128,14 @@ class LaneCost(ScalarCost):
             return halves * halves
         if step == 2 and halves == 1:
             return 4
-        if self._long_loops and expr.name not in self.divergence.private_arrays:
-            return math.inf
         # Each lane's element is addressed, loaded and inserted. A subscript in a vector must be extracted first.
         sources = (ref for part in parts(expr) for ref in refs(part) if ref.name != self.divergence.loop.var)
-        return self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
+        cost = self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
+        return cost * (_OWN_WALK if self._long_loops else 1)
 
     def operator(self, expr: Expr) -> float:
         cost = super().operator(expr)
-        if not isinstance(expr, Op):
+        if not isinstance(expr, Op) or as_bit_operation(expr, self.containers):
             return cost
         dtype = type_of(expr, self.containers)
         if expr.op in INTEGER_DIVISIONS and integer(expr.args[1]) and dtype.size <= 4 and not dtype.is_float:

@@ -20,6 +20,8 @@ from sdfgtool.ir.expr import (
     Expr,
     Op,
     Ref,
+    const,
+    integer,
     is_small_power,
     map_parts,
     names,
@@ -69,6 +71,17 @@ def is_call(expr: Expr) -> bool:
     if type(expr) is not Op:
         return False
     return expr.op not in _FEW_INSTRUCTIONS and (expr.op in MATH or (expr.op == "pow" and not is_small_power(expr)))
+
+
+def as_bit_operation(expr: Op, containers: Containers) -> Op | None:
+    """For an integer's quotient or remainder by a power of two."""
+    divisor = integer(expr.args[-1]) or 0
+    if expr.op not in ("floordiv", "mod") or divisor.bit_count() != 1 or divisor < 0:
+        return None
+    if (dtype := type_of(expr, containers)).is_float:
+        return None
+    name, operand = ("shr", divisor.bit_length() - 1) if expr.op == "floordiv" else ("bitand", divisor - 1)
+    return op(name, converted(expr.args[0], dtype, containers), const(operand, dtype))
 
 
 def has_call(expr: Expr) -> bool:
