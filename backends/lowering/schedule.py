@@ -17,7 +17,7 @@ from sdfgtool.analysis.simd.fitness import suits_compilers, unfit_for_lanes
 from sdfgtool.analysis.simd.normal_form import has_call
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
-from sdfgtool.analysis.work import work
+from sdfgtool.analysis.work import most_trips, work
 from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.backends.lowering.ranges import is_long
 from sdfgtool.ir.algebra import may_fail, trip_count
@@ -63,6 +63,7 @@ class _Scheduler:
         self.liveness = Liveness(program)
         self.independence = Independence(program, self.liveness)
         self.is_long = is_long(program)
+        self.around: tuple[Loop, ...] = ()
         self.threaded: set[int] = set()
         self.vectors: dict[int, int] = {}
         self.shared: dict[int, set[str]] = defaultdict(set)
@@ -91,7 +92,10 @@ class _Scheduler:
         if is_asked and self.give_lanes(loop, is_wanted=True):
             return True
         inner = outermost_loops(loop)
-        if any([self.visit(each, may_have_threads and not has_threads, wants_lanes) for each in inner]):  # noqa: C419
+        self.around = (*self.around, loop)
+        busy = [self.visit(each, may_have_threads and not has_threads, wants_lanes) for each in inner]
+        self.around = self.around[:-1]
+        if any(busy):
             self.threaded.update(each.id for each in inner if has_threads and self.shares_with_outer(each, loop))
             return True
         is_wanted = wants_lanes or loop.schedule != "sequential"
@@ -141,8 +145,8 @@ class _Scheduler:
 
     def try_lanes(self, loop: Loop, is_wanted: bool) -> str | None:
         """Unless they are wanted, lanes must leave sums of floats in their order. Returns what stands against them."""
-        if not loop.lanes and (trips := _trips(loop)) is not None and trips < FEWEST_TRIPS:
-            return f"it has only {trips} iterations"
+        if not loop.lanes and (trips := most_trips(loop, self.around)) is not None and trips < FEWEST_TRIPS:
+            return f"it has at most {trips} iterations"
         if obstacle := unfit_for_lanes(loop, self.containers):
             return obstacle
         if not loop.lanes and suits_compilers(loop, self.containers):

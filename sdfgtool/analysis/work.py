@@ -29,6 +29,15 @@ def most_work(node: Node, outer: Node) -> Expr:
     return _work(node, around, written(outer))
 
 
+def most_trips(loop: Loop, around: tuple[Loop, ...]) -> int | None:
+    """A constant bound on its iterations, wherever the loops around it stand."""
+    sign, changing = direction(loop.step), frozenset(each.var for each in around)
+    lengths = alternatives((poly(loop.stop) - loop.start) * sign, "min")[:_MOST_BOUNDS]
+    widest = (_widest(each, around, changing) for each in lengths)
+    bounds = (ceil_div(each, poly(loop.step) * sign).constant for each in widest if each is not None)
+    return min((max(bound, 0) for bound in bounds if bound is not None), default=None)
+
+
 def _work(node: Node, loops: tuple[Loop, ...], changing: frozenset[str]) -> Expr:
     """Not multiplied out: for a tiled nest that would take hundreds of terms."""
 

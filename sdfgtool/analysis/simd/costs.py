@@ -27,6 +27,8 @@ _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
 class ScalarCost:
     """`sizes` has the values of the scalars that are known."""
 
+    vectors = 1
+
     def __init__(self, containers: Containers, sizes: Mapping[str, int] | None = None) -> None:
         self.containers, self.sizes = containers, sizes or {}
         self.changing: Set[str] | None = None  # In the nearest loop. What depends on none of it stays in a register.
@@ -34,7 +36,7 @@ class ScalarCost:
     def iteration(self, loop: Loop | While) -> float:
         outer, self.changing = self.changing, written(loop)
         cost, self.changing = self.of(loop.body), outer
-        return max(cost + 1, self.chain(loop))
+        return max(cost + 1 / self.vectors, self.chain(loop) / self.vectors)
 
     def trips(self, loop: Loop | While) -> int:
         length = trip_count(loop.start, loop.stop, loop.step).expr() if isinstance(loop, Loop) else None
@@ -57,7 +59,9 @@ class ScalarCost:
         return isinstance(loop, Loop) and loop.kind == "for" and bool(read - {tasklet.target})
 
     def of(self, node: Node) -> float:
-        own = sum(map(self.expression, expressions(node)))
+        stored = [node.target] if isinstance(node, Tasklet) else []
+        computed = dict.fromkeys(part for expr in expressions(node)[len(stored) :] for part in _computed(expr))
+        own = sum(map(self.own_cost, (*stored, *computed)))
         if isinstance(node, Loop | While):
             return own + self.whole_loop(node)
         inner = [self.of(child) for child in children(node)]
@@ -69,10 +73,9 @@ class ScalarCost:
     def branches(self, node: If, costs: list[float]) -> float:
         return _BRANCH + 0.6 * sum(costs)
 
-    def expression(self, expr: Expr) -> float:
-        if isinstance(expr, Ref):
-            return sum(not self.stays(ref) for ref in refs(expr))
-        return self.operator(expr) + sum(map(self.expression, parts(expr)))
+    def own_cost(self, expr: Expr) -> float:
+        """Without its operands."""
+        return sum(not self.stays(ref) for ref in refs(expr)) if isinstance(expr, Ref) else self.operator(expr)
 
     def operator(self, expr: Expr) -> float:
         if not isinstance(expr, Op):
@@ -99,9 +102,6 @@ class LaneCost(ScalarCost):
         self.changing, self._long_loops = written(loop), 0
         self.per_iteration = (self.of(loop.body) + 1 / vectors) / self.lanes
 
-    def chain(self, loop: Loop | While) -> float:
-        return super().chain(loop) / self.vectors
-
     def whole_loop(self, loop: Loop | While) -> float:
         is_long = self.trips(loop) >= FEWEST_TRIPS and not _only_packs(loop, self.divergence)
         self._long_loops += is_long
@@ -114,13 +114,11 @@ class LaneCost(ScalarCost):
             return sum(costs) + 3 * len(costs)
         return super().branches(node, costs)
 
-    def expression(self, expr: Expr) -> float:
+    def own_cost(self, expr: Expr) -> float:
         if not self.divergence.is_varying(expr):
-            scalar = ScalarCost(self.containers)
-            scalar.changing = self.changing
-            return scalar.expression(expr) / self.vectors
+            return super().own_cost(expr) / self.vectors
         if not isinstance(expr, Ref):
-            return self.operator(expr) + sum(map(self.expression, parts(expr)))
+            return self.in_all_lanes(expr)
         if self.stays(expr):
             return 0
         step, halves = abs(self.divergence.step(expr)), 1 + self.containers[expr.name].dtype.is_complex
@@ -133,8 +131,8 @@ class LaneCost(ScalarCost):
         cost = self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
         return cost * (_OWN_WALK if self._long_loops else 1)
 
-    def operator(self, expr: Expr) -> float:
-        cost = super().operator(expr)
+    def in_all_lanes(self, expr: Expr) -> float:
+        cost = self.operator(expr)
         if not isinstance(expr, Op) or as_bit_operation(expr, self.containers):
             return cost
         dtype = type_of(expr, self.containers)
@@ -163,6 +161,11 @@ def usual_vectors(loop: Loop, chains: int, is_thrifty: bool = False) -> int:
     if not chains:
         return 2 if length <= 8 and not is_thrifty else 1
     return 4 if chains == 1 and length <= 12 and not is_thrifty else 2
+
+
+def _computed(expr: Expr) -> list[Expr]:
+    """The expression and its operands, as far as the elements."""
+    return [expr] if isinstance(expr, Ref) else [expr, *(each for part in parts(expr) for each in _computed(part))]
 
 
 def _only_packs(loop: Loop | While, divergence: Divergence) -> bool:
