@@ -6,6 +6,8 @@ for i in map_range(N, lanes=1):             for done in range(0, whole, lanes):
         B[i] = 1              ->                store(B[done + lane], 1, step=1, mask=on)
                                             if whole < N:
                                                 ...     # Again, for lane < N - whole.
+
+A few operations without a branch are not worth a mask, and end with a scalar loop instead.
 """
 
 from __future__ import annotations
@@ -13,10 +15,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sdfgtool.analysis.simd.divergence import Divergence
-from sdfgtool.analysis.simd.normal_form import normal_form
+from sdfgtool.analysis.simd.normal_form import has_call, normal_form
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.work import operations
-from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips
+from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips, value_at
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
 from sdfgtool.backends.lowering.simd.masks import Masking
 from sdfgtool.backends.lowering.simd.values import Copies, Values
@@ -31,7 +33,7 @@ from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 _LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
 _MOST_LANES = 16
-_LONG_BODY = 100  # Operations.
+_LIGHT_BODY, _LONG_BODY = 16, 100  # Operations.
 _FEWEST_TO_ALIGN = 256  # Iterations.
 
 
@@ -47,7 +49,7 @@ def vectorize(program: Lowered) -> Lowered:
 class _Vectorizer:
     def __init__(self, loop: Loop, draft: Lowering) -> None:
         self.draft, self.containers, self.vectors = draft, draft.containers, loop.lanes
-        self.copies = copies = Copies(draft)
+        self.original, self.copies = loop, (copies := Copies(draft))
         self.position = draft.scalar("position", DType.int32)
         chosen = selections(loop, written(loop) - set(loop.reductions), self.containers)
         self.contests = [Contest(each, loop, self.position, copies, self.vectors) for each in chosen]
@@ -92,24 +94,40 @@ class _Vectorizer:
     def strip(self, first: Expr, last: Expr) -> list[Statement]:
         """For the iterations between these counts."""
         draft, lanes, done = self.draft, self.copies.count, self.draft.scalar(f"{self.loop.var}_done")
-        statements = [each for carried in self.carried for each in carried.start()]
+        starts = [each for carried in self.carried for each in carried.start()]
+        merges = [each for carried in self.carried for each in carried.merge(first)]
         if self.is_dear_to_repeat():
-            statements.append(self.counted(done, first, last, lanes, self.masked(done, first, last, keeps_ids=True)))
-        else:
-            whole, step = draft.scalar("whole"), (poly(lanes) * self.vectors).expr()
-            rest = op("trem", (poly(last) - first).expr(), step)
-            statements.append(draft.assignment(whole, widened(op("sub", last, rest), self.containers)))
-            body = self.body(done, first, [TRUE] * self.vectors, keeps_ids=True)
-            statements.append(self.counted(done, first, whole, step, body))
-            has_rest = first != ZERO or (integer(last) or 1) % (_MOST_LANES * self.vectors)
-            if has_rest and self.vectors == 1:
-                statements.append(
-                    If((op("lt", whole, last),), (self.masked(whole, first, last),), id=draft.private_id())
-                )
-            elif has_rest:
-                tail = self.counted(done, whole, last, lanes, self.masked(done, first, last))
-                statements.append(replace(tail, id=draft.private_id()))
-        return [*statements, *(each for carried in self.carried for each in carried.merge(first))]
+            only = self.counted(done, first, last, lanes, self.masked(done, first, last, keeps_ids=True))
+            return [*starts, only, *merges]
+        whole, step = draft.scalar("whole"), (poly(lanes) * self.vectors).expr()
+        main = self.counted(done, first, whole, step, self.body(done, first, [TRUE] * self.vectors, keeps_ids=True))
+        statements = [self.rounded_down(whole, first, last, step), *starts, main]
+        if first == ZERO and (integer(last) or 1) % (_MOST_LANES * self.vectors) == 0:
+            return [*statements, *merges]
+        if not _is_light(self.original, self.containers):
+            if self.vectors == 1:
+                return [*statements, self.rest(first, whole, last), *merges]
+            tail = self.counted(done, whole, last, lanes, self.masked(done, first, last))
+            return [*statements, replace(tail, id=draft.private_id()), *merges]
+        single = whole if self.vectors == 1 else draft.scalar("single")
+        if self.vectors > 1:
+            one_by_one = self.counted(done, whole, single, lanes, self.body(done, first, [TRUE], keeps_ids=False))
+            statements = [self.rounded_down(single, first, last, lanes), *statements]
+            statements.append(replace(one_by_one, id=draft.private_id()))
+        in_lanes = draft.when(op("gt", single, first), [*statements[1:], *merges])
+        return [statements[0], in_lanes, self.rest(first, single, last)]
+
+    def rounded_down(self, end: Ref, first: Expr, last: Expr, step: Expr) -> Statement:
+        rest = op("trem", (poly(last) - first).expr(), step)
+        return self.draft.assignment(end, widened(op("sub", last, rest), self.containers))
+
+    def rest(self, first: Expr, done: Expr, last: Expr) -> Statement:
+        """Runs the iterations from `done` to `last`, which are fewer than a vector's."""
+        draft, loop = self.draft, self.original
+        if not _is_light(loop, self.containers):
+            return If((op("lt", done, last),), (self.masked(done, first, last),), id=draft.private_id())
+        start, stop = value_at(loop, done), value_at(loop, last)
+        return Loop(loop.var, start, stop, replace(loop.body, id=draft.private_id()), loop.step, id=draft.private_id())
 
     def is_dear_to_repeat(self) -> bool:
         """Whether one version under a mask does for all iterations, since masks are the least of its work."""
@@ -130,7 +148,7 @@ class _Vectorizer:
         head, first = draft.scalar("head"), substitute(stored[0], {loop.var: loop.start})
         pays = op("ge", total, const(_FEWEST_TO_ALIGN))
         count = draft.assignment(head, op("select", pays, op("until_aligned", first), const(0, DType.int64)))
-        return [count, If((op("gt", head, ZERO),), (self.masked(ZERO, ZERO, head),), id=draft.private_id())], head
+        return [count, self.rest(ZERO, ZERO, head)], head
 
     def counted(self, done: Ref, first: Expr, last: Expr, step: Expr, body: Sequence) -> Loop:
         return replace(
@@ -153,6 +171,14 @@ class _Vectorizer:
         owned = [name for name in private if name not in self.divergence.varying]
         owned += (self.copies.of(n, at) for n in private if n in self.divergence.varying for at in range(len(masks)))
         return replace(body, locals=(*owned, *values.temporaries))
+
+
+def _is_light(loop: Loop, containers: Containers) -> bool:
+    """If so, its last few iterations are quicker one by one. A load must wait for a masked store to finish."""
+    is_straight = all(isinstance(child, Block) for child in loop.body.children)
+    calls = (has_call(expr) for node in walk(loop.body) for expr in expressions(node))
+    has_arrays = any(containers[name].shape for name in loop.body.locals)
+    return is_straight and operations(loop.body) <= _LIGHT_BODY and not any(calls) and not has_arrays
 
 
 def _is_known_ahead(ref: Ref, loop: Loop) -> bool:
