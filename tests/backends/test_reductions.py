@@ -27,7 +27,7 @@ UPDATES = [
 
 
 def source(program):
-    return compiling_backend("cpu").generate(program).source.partition('extern "C" int sdfg_')[2]
+    return compiling_backend("cpu").generate(program).source
 
 
 def values(dtype, update, length):
@@ -94,7 +94,7 @@ def test_nested_and_conditional_reductions(compiler):
                     r[4] += A[i, j]
                 r[5] += r[4]
     """)
-    assert source(program).count("sdfg::share(") == 4
+    assert source(program).count("= sdfg::share(") == 4
     for rows, columns in ((0, 3), (1, 1), (9, 37)):
         rng = np.random.default_rng(1)
         given = {"A": rng.random((rows, columns)), "r": rng.random(6), "S": np.zeros(rows), "T": np.ones(columns)}
@@ -141,4 +141,4 @@ def test_a_map_whose_iterations_conflict_runs_in_order(body):
     header = 'def f(A: float64[N], B: float64[N], k: int64[1]):\n    for i in map_range(1, N, schedule="parallel"):'
     code = source(parse(f"{header}\n        {body}"))
     assert "// Runs in order" in code
-    assert "sdfg::share" not in code
+    assert "= sdfg::share(" not in code

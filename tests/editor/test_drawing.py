@@ -62,7 +62,7 @@ def test_the_page_counts_as_the_analysis_does():
 def test_lines_of_code_belong_to_their_elements():
     code = code_of(parse(STENCIL), "cpu")
     lines = {owner: code["source"].split("\n")[number - 1].strip() for number, owner in code["owners"]}
-    assert lines[3].startswith("sdfg::v::store<1>(&B[") and lines[4].startswith("A[0] = ")
+    assert lines[3].startswith("B[i] = ") and lines[4].startswith("A[0] = ")
     assert code["heirs"] == {2: 3}
 
 
