@@ -33,6 +33,7 @@ from sdfgtool.ir.tree import (
     expressions,
     is_innermost,
     map_operations,
+    mentioned,
     only_inner_loop,
     outermost_loops,
     owned_by,
@@ -69,6 +70,7 @@ class _Scheduler:
         self.shared: dict[int, set[str]] = defaultdict(set)
         self.updates: dict[int, tuple[str, tuple[str, ...]]] = {}
         self.atomic: set[int] = set()
+        self.with_cells: set[int] = set()  # Loops that use a scalar which the threads around them keep in memory.
 
     def marked(self, node: Operation) -> Operation:
         if not isinstance(node, Tasklet) or node.id not in self.updates:
@@ -118,11 +120,14 @@ class _Scheduler:
             obstacle = f"it would update {atomic[0].container} atomically, which only the schedule parallel asks for"
         if not obstacle and (scalars & self.sizes or (moving and "static_state" in effects_in(loop))):
             obstacle = "it sets the size of an array, or its C++ code keeps state"
+        if not obstacle and (counters := scalars & {each.var for each in every(Loop, loop.body)}):
+            obstacle = f"{min(counters)} outlives the iteration that sets it, and is a loop's variable too"
         if obstacle:
             self.draft.remarks[loop.id] = f"Runs in order: {obstacle}"
             return False
         self.threaded.add(loop.id)
         self.atomic.update(tasklet.id for each in atomic for tasklet in each.tasklets)
+        self.with_cells.update(each.id for each in every(Loop, loop.body) if scalars & mentioned(each))
         self.note(loop, found, scalars)
         return True
 
@@ -153,6 +158,8 @@ class _Scheduler:
             return "it is left to the compiler, which packs narrow integers and tuples more tightly"
         if any(each.id in self.atomic for each in every(Tasklet, loop)):
             return "it updates elements atomically"
+        if loop.id in self.with_cells:
+            return "it uses a scalar that threads share"
         chosen = selections(loop, self.liveness.private_to(loop), self.containers)
         if not (is_wanted or chosen or self.independence.is_plain(loop) or self.is_worth_analysing(loop)):
             return "it is sequential, and left to the compiler"

@@ -9,9 +9,21 @@ from typing import Literal, NamedTuple
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Cast, Expr, Op, Ref, op, parts
-from sdfgtool.ir.nodes import Container, Effect, EffectKind, If, Loop, Node, Program, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import (
+    Container,
+    Effect,
+    EffectKind,
+    If,
+    Loop,
+    Node,
+    Operation,
+    Program,
+    Sequence,
+    Statement,
+    Tasklet,
+)
 from sdfgtool.ir.rewriting import clone
-from sdfgtool.ir.tree import walk
+from sdfgtool.ir.tree import map_operations, walk
 from sdfgtool.ir.typecheck import Containers
 
 # Functions.
@@ -65,9 +77,18 @@ class Lowering(Draft):
     def copy(self, sequence: Sequence) -> Sequence:
         """With ids and locals of its own."""
         made = clone(sequence, self.private_id(), self)
+        counters: dict[str, str] = {}
         for old, new in zip(walk(sequence), walk(made), strict=True):
             self.derive(new, old)
-        return made
+            if isinstance(old, Loop) and isinstance(new, Loop) and old.var != new.var:
+                counters[old.var] = new.var
+
+        def across_copies(node: Operation) -> Operation:
+            if not isinstance(node, Update):
+                return node
+            return replace(node, across=tuple(counters.get(var, var) for var in node.across))
+
+        return map_operations(made, across_copies) if counters else made
 
     def derive(self, new: Node, old: Node) -> None:
         if old.id in self.origins:

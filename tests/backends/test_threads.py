@@ -76,6 +76,36 @@ def test_a_scalar_that_one_iteration_sets_outlives_the_threads():
         assert_same(run(program, "cpu", **given), run(program, **given))
 
 
+@pytest.mark.parametrize("inner", ["for j in range(M): t = j * 2; Y[j] = t + t * t", "for t in range(M): Y[t] = t"])
+def test_a_scalar_that_outlives_the_threads_may_serve_an_inner_loop_too(inner):
+    program = parse(f"""
+        def f(A: int64[N], Y: int64[M]):
+            t = -1
+            for i in map_range(N, schedule="parallel"):
+                A[i] = 1
+                if i == 17:
+                    {inner}
+                    t = 3
+            A[0] = t
+    """)
+    given = sample(program, N=21, M=11)
+    assert_same(run(CPU.lower(program), **given), run(program, **given))
+
+
+def test_the_version_for_one_part_keeps_the_reductions_of_a_declared_counter():
+    program = parse("""
+        def f(X: int64[N, M], H: int64[4]):
+            for i in reduce_range(N, into=[H], schedule="parallel"):
+                total: int64 = 0
+                j: int32
+                for j in range(M, lanes=1):
+                    total += X[i, j]
+                H[i % 4] += total
+    """)
+    given = sample(program, N=1, M=11)
+    assert_same(run(CPU.lower(program), **given), run(program, **given))
+
+
 def test_a_sum_is_the_same_in_every_run():
     program = parse("""
         def f(A: float32[N], r: float32[200]):
