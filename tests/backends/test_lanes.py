@@ -165,3 +165,32 @@ def test_lanes_and_threads_run_on_aarch64(tmp_path):
                 output[like.nbytes :],
             )
         assert_same(found, run(program, **given, case=case))
+
+
+@pytest.mark.parametrize("inside", ["pass", "if j > 0: Y[i, j] = X[i, at]"])
+def test_a_subscript_keeps_the_value_that_an_earlier_iteration_gave_it(inside):
+    program = parse(f"""
+        def f(X: float64[N, 4], Y: float64[N, 4]):
+            for i in map_range(N, lanes=1):
+                at: int64
+                for j in range(3):
+                    {inside}
+                    following = j + 1
+                    at = following
+                    Y[i, following] += X[i, following]
+                Y[i, 0] = X[i, at]
+    """)
+    given = sample(program, N=11)
+    assert with_lanes(program) == ["i"]
+    assert_same(run(CPU.lower(program), **given), run(program, **given))
+
+
+def test_a_counter_is_compared_rightly_near_the_limits_of_its_type():
+    program = parse("""
+        def f(first: int64, count: int64[1]):
+            for i in range(first, first + 30, lanes=1):
+                if i < first + 20:
+                    count[0] += 1
+    """)
+    for first in (-(2**63), 2**63 - 31):
+        assert run(CPU.lower(program), first=first, count=np.zeros(1, int))["count"][0] == 20

@@ -204,10 +204,11 @@ class Values:
             return None
         if not type_of(other, self.containers).is_signed:
             return None
-        first = self.counter(on.vector)
-        low, high = (widened((poly(first) + sign * _MOST_LANES).expr(), self.containers) for sign in (-1, 1))
+        first, reach = widened(self.counter(on.vector), self.containers), const(_MOST_LANES, DType.int64)
+        low = op("sub", op("max", first, const(DType.int64.lowest + _MOST_LANES, DType.int64)), reach)
+        high = op("add", op("min", first, const(DType.int64.highest - _MOST_LANES, DType.int64)), reach)
         near = op("min", op("max", self.uniform(other, on), low), high)
-        distance = cast(DType.int32, op("sub", near, widened(first, self.containers)))
+        distance = cast(DType.int32, op("sub", near, first))
         own = self.copies.index if step == 1 else op("neg", self.copies.index)
         return op(expr.op, *((own, distance) if expr.args[0] == var else (distance, own)))
 

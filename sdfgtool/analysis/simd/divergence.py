@@ -13,6 +13,12 @@ from sdfgtool.ir.tree import children, escaping_jumps, every, expressions, menti
 from sdfgtool.ir.typecheck import Containers
 
 
+def liveness_in(loop: Loop, containers: Containers) -> Liveness:
+    """As if nothing came after the loop."""
+    used = {name: containers[name] for name in mentioned(loop) | written(loop)}
+    return Liveness(Program("", (), used, Sequence((loop,), id=0)))
+
+
 class Divergence:
     """For a loop in normal form. `varying` has its variable, and the containers of which each lane needs its own.
 
@@ -23,8 +29,7 @@ class Divergence:
     def __init__(self, loop: Loop, carried: Set[str], containers: Containers) -> None:
         self.loop, self.containers = loop, containers
         owned = {name for scope in every(Sequence, loop) for name in scope.locals}
-        used = {name: containers[name] for name in mentioned(loop) | written(loop) | owned}
-        self._liveness = Liveness(Program("", (), used, Sequence((loop,), id=0)))
+        self._liveness = liveness_in(loop, containers)
         self.private_arrays = {name for name in owned if containers[name].shape}
         self.varying = {loop.var, *carried, *self.private_arrays}
         self.divergent = {loop.id} if escaping_jumps(loop.body) else set()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
+from sdfgtool.analysis.simd.divergence import liveness_in
 from sdfgtool.analysis.simd.packing import with_packed_operands
 from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.draft import Draft
@@ -106,10 +107,11 @@ def _with_plain_counters(body: Sequence, lanes: Loop, draft: Draft) -> Sequence:
 
 
 def _with_subscripts_spelled_out(loop: Loop, carried: Set[str], containers: Containers) -> Sequence:
-    """With `A[i + 1]` for `k = i + 1; A[k]`. A private scalar's only assignment comes before each of its uses."""
+    """With `A[i + 1]` for `k = i + 1; A[k]`. A scalar's only assignment comes before each of its uses."""
     tasklets = every(Tasklet, loop.body)
     assignments = Counter(each.target.name for each in tasklets)
     intervals, values = Intervals(containers).inside(loop), dict[str, Expr]()
+    outliving, sources = _outliving(loop, containers), dict[str, set[str]]()
     for tasklet in tasklets:
         name, dtype = tasklet.target.name, containers[tasklet.target.name].dtype
         if not tasklet.target.is_scalar or not dtype.is_integer or assignments[name] > 1 or name in carried:
@@ -117,6 +119,8 @@ def _with_subscripts_spelled_out(loop: Loop, carried: Set[str], containers: Cont
         value = converted(tasklet.value, dtype, containers)
         value = value.arg if isinstance(value, Cast) and intervals.keeps_value(value) else value
         is_steady = all(read in values or read not in assignments for read in names(value))
+        sources[name] = names(value).union(*(sources.get(read, ()) for read in names(value)))
+        is_steady = is_steady and not any(name in outliving.get(source, ()) for source in sources[name])
         if is_steady and (isinstance(value, Ref) or _is_polynomial(value)):
             values[name] = value
     if not values:
@@ -135,6 +139,16 @@ def _with_subscripts_spelled_out(loop: Loop, carried: Set[str], containers: Cont
                 yield name
 
     return map_expressions(loop.body, spelled_out)
+
+
+def _outliving(loop: Loop, containers: Containers) -> dict[str, set[str]]:
+    """By the variable of an inner loop, what that writes and may read in a later iteration, or after its end."""
+    found: dict[str, set[str]] = defaultdict(set)
+    if inner := every(Loop, loop.body):
+        liveness = liveness_in(loop, containers)
+        for each in inner:
+            found[each.var] |= written(each.body) - liveness.private_to(each)
+    return found
 
 
 def _is_polynomial(expr: Expr) -> bool:
