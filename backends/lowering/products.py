@@ -16,14 +16,14 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial, reduce
 
-from sdfgtool.backends.lowering.libraries import MatrixProduct, matrix_letters
+from sdfgtool.backends.lowering.libraries import MatrixProduct, matrix_letters, matrix_product
 from sdfgtool.ir.algebra import may_fail, minimum, poly
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expansion import letter_extents, separate
+from sdfgtool.ir.expansion import batch_member, letter_extents, separate
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Const, Expr, Ref, const, integer, op
 from sdfgtool.ir.layout import region_strides, subscript
-from sdfgtool.ir.lowered import Lowered, Lowering
+from sdfgtool.ir.lowered import Lowered, Lowering, parts_for
 from sdfgtool.ir.nodes import Block, Contraction, If, Loop, Operation, Sequence, Statement, While
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, map_bodies, walk, with_children
@@ -31,6 +31,8 @@ from sdfgtool.ir.typecheck import converted
 
 _FACTOR_BYTES = 32 << 10  # Of the second factor, which each block of rows reads again: the smallest usual L1 cache.
 _ROWS, _VECTORS = 6, 2  # 12 sums and their operands fit in 16 registers, and keep two FMA units busy.
+_COMPLEX_ROWS = 4  # Each of one vector, which takes two registers.
+_MEMBERS_PER_THREAD, _ENDLESS = 4, const(1 << 40)
 
 
 def add_register_kernels(program: Lowered) -> Lowered:
@@ -52,13 +54,18 @@ def add_register_kernels(program: Lowered) -> Lowered:
 
 
 def _versions(node: Operation, is_repeated: bool, draft: Lowering) -> Statement:
-    if not isinstance(node, Contraction) or not _may_be_small(node, is_repeated, draft):
+    if not isinstance(node, Contraction) or not (product := _oriented(node, draft)):
         return Block((node,), id=draft.private_id())
-    (*saves, product), temporaries = separate(node, draft)
-    assert isinstance(product, Contraction)
-    kernel, general = _Kernel(product, draft), Block((product,), id=draft.private_id())
+    may_be_small = _may_be_small(node, product, is_repeated, draft)
+    if not may_be_small and not product.batch:
+        return Block((node,), id=draft.private_id())
+    (*saves, apart), temporaries = separate(node, draft)
+    assert isinstance(apart, Contraction)
+    kernel, general = _Kernel(apart, product, draft), _shared_by_batch(apart, product, draft)
     statements: list[Statement] = [Block((each,), id=draft.private_id()) for each in saves]
-    if (check := kernel.check()) == TRUE:
+    if not may_be_small:
+        statements.append(general)
+    elif (check := kernel.check()) == TRUE:
         statements.append(kernel.nest())
     else:
         bodies = draft.sequence([kernel.nest()]), draft.sequence([general])
@@ -69,19 +76,33 @@ def _versions(node: Operation, is_repeated: bool, draft: Lowering) -> Statement:
     return made
 
 
-def _may_be_small(node: Contraction, is_repeated: bool, draft: Lowering) -> bool:
+def _shared_by_batch(node: Contraction, product: MatrixProduct, draft: Lowering) -> Statement:
+    """If there are enough for all, each thread takes whole products. Otherwise the threads share out each of them."""
+    together = Block((node,), id=draft.private_id())
+    if not product.batch or not matrix_product(node, draft.containers):
+        return together
+    counter, count = draft.scalar("member"), letter_extents(node)[product.batch[0]]
+    member = replace(batch_member(node, product.batch[0], counter), id=draft.private_id())
+    loop = draft.loop(counter, ZERO, count, [Block((member,), id=draft.private_id())])
+    shared = replace(loop, kind="map", schedule="auto", proven=True, source=node.source)
+    is_enough = op("ge", widened(count, draft.containers), parts_for(_ENDLESS, _ENDLESS, const(_MEMBERS_PER_THREAD)))
+    return If((is_enough, TRUE), (draft.sequence([shared]), draft.sequence([together])), id=draft.private_id())
+
+
+def _may_be_small(node: Contraction, product: MatrixProduct, is_repeated: bool, draft: Lowering) -> bool:
     """A product of unknown size that runs only once is either large or takes no time."""
-    product, containers = _oriented(node, draft), draft.containers
+    containers = draft.containers
     dtype, extents = containers[node.target.name].dtype, letter_extents(node)
-    if not product or dtype in (DType.bool, DType.float16) or any(map(may_fail, extents.values())):
-        return False
     sizes = [as_assumed(extents[letter], containers).constant for letter in (product.inner, product.columns)]
     inner, columns = (1 if size is None else size for size in sizes)
     return 0 < inner * columns * dtype.size <= _FACTOR_BYTES and (is_repeated or bool(product.batch) or all(sizes))
 
 
 def _oriented(node: Contraction, draft: Lowering) -> MatrixProduct | None:
-    """With the columns where the target is contiguous."""
+    """With the columns where the target is contiguous, if it is a product for this pass."""
+    is_odd = draft.containers[node.target.name].dtype in (DType.bool, DType.float16)
+    if is_odd or any(map(may_fail, letter_extents(node).values())):
+        return None
     product = matrix_letters(node, draft.containers)
     if not product or not product.rows or not product.columns:
         return None
@@ -95,10 +116,19 @@ def _strides(region: Ref, letters: str, draft: Lowering) -> dict[str, Expr]:
     return dict(zip(letters, region_strides(region, draft.containers[region.name]), strict=True))
 
 
+def _updates(sums: list[Ref], left: list[Ref], right: list[Ref]) -> list[Expr]:
+    """Of a real sum, or of the two parts of a complex one, which so takes four FMAs and nothing else."""
+    if len(sums) == 1:
+        return [op("add", sums[0], op("mul", left[0], right[0]))]
+    (real, imaginary), (a, b), (c, d) = sums, left, right
+    return [
+        op("sub", op("add", real, op("mul", a, c)), op("mul", b, d)),
+        op("add", op("add", imaginary, op("mul", a, d)), op("mul", b, c)),
+    ]
+
+
 class _Kernel:
-    def __init__(self, node: Contraction, draft: Lowering) -> None:
-        product = _oriented(node, draft)
-        assert product
+    def __init__(self, node: Contraction, product: MatrixProduct, draft: Lowering) -> None:
         self.node, self.product, self.draft, self.extents = node, product, draft, letter_extents(node)
         self.dtype = draft.containers[node.target.name].dtype
         self.counters = {letter: draft.scalar(f"{letter}_at") for letter in self.extents}
@@ -136,35 +166,38 @@ class _Kernel:
     def height(self) -> int:
         """Where the rows are known, the blocks share them evenly."""
         rows = as_assumed(self.extents[self.product.rows], self.draft.containers).constant or 0
-        if rows <= 0:
-            return _ROWS
-        blocks = -(-rows // _ROWS)
-        return -(-rows // blocks)
+        most = _COMPLEX_ROWS if self.dtype.is_complex else _ROWS
+        return most if rows <= 0 else -(-rows // -(-rows // most))
 
     def block(self, height: int, second: Ref) -> Loop:
         """Rows past the end repeat the last one, and are not stored."""
         draft, product, dtype = self.draft, self.product, self.dtype
         top, end = self.counters[product.rows], self.extents[product.rows]
         is_whole = (integer(end) or 0) > 0 and (integer(end) or 0) % height == 0
-        sums = [draft.scalar("sum", dtype) for _ in range(height)]
-        updates, stores = list[Statement](), list[Statement]()
-        for at, total in enumerate(sums):
+        starts, steps, stores = list[Statement](), list[Statement](), list[Statement]()
+        right = self.held("right", second, steps)
+        for at in range(height):
             row = (poly(top) + at).expr()
             first = self.element(*self.first, row if is_whole or not at else minimum(row, poly(end) - 1))
-            term = op("mul", *(converted(each, dtype, draft.containers) for each in (first, second)))
-            updates.append(draft.assignment(total, op("add", total, term)))
+            sums, left = self.held("sum", const(0, dtype), starts), self.held("left", first, steps)
+            steps += map(draft.assignment, sums, _updates(sums, left, right))
             target = self.element(self.node.target, self.node.letters[-1], row)
-            store = draft.assignment(target, self.result(total, target))
+            store = draft.assignment(target, self.result(op("complex", *sums) if dtype.is_complex else sums[0], target))
             exists = widened(op("lt", row, end), draft.containers)
             stores.append(store if is_whole or not at else draft.when(exists, [store]))
-        summing = draft.loop(self.counters[product.inner], ZERO, self.extents[product.inner], updates)
-        loop = self.over(
-            product.columns, [*(draft.assignment(each, const(0, dtype)) for each in sums), summing, *stores]
-        )
-        body = replace(loop.body, locals=tuple(each.name for each in sums))
-        return replace(loop, body=body, lanes=1 if dtype.is_complex else _VECTORS)
+        summing = draft.loop(self.counters[product.inner], ZERO, self.extents[product.inner], steps)
+        loop = self.over(product.columns, [*starts, summing, *stores])
+        return replace(loop, lanes=1 if dtype.is_complex else _VECTORS)
 
-    def result(self, total: Ref, old: Ref) -> Expr:
+    def held(self, wanted: str, value: Expr, into: list[Statement]) -> list[Ref]:
+        """The value in a scalar, or its real and its imaginary part in two."""
+        value = converted(value, self.dtype, self.draft.containers)
+        parts = [op("real", value), op("imag", value)] if self.dtype.is_complex else [value]
+        scalars = [self.draft.scalar(wanted, self.dtype.real) for _ in parts]
+        into += map(self.draft.assignment, scalars, parts)
+        return scalars
+
+    def result(self, total: Expr, old: Ref) -> Expr:
         alpha, beta = (converted(each, self.dtype, self.draft.containers) for each in (self.node.alpha, self.node.beta))
         zero, one = const(0, self.dtype), const(1, self.dtype)
         new = total if alpha == one else op("mul", alpha, total)

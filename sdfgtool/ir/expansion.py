@@ -164,6 +164,19 @@ def _contract(node: Contraction, draft: Draft) -> list[Statement]:
     return start + nest.around(total, op("add", total, term), tuple(map(order.index, summed)))
 
 
+def batch_member(node: Contraction, letter: str, position: Expr) -> Contraction:
+    """The product for one position along a dimension of its target."""
+
+    def part(region: Ref, letters: str) -> Ref:
+        every = whole(region_shape(region))
+        return subscript(
+            region, (position if own == letter else rest for own, rest in zip(letters, every, strict=True))
+        )
+
+    *factors, target = map(part, (*node.factors, node.target), node.letters)
+    return replace(node, target=target, subscripts=node.subscripts.replace(letter, ""), factors=tuple(factors))
+
+
 def letter_extents(node: Contraction) -> dict[str, Expr]:
     operands = zip((*node.factors, node.target), node.letters, strict=True)
     return {

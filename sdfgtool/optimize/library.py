@@ -9,20 +9,24 @@ from sdfgtool.backends.lowering.libraries import has_blas_type
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
-from sdfgtool.ir.expr import Expr, names
-from sdfgtool.ir.nodes import Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
-from sdfgtool.ir.tree import describe, every, path_to
+from sdfgtool.ir.expr import ONE, names
+from sdfgtool.ir.nodes import Block, Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
+from sdfgtool.ir.tree import describe, every, flatten, mentioned, outermost_loops, path_to, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.linear import dimensions
-from sdfgtool.optimize.shapes import Placed, deepest, is_dense
+from sdfgtool.optimize.shapes import Placed, deepest, is_dense, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import SHORT
+from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary, handed_between_parts
+from sdfgtool.transforms.einsum.batches import LoopOverBatch
 from sdfgtool.transforms.einsum.expand_library_node import ExpandLibraryNode
+from sdfgtool.transforms.einsum.fold_zeroing import FoldZeroing
 from sdfgtool.transforms.einsum.fuse_epilogue import FuseEpilogue
 from sdfgtool.transforms.einsum.pack_product import PackProducts
 from sdfgtool.transforms.einsum.to_blas import LoopsToBLAS
 from sdfgtool.transforms.fusion.accumulate_product import AccumulateProduct
+from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
 from sdfgtool.transforms.fusion.transposes import FoldTranspose
 
 
@@ -49,18 +53,52 @@ def _is_in_loop(node: Node, attempts: Attempts) -> bool:
     return any(isinstance(each, Loop | While) for each in path_to(attempts.program.body, node.id))
 
 
+def fuse_batches(attempts: Attempts) -> None:
+    """Takes each member of a batch through the statements that follow, so that its temporaries stay in the cache."""
+    for node in every(Contraction, attempts.program.body):
+        result = node.letters[-1]
+        count = len(result) > 2 and as_assumed(letter_extents(node)[result[0]], attempts.containers).constant
+        if len(result) > 2 and (count or SHORT + 1) > SHORT and not _is_in_loop(node, attempts):
+            before = attempts.state
+            if outcome := attempts.apply(LoopOverBatch(node)):
+                _take_in_users(attempts, outcome.results["loop"])
+            if attempts.containers.get(node.target.name) == before.context.program.containers[node.target.name]:
+                attempts.state = before
+            else:
+                attempts.remark(attempts.nest_of(node), f"fused the batch with its users, to shrink {node.target.name}")
+
+
+def _take_in_users(attempts: Attempts, loop_id: int) -> None:
+    while True:
+        loop, before = attempts.context.loop(loop_id), attempts.state
+        made = {name for name in written(loop) if attempts.containers[name].shape} - set(attempts.program.arguments)
+        user = next((each for each in later_statements(attempts.program, loop) if made & mentioned(each)), None)
+        if isinstance(user, Block) and isinstance(node := user.operations[0], Contraction):
+            outcome = attempts.apply(LoopOverBatch(node))
+            user = attempts.context.loop(outcome.results["loop"]) if outcome else None
+        is_joined = isinstance(user, Loop) and attempts.apply(MapFusion(loop, user, depth=1))
+        if not is_joined or attempts.context.loop(loop_id).kind != "map":
+            attempts.state = before
+            return
+
+
 def fuse_epilogues(attempts: Attempts, target: Target) -> None:
     """In a loop, a product is likely to be small, and its result to stay in the cache anyway."""
     for node in every(Contraction, attempts.program.body):
         step = FuseEpilogue(node, **_blocking(target))
-        summed = (extent for letter, extent in letter_extents(node).items() if letter not in node.letters[-1])
-        is_long = any((_usual(each, attempts, target) or 0) > step.longest_sum for each in summed)
+        is_long = _has_long_sums(node, step.longest_sum, attempts, target)
         if not is_long and not _is_in_loop(node, attempts) and attempts.apply(step):
             attempts.remark(describe(node), "fused the loops after it into the product, for short sums")
 
 
-def _usual(extent: Expr, attempts: Attempts, target: Target) -> int | None:
-    return evaluate(as_assumed(extent, attempts.containers).expr(), target.sizes)
+def _has_long_sums(node: Contraction, most: int, attempts: Attempts, target: Target) -> bool:
+    """One of unknown length is taken for long if it runs down the rows of both factors, as over samples."""
+    *factors, result = node.letters
+    for letter, extent in letter_extents(node).items():
+        length = evaluate(as_assumed(extent, attempts.containers).expr(), target.sizes)
+        if letter not in result and (all(each[:1] == letter for each in factors) if length is None else length > most):
+            return True
+    return False
 
 
 def _blocking(target: Target) -> dict[str, int]:
@@ -68,13 +106,48 @@ def _blocking(target: Target) -> dict[str, int]:
     return {"rows": 6, "vectors": vectors, "panel_bytes": vectors * target.vector_bytes}
 
 
-def pack_products(attempts: Attempts, target: Target, nest: Loop) -> bool:
+def pack_products(attempts: Attempts, target: Target) -> None:
     """For the products that BLAS has not taken: triangles, other types and other operators."""
-    containers, name = attempts.containers, attempts.nest_of(nest)
-    found = deepest(nest, containers)
-    if not is_dense(nest, containers) or not all(_reuses_all(each) for each in found):
+    for nest_id in [nest.id for nest in outermost_loops(attempts.program.body)]:
+        nest, before = attempts.context.loop(nest_id), attempts.state
+        with attempts.trying("packing products", nest):
+            if not _has_product(nest, attempts) or _pack(attempts, target, nest):
+                continue
+            if not _expand_sums(attempts, nest) or not _pack(attempts, target, attempts.context.loop(nest_id)):
+                attempts.state = before
+
+
+def _has_product(nest: Loop, attempts: Attempts) -> bool:
+    if any(loop.lanes for loop in every(Loop, nest)):
         return False
-    if not attempts.apply(PackProducts(nest, **_blocking(target))):
+    return is_dense(nest, attempts.containers) and all(map(_reuses_all, deepest(nest, attempts.containers)))
+
+
+def _expand_sums(attempts: Attempts, nest: Loop) -> bool:
+    """Gives each element of the result its own accumulator, if the nest fills a matrix that is as large anyway."""
+    start = attempts.state
+    outer = dict.fromkeys(loop.id for each in deepest(nest, attempts.containers) for loop in each.loops[-3:-1])
+    stores = (each.tasklet.target for each in tasklets(nest, attempts.containers))
+    if not any(len(names(*ref.index) & written(nest)) >= 2 for ref in stores):
+        return False
+    for loop_id in reversed(outer):
+        loop = attempts.context.loop(loop_id)
+        owned = {name for name in flatten(loop.body).locals if attempts.containers[name].shape}
+        for name in sorted(owned.union(handed_between_parts(loop, attempts.context))):
+            if len(attempts.containers[name].shape) < 2:
+                attempts.apply(ExpandTemporary(attempts.context.loop(loop_id), name))
+    return attempts.state is not start
+
+
+def _pack(attempts: Attempts, target: Target, nest: Loop) -> bool:
+    name = attempts.nest_of(nest)
+    before, needed = (
+        attempts.state,
+        sum(not each.tasklet.target.is_scalar for each in deepest(nest, attempts.containers)),
+    )
+    outcome = attempts.apply(PackProducts(nest, **_blocking(target)))
+    if not outcome or len(outcome.selections["products"]) < needed:  # What is left would get no schedule.
+        attempts.state = before
         return False
     attempts.remark(name, "gave a matrix product packed panels and a register kernel")
     return True
@@ -84,10 +157,13 @@ def _reuses_all(placed: Placed) -> bool:
     """Whether its operands are matrices in the last three loops, so that their packed copies are no larger."""
     counters = [loop.var for loop in placed.loops[-3:]]
     moving = [(ref, names(ref) & set(counters)) for ref in placed.elements]
-    return len(counters) == 3 and all(dimensions(ref.index, counters) == len(used) < 3 for ref, used in moving)
+    return len(counters) == 3 and all(dimensions(ref.index, counters) == min(len(used), 2) for ref, used in moving)
 
 
 def accumulate_products(attempts: Attempts) -> None:
+    for node in every(Contraction, attempts.program.body):
+        if node.beta == ONE and attempts.apply(FoldZeroing(node)):
+            attempts.remark(attempts.nest_of(node), f"had the product overwrite {node.target.name}, with no clearing")
     for node in every(Contraction, attempts.program.body):
         if attempts.apply(AccumulateProduct(node)):
             attempts.remark(attempts.nest_of(node), f"had the product add to its result, without {node.target.name}")

@@ -13,7 +13,13 @@ from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
-from sdfgtool.optimize.library import accumulate_products, expand_library_nodes, fuse_epilogues
+from sdfgtool.optimize.library import (
+    accumulate_products,
+    expand_library_nodes,
+    fuse_batches,
+    fuse_epilogues,
+    pack_products,
+)
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.target import Target
@@ -81,10 +87,11 @@ def _restructure(attempts: Attempts, target: Target) -> None:
     if target.is_gpu:
         stage("making kernels", lambda: make_kernels(attempts, target))
     else:
+        stage("fusing batches", lambda: fuse_batches(attempts))
         stage("accumulating products", lambda: accumulate_products(attempts))
         if target.choices.panels:
             stage("fusing epilogues", lambda: fuse_epilogues(attempts, target))
-            stage("packing products", scheduler.pack_products)
+            stage("packing products", lambda: pack_products(attempts, target))
         stage("scheduling", scheduler.run)
         stage("rotation", lambda: fuse_across_iterations(attempts))
         _tidy(attempts)

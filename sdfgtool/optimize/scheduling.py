@@ -11,7 +11,7 @@ from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Loop, Sequence
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, mentioned, outermost_loops, walk
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.library import call_blas, pack_products
+from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.ordering import find_order
 from sdfgtool.optimize.shapes import deepest, is_dense, is_short
 from sdfgtool.optimize.target import Target
@@ -38,16 +38,6 @@ class Scheduler:
                     if self.expand_temporaries(nest) and call_blas(self.attempts, self.attempts.context.loop(nest_id)):
                         continue
                     self.attempts.state = before
-
-    def pack_products(self) -> None:
-        attempts = self.attempts
-        for nest_id in [nest.id for nest in outermost_loops(attempts.program.body)]:
-            nest, before = attempts.context.loop(nest_id), attempts.state
-            with attempts.trying("packing products", nest):
-                if not pack_products(attempts, self.target, nest) and is_dense(nest, attempts.containers):
-                    is_freed = self.expand_temporaries(nest)
-                    if not is_freed or not pack_products(attempts, self.target, attempts.context.loop(nest_id)):
-                        attempts.state = before
 
     def run(self) -> None:
         """A nest with lanes has its schedule already."""

@@ -13,7 +13,7 @@ SIZES = [(0, 3, 3), (3, 0, 3), (3, 3, 0), (1, 1, 1), (7, 11, 5)]
 
 
 def batched(subscripts, scales="", dtypes=("float64",) * 3):
-    extents = {"b": "2", "i": "N", "j": "M", "k": "K"}
+    extents = {"b": "E", "i": "N", "j": "M", "k": "K"}
     shapes = [", ".join(map(extents.get, letters)) for letters in subscripts.replace("->", ",").split(",")]
     arrays = ", ".join(f"{name}: {dtype}[{shape}]" for name, dtype, shape in zip("ABC", dtypes, shapes, strict=True))
     first, second, target = (
@@ -41,19 +41,24 @@ CASES = [
 def test_the_pass_keeps_the_results(program):
     lowered = with_kernel(program)
     for N, M, K in SIZES:
-        inputs = sample(program, N=N, M=M, K=K)
+        inputs = sample(program, N=N, M=M, K=K, E=2)
         assert_same(run(lowered, **inputs), run(program, **inputs))
 
 
 @pytest.mark.parametrize("program", [CASES[0], *(pytest.param(each, marks=pytest.mark.long) for each in CASES[1:])])
 def test_both_sides_of_the_check_on_the_cpu(program):
     for N, M, K in [*SIZES, (13, 37, 9), (3, 95, 97)]:
-        inputs = sample(program, N=N, M=M, K=K)
+        inputs = sample(program, N=N, M=M, K=K, E=2)
         assert_same(run(program, "cpu", **inputs), run(program, **inputs))
 
 
+def test_threads_take_whole_products_of_a_long_batch():
+    inputs = sample(CASES[0], N=2, M=70, K=70, E=40)
+    assert_same(run(CASES[0], "cpu", **inputs), run(CASES[0], **inputs))
+
+
 def test_the_target_is_not_read_where_beta_is_0():
-    inputs = sample(CASES[0], N=7, M=11, K=5) | {"y": 0.0}
+    inputs = sample(CASES[0], N=7, M=11, K=5, E=2) | {"y": 0.0}
     inputs["C"][...] = np.nan
     assert np.isfinite(run(CASES[0], "cpu", **inputs)["C"]).all()
 

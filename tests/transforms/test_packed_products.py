@@ -40,6 +40,10 @@ NESTS = {
     "two triangles": nest(PLAIN, j="i + 1", k="i, N"),
     "shortest paths": nest("C[i, j] = min(C[i, j], A[i, k] + B[k, j])", dtype="int32"),
     "in order": nest("C[i, j] = 3 * C[i, j] + (A[i, k] - B[j, k]) * k", dtype="int64"),
+    "slices": nest("B[i, j] += A[i + 1 + k, i] * B[i + 1 + k, j]", k="N - i - 1"),
+    "slices of the result": nest("C[i, i + j] += A[k, i] * A[k, i + j]", j="N - i"),
+    "distances": nest("d = A[i, k] - B[j, k]; C[i, j] += d * d"),
+    "two updates": nest("C[k, j] += B[i, j] * A[i, k]; C[i, j] += B[k, j] * A[i, k]", k="i"),
     "complex": nest("C[i, j] += conj(A[k, i]) * B[k, j]", dtype="complex128"),
 }
 
@@ -52,7 +56,7 @@ def test_results_stay_the_same(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name if "tri" in name else pytest.param(name, marks=pytest.mark.long) for name in NESTS]
+    "name", [name if name == "two triangles" else pytest.param(name, marks=pytest.mark.long) for name in NESTS]
 )
 def test_several_tiles_on_the_cpu(name):
     program = parse(NESTS[name])
@@ -113,7 +117,9 @@ def test_refusals(text, because):
     assert_refused(text, f"PackProducts {parse(text).body.children[0].var}", because=because)
 
 
-def layer(product="einsum('ik,jk->ij', A[:, :], B[:, :])", epilogue="C[i, j] = max(T[i, j] + b[j], 0.0)", after=""):
+def layer(
+    product="einsum('ik,jk->ij', A[:, :], B[:, :])", epilogue="C[i, j] = max(T[i, j] + b[j], 0.0)", after="", row=""
+):
     return f"""
 def f(A: float64[N, K], B: float64[M, K], C: float64[N, M], x: float64, N: int64, M: int64, K: int64):
     T: float64[N, M]
@@ -122,6 +128,7 @@ def f(A: float64[N, K], B: float64[M, K], C: float64[N, M], x: float64, N: int64
     T[:, :] = {product}  # @1
     b[:] = x
     for i in map_range(N):
+        {row}
         for j in map_range(M):
             {epilogue}
     {after}
@@ -133,6 +140,7 @@ def f(A: float64[N, K], B: float64[M, K], C: float64[N, M], x: float64, N: int64
     [
         layer(),
         layer(product="einsum('jk,ik->ij', B[:, :], A[:, :], alpha=x, beta=1)"),
+        layer(epilogue="C[i, j] = T[i, j] - s", row="s = A[i, 0] if K > 0 else 0.0"),
         layer(after="C[:, :] = C[:, :] - T[:, :]"),
         layer(epilogue="T[i, j] = T[i, j] * b[j] + i", after="C[:, :] = T[:, :]"),
     ],
@@ -149,13 +157,21 @@ def test_a_known_short_sum_needs_no_temporary():
     program = parse(layer().replace(", K]", ", 9]"))
     result = transformed(program, "FuseEpilogue 1")
     assert "T" not in result.containers
-    assert_agree(program, result, [(101, 203, 0)], "cpu")
+    assert_agree(program, result, [(7, 11, 0)])
+
+
+@pytest.mark.long
+def test_an_epilogue_over_several_tiles_on_the_cpu():
+    program = parse(layer())
+    assert_agree(program, transformed(program, "FuseEpilogue 1"), [(101, 203, 9), (7, 9, 256), (7, 9, 257)], "cpu")
 
 
 @pytest.mark.parametrize(
     ("text", "because"),
     [
         (layer(epilogue="C[i, j] = T[i, j] - T[i, 0]"), "another tile"),
+        (layer(epilogue="C[i, j] = T[i, j] - s", row="s = C[i, 0]"), "uses C outside"),
+        (layer(row="C[i, 0] += 1"), "uses C outside"),
         (layer(epilogue="A[i, j] = T[i, j]"), "changes A"),
         (layer().replace("map_range(M)", "range(M)"), "not two maps"),
         (layer().replace(", K]", ", 300]"), "300 terms"),

@@ -59,8 +59,9 @@ class ExpandTemporary(Step):
         path = path_to(context.program.body, loop.id)
         require_all_iterations(loop)
         _require_movable(name, loop, context)
-        _require_own_values(name, path, loop, context)
-        old, (first, last) = draft.containers[name], _widest_range(loop, path)
+        old = _at_its_largest(draft.containers[name], loop)
+        _require_own_values(old, path, loop, context)
+        first, last = _widest_range(loop, path)
         shape = (maximum(last - first + 1, 0), *(known_shape(old) or ()))
         new = draft.numbered_name(f"{name}_")
         draft.containers[new] = Container(new, old.dtype, shape, row_major(shape))
@@ -126,9 +127,19 @@ def _owns(loop: Loop, name: str) -> bool:
     return any(name in scope.locals for scope in every(Sequence, loop))
 
 
-def _require_own_values(name: str, path: list[Node], loop: Loop, context: Context) -> None:
-    containers = context.program.containers
-    if not (container := containers[name]).shape:
+def _at_its_largest(array: Container, loop: Loop) -> Container:
+    """For an array of the loop's own whose extents follow the loop's variable, as the rows of a triangle do."""
+    if not _owns(loop, array.name) or loop.var not in names(*array.layout_exprs) or not (shape := known_shape(array)):
+        return array
+    values = value_range(loop.start, loop.stop, loop.step)
+    largest = [extreme(poly(extent), loop.var, values, upper=True) for extent in shape]
+    widest = tuple(maximum(each, 0) for each in largest if each is not None)
+    return replace(array, shape=widest, strides=row_major(widest)) if len(widest) == len(shape) else array
+
+
+def _require_own_values(container: Container, path: list[Node], loop: Loop, context: Context) -> None:
+    name, containers = container.name, context.program.containers
+    if not container.shape:
         if name not in context.liveness.private_to(loop):
             raise Refused(f"{name} carries a value into or out of an iteration")
         return

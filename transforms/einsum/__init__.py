@@ -4,6 +4,8 @@ STEPS: dict[str, tuple[str, ...]] = {
     "accumulation": ("EinsumLift", "EinsumExtend", "EinsumExpand"),
     "to_blas": ("Einsum2Dot", "Einsum2Gemm", "LoopsToBLAS"),
     "pack_product": ("PackProducts",),
+    "batches": ("LoopOverBatch",),
+    "fold_zeroing": ("FoldZeroing",),
     "fuse_epilogue": ("FuseEpilogue",),
     "expand_library_node": ("ExpandLibraryNode",),
 }

@@ -80,7 +80,8 @@ class Blocking:
 class Product:
     """For each `row` and `column`: `total = first`, then `total = update` for each `inner`, then `finish(total)`.
 
-    No constraint of the domain has both the column and the inner variable.
+    No constraint of the domain has both the column and the inner variable. If `longest_sum` bounds the steps of that,
+    they are taken in one go, and each block of rows is finished at once. `row_start` sets scalars for `finish`.
     """
 
     row: str
@@ -91,6 +92,8 @@ class Product:
     first: Expr
     update: Expr
     finish: Callable[[Ref], Sequence]
+    longest_sum: int = 0
+    row_start: Sequence | None = None
 
     def operands(self) -> list[Expr]:
         """The largest parts of the update that vary with the row or with the column, but not with both."""
@@ -139,14 +142,17 @@ class _Loops:
         self.left, self.right = self.results.without(i).span(j)
         self.front, self.back = self.row_sums.without(i).span(k)
         self.panel_count = ceil_div(poly(self.right) - self.left, self.width)
+        self.depth = product.longest_sum or _DEPTH
+        self.starts_afresh = bool(product.longest_sum) and not names(product.first)
         operands = product.operands()
         shape = (maximum(self.panel_count, 0), maximum(poly(self.back) - self.front, 0), const(self.width))
         self.panels = {each: self.buffer("panels", each, shape) for each in operands if j in names(each)}
-        strip = (const(self.height), const(_DEPTH))
+        strip = (const(self.height), const(self.depth))
         self.in_place = [each for each in operands if j not in names(each) and self.is_fit(each)]
         others = (each for each in operands if each not in (*self.panels, *self.in_place))
         self.strips = {each: self.buffer("strip", each, strip) for each in others}
-        self.sums = draft.declare("sums", self.dtype, (const(self.tile_rows), const(self.tile_columns)))
+        held_rows = self.height if product.longest_sum else self.tile_rows
+        self.sums = draft.declare("sums", self.dtype, (const(held_rows), const(self.tile_columns)))
 
     def is_fit(self, operand: Expr) -> bool:
         """Whether it lies as a strip would. Its loads then overlap with the arithmetic, as a copy's would not."""
@@ -198,17 +204,25 @@ class _Loops:
             left: poly(panel) * self.width + self.left,
             right: poly(minimum(poly(left) + self.tile_columns, self.right)),
         }
-        bounds = _Tile(top, bottom, left, right, panel)
-        depth = self.counter("depth")
-        front, back = self.row_sums.between(self.i, top, _last(bottom), for_all=False).span(self.k)
-        blocks = replace(self.loop(depth, front, back, [self.row_blocks(bounds, depth)]), step=const(_DEPTH))
-        work = self.draft.sequence([self.load(bounds), blocks, self.store(bounds)])
+        work = self.draft.sequence(self.work(_Tile(top, bottom, left, right, panel)))
         work = replace(work, locals=(self.sums, *self.strips.values()))
         start, stop = self.results.between(self.i, top, _last(bottom), for_all=False).span(self.j, left, right)
         is_needed: list[Expr] = [op("lt", start, stop)] * self.results.ties(self.i, self.j)
         body = [*(self.set(name, value) for name, value in corners.items()), self.when(is_needed, work)]
         count = ceil_div(self.panel_count.expr(), self.tile_panels) * down
         return replace(self.map(tile, 0, count, body), schedule="auto")
+
+    def work(self, tile: _Tile) -> list[Statement]:
+        top = self.counter(f"{self.i}_block")
+        if self.product.longest_sum:
+            rows = replace(tile, top=top, bottom=minimum(poly(top) + self.height, tile.bottom))
+            loads = [] if self.starts_afresh else [self.load(rows)]
+            body = [*loads, *self.row_block(replace(tile, top=top), top, self.front), self.store(rows)]
+            return [self.loop(top, tile.top, tile.bottom, body, self.height)]
+        depth = self.counter("depth")
+        front, back = self.row_sums.between(self.i, tile.top, _last(tile.bottom), for_all=False).span(self.k)
+        blocks = self.loop(top, tile.top, tile.bottom, self.row_block(tile, top, depth), self.height)
+        return [self.load(tile), self.loop(depth, front, back, [blocks], self.depth), self.store(tile)]
 
     def load(self, tile: _Tile) -> Loop:
         row, lane = self.counter(self.i), self.counter(self.j)
@@ -227,30 +241,32 @@ class _Loops:
         finish = self.product.finish(_element(self.sums, poly(row) - tile.top, poly(column) - tile.left))
         start, stop = self.results.at({self.i: row}).span(self.j, tile.left, tile.right)
         columns = self.map(column, start, stop, self.placed([finish], {self.i: row, self.j: column}))
-        return self.map(row, tile.top, tile.bottom, [replace(columns, schedule="auto")])
+        body = self.product.row_start or self.draft.sequence([])
+        body = with_counter(body, self.i, row, self.draft)
+        rows = self.map(row, tile.top, tile.bottom, [*body.children, replace(columns, schedule="auto")])
+        return replace(rows, body=replace(rows.body, locals=body.locals))
 
-    def row_blocks(self, tile: _Tile, depth: Ref) -> Loop:
+    def row_block(self, tile: _Tile, top: Ref, depth: Expr) -> list[Statement]:
         """Rows past the end repeat the last one."""
-        top, panel = self.counter(f"{self.i}_block"), self.counter("panel")
+        panel = self.counter("panel")
         last = minimum(poly(top) + self.height - 1, _last(tile.bottom))
         start, stop = self.results.between(self.i, top, last, for_all=False).span(self.j, tile.left, tile.right)
         first = floor_div(poly(start) - tile.left, self.width) if self.results.ties(self.i, self.j) else poly(0)
         kernel = self.kernel(tile, top, last, depth, panel)
         panels = self.map(panel, first, ceil_div(poly(stop) - tile.left, self.width), [kernel])
-        body = [*(self.pack_strip(*each, top, last, depth) for each in self.strips.items()), panels]
-        return replace(self.loop(top, tile.top, tile.bottom, body), step=const(self.height))
+        return [*(self.pack_strip(*each, top, last, depth) for each in self.strips.items()), panels]
 
-    def steps_of(self, row: Expr, depth: Ref) -> tuple[Expr, Expr]:
-        return self.row_sums.at({self.i: row}).span(self.k, depth, poly(depth) + _DEPTH)
+    def steps_of(self, row: Expr, depth: Expr) -> tuple[Expr, Expr]:
+        return self.row_sums.at({self.i: row}).span(self.k, depth, poly(depth) + self.depth)
 
-    def pack_strip(self, operand: Expr, name: str, top: Ref, last: Expr, depth: Ref) -> Loop:
+    def pack_strip(self, operand: Expr, name: str, top: Ref, last: Expr, depth: Expr) -> Loop:
         row, step = self.counter(self.i), self.counter(self.k)
         source = minimum(poly(top) + row, last)
         copy = self.draft.assignment(_element(name, row, poly(step) - depth), operand)
         steps = self.map(step, *self.steps_of(source, depth), self.placed([copy], {self.i: source, self.k: step}))
         return self.map(row, 0, self.height, [steps])
 
-    def kernel(self, tile: _Tile, top: Ref, last: Expr, depth: Ref, panel: Ref) -> Loop:
+    def kernel(self, tile: _Tile, top: Ref, last: Expr, depth: Expr, panel: Ref) -> Loop:
         """All rows take their common steps together. Along the side of a triangle, each has a few of its own."""
         draft, lane, step = self.draft, self.counter(self.j), self.counter(self.k)
         sums = [Ref(draft.declare("sum", self.dtype)) for _ in range(self.height)]
@@ -266,7 +282,7 @@ class _Loops:
             return self.placed([assignment], {self.i: minimum(poly(top) + row, _last(tile.bottom)), self.k: step})[0]
 
         common = self.row_sums.between(self.i, top, last, for_all=True)
-        start, stop = common.span(self.k, depth, poly(depth) + _DEPTH)
+        start, stop = common.span(self.k, depth, poly(depth) + self.depth)
         has_lead, has_trail = (
             self.i in names(*(each.expr() for each in side)) for side in self.row_sums.limits(self.k)
         )
@@ -278,7 +294,8 @@ class _Loops:
             if has_trail:
                 trail.append(self.loop(step, maximum(start, stop), own_stop, [update(row)]))
         together = self.loop(step, start, stop, map(update, range(self.height)))
-        body = [*map(draft.assignment, sums, cells), *lead, together, *trail, *map(draft.assignment, cells, sums)]
+        starts = [self.product.first] * self.height if self.starts_afresh else cells
+        body = [*map(draft.assignment, sums, starts), *lead, together, *trail, *map(draft.assignment, cells, sums)]
         loop = self.map(lane, 0, self.width, body)
         return replace(loop, body=replace(loop.body, locals=tuple(each.name for each in sums)), lanes=self.vectors)
 
@@ -295,9 +312,9 @@ class _Loops:
             body = with_counter(body, var, poly(value).expr(), self.draft)
         return body.children
 
-    def loop(self, var: Ref, start: Index, stop: Index, body: Iterable[Statement]) -> Loop:
+    def loop(self, var: Ref, start: Index, stop: Index, body: Iterable[Statement], step: int = 1) -> Loop:
         ends = poly(start).expr(), poly(stop).expr()
-        return Loop(var.name, *ends, self.draft.sequence(body), id=self.draft.private_id())
+        return Loop(var.name, *ends, self.draft.sequence(body), const(step), id=self.draft.private_id())
 
     def map(self, var: Ref, start: Index, stop: Index, body: Iterable[Statement]) -> Loop:
         return replace(self.loop(var, start, stop, body), kind="map", proven=True)
@@ -312,7 +329,7 @@ class _Loops:
 @dataclass(frozen=True)
 class _Tile:
     top: Ref
-    bottom: Ref
+    bottom: Expr
     left: Ref
     right: Ref
     first_panel: Ref
