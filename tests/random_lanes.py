@@ -142,8 +142,11 @@ class _Loop:
 
     def test(self, depth=1):
         i, order = self.i, self.pick("<", "<=", ">", "==", "!=")
+        wide = self.pick("1", "H - 2", "(H << 32) - (4 << 32) + 1")
         if not depth:
-            return self.pick(f"M[{i}]", f"{self.value(0)} > 0", f"{i} {order} H", f"N {order} 9", f"D[{i}] {order} 1")
+            return self.pick(
+                f"M[{i}]", f"{self.value(0)} > 0", f"{i} {order} H", f"N {order} 9", f"D[{i}] {order} {wide}"
+            )
         return self.pick(
             lambda: self.test(0),
             lambda: f"{self.value(depth - 1)} {order} {self.value(depth - 1)}",

@@ -15,6 +15,7 @@ from sdfgtool.backends.lowering.outline import outline
 from sdfgtool.backends.lowering.privatize import privatize
 from sdfgtool.backends.lowering.products import add_register_kernels
 from sdfgtool.backends.lowering.schedule import schedule
+from sdfgtool.backends.lowering.searches import remember_best_values
 from sdfgtool.backends.lowering.share import share
 from sdfgtool.backends.lowering.specialize import specialize
 from sdfgtool.backends.lowering.teams import form_teams
@@ -29,6 +30,7 @@ CPU_PASSES: Passes = {
     "specialize": specialize,
     "products": add_register_kernels,
     "expand": partial(expand, keeps=is_library_call_on_cpu),
+    "searches": remember_best_values,
     "schedule": schedule,
     "accumulate": accumulate,
     "checkpoints": add_checkpoints,

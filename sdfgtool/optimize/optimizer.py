@@ -92,6 +92,7 @@ def _restructure(attempts: Attempts, target: Target) -> None:
         if target.choices.panels:
             stage("fusing epilogues", lambda: fuse_epilogues(attempts, target))
             stage("packing products", lambda: pack_products(attempts, target))
+        stage("placing the lanes", lambda: place_lanes(attempts, target, in_registers_only=True))
         stage("scheduling", scheduler.run)
         stage("rotation", lambda: fuse_across_iterations(attempts))
         _tidy(attempts)

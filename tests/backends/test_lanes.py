@@ -194,3 +194,34 @@ def test_a_counter_is_compared_rightly_near_the_limits_of_its_type():
     """)
     for first in (-(2**63), 2**63 - 31):
         assert run(CPU.lower(program), first=first, count=np.zeros(1, int))["count"][0] == 20
+
+
+@pytest.mark.parametrize("test", ["abs(A[i]) > abs(A[at])", "A[at] >= A[i]"])
+def test_a_search_that_keeps_only_an_index_gets_lanes(test):
+    program = parse(f"""
+        def f(A: float64[N], found: int64[1], at: int64):
+            for i in range(1, N):
+                if {test}:
+                    at = i
+            found[0] = at
+    """)
+    assert with_lanes(program) == ["i"]
+    for values, start in (([], 1 << 40), ([1, -3, np.nan, 3, -3, 0] * 5, 0), ([np.nan, 1, 2], 0)):
+        agrees(program, A=np.array(values, float), found=np.zeros(1, int), at=start)
+
+
+def test_an_index_that_ends_up_in_32_bits_does_not_halve_the_lanes():
+    program = parse("""
+        def f(A: float32[N], T: float32[M], at: int32[N], counts: int16[N], first: int64):
+            for i in map_range(N, lanes=1):
+                last: int64 = -1
+                count: int64 = first
+                for j in range(M):
+                    if T[j] < A[i]:
+                        last = j + first
+                        count += 1
+                at[i] = last
+                counts[i] = count
+    """)
+    assert "lanes(bytes=4)" in shown(CPU.lower(program))
+    agrees(program, **sample(program, N=19, M=7) | {"first": (1 << 40) - 3})

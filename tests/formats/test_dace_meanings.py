@@ -96,6 +96,7 @@ def test_arithmetic_is_that_of_daces_runtime(text, x, expected):
         ("Max(1, x)", 2.5, "DaCe truncates Max(1, x) to an integer"),
         ("math.sqrt(k)", 2, "DaCe truncates sqrt(k) to an integer"),
         ("k ** 0.5", 2, "DaCe truncates sqrt(k) to an integer"),
+        ("x ** (1/2)", 1, "divides the exponent 1/2 as integers"),
         ("k * math.pi", 21, "DaCe truncates math.pi"),
         ("3 < k < 5", 1, "as C does"),
         ("1 == k < 9", 1, "as C does"),

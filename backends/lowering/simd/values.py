@@ -143,9 +143,7 @@ class Values:
             return self.choice(expr, on)
         if expr.op == "not":
             return op("not", self.condition(expr.args[0], on))
-        return self.comparison_of_counter(expr, on) or self.operation(
-            as_bit_operation(expr, self.containers) or expr, on
-        )
+        return self.narrow_comparison(expr, on) or self.operation(as_bit_operation(expr, self.containers) or expr, on)
 
     def uniform(self, expr: Expr, on: On) -> Expr:
         """Where no lane may be on, nothing that could fail is computed unless one is."""
@@ -194,10 +192,23 @@ class Values:
             args[1] = self.tamed(args[1], 0, on)
         return op(name, *args)
 
+    def narrow_comparison(self, expr: Op, on: On) -> Expr | None:
+        """In 32 bits, so that `i < N` or `labels[i] == k` does not halve the lanes of a loop over float32."""
+        if expr.op not in COMPARISONS:
+            return None
+        at = int(self.divergence.is_varying(expr.args[1]))
+        own, other = expr.args[at], expr.args[1 - at]
+        types = [type_of(each, self.containers) for each in (own, other)]
+        if self.divergence.is_varying(other) or types != [DType.int32, DType.int64]:
+            return self.comparison_of_counter(expr, on)
+        varying, wide = self.held("operand", self.value(own, on)), self.uniform(other, on)
+        narrow = cast(DType.int32, wide)
+        inside, outside = (op(expr.op, *pair[:: 1 - 2 * at]) for pair in ((varying, narrow), (const(0), wide)))
+        return op("select", op("eq", narrow, wide), inside, outside)
+
     def comparison_of_counter(self, expr: Op, on: On) -> Expr | None:
-        """In 32 bits, so that `i < N` does not halve the lanes of a loop over float32."""
         var, step = Ref(self.loop.var), integer(self.loop.step)
-        if expr.op not in COMPARISONS or var not in expr.args or step not in (1, -1):
+        if var not in expr.args or step not in (1, -1):
             return None
         other = expr.args[expr.args[0] == var]
         if self.divergence.is_varying(other) or self.containers[var.name].dtype is not DType.int64:

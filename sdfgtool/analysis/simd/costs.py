@@ -18,7 +18,7 @@ FEWEST_TRIPS = 8  # A shorter loop is better unrolled.
 _USUAL_TRIPS = 64
 _VECTOR_BYTES = 32
 _SLOTS_PER_CYCLE, _LATENCY = 3, 4
-_CALL, _DIVISION, _BRANCH = 60, 12, 6  # A branch on data is sometimes mispredicted.
+_CALL, _DIVISION, _BRANCH = 60, 12, 12  # A branch on data is sometimes mispredicted.
 _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
 _OWN_WALK = 5  # In a long inner loop, lanes that gather each walk through memory on their own.
 _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
@@ -87,7 +87,10 @@ class ScalarCost:
 
 
 class LaneCost(ScalarCost):
-    """`per_iteration` is a vector's cost, shared out among its `lanes`."""
+    """`per_iteration` is a vector's cost, shared out among its `lanes`.
+
+    `walks_memory` says whether the lanes reach shared arrays from inside a long inner loop.
+    """
 
     def __init__(
         self, loop: Loop, carried: Set[str], draft: Draft, vectors: int, sizes: Mapping[str, int] | None = None
@@ -99,7 +102,7 @@ class LaneCost(ScalarCost):
         arrays = {name for name in mentioned(loop.body) if self.containers[name].shape}
         widest = max((self.containers[name].dtype.real.size for name in scalars | arrays), default=8)
         self.lanes = _VECTOR_BYTES // max(widest, 4)
-        self.changing, self._long_loops = written(loop), 0
+        self.changing, self._long_loops, self.walks_memory = written(loop), 0, False
         self.per_iteration = (self.of(loop.body) + 1 / vectors) / self.lanes
 
     def whole_loop(self, loop: Loop | While) -> float:
@@ -121,6 +124,7 @@ class LaneCost(ScalarCost):
             return self.in_all_lanes(expr)
         if self.stays(expr):
             return 0
+        self.walks_memory |= bool(self._long_loops) and expr.name not in self.divergence.private_arrays
         step, halves = abs(self.divergence.step(expr)), 1 + self.containers[expr.name].dtype.is_complex
         if step == 1 or not self.divergence.is_varying(*parts(expr)):
             return halves * halves
@@ -129,7 +133,7 @@ class LaneCost(ScalarCost):
         # Each lane's element is addressed, loaded and inserted. A subscript in a vector must be extracted first.
         sources = (ref for part in parts(expr) for ref in refs(part) if ref.name != self.divergence.loop.var)
         cost = self.lanes * (halves + 1 + sum(self.divergence.is_varying(ref) for ref in sources))
-        return cost * (_OWN_WALK if self._long_loops else 1)
+        return cost * (_OWN_WALK if self._long_loops and self.divergence.loop.var in names(expr) else 1)
 
     def in_all_lanes(self, expr: Expr) -> float:
         cost = self.operator(expr)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from sdfgtool.analysis.simd.divergence import liveness_in
+from sdfgtool.analysis.simd.narrowing import with_narrow_counts
 from sdfgtool.analysis.simd.packing import with_packed_operands
 from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.draft import Draft
@@ -63,6 +64,7 @@ def normal_form(loop: Loop, carried: Set[str], draft: Draft) -> Loop:
     body = _with_plain_counters(without_inner_returns(loop.body, draft), loop, draft)
     body = _with_subscripts_spelled_out(replace(loop, body=body), carried, draft.containers)
     body = with_packed_operands(replace(loop, body=_without_dead_scalars(body, carried)), draft)
+    body = with_narrow_counts(body, carried, draft)
     body = rewrite(body, lambda node: _with_stores_after(node, draft))
     return replace(loop, body=rewrite(body, lambda node: _with_calls_in_branches(node, draft)))
 

@@ -249,6 +249,9 @@ class Code(ExpressionReader):
         return op("pow", cast(DType.float64, base), exponent)
 
     def power(self, base: Expr, exponent: Expr) -> Expr:
+        match exponent:
+            case Op("tdiv", (Const(above), Const(below))) if below and above % below:
+                self.names.warn(f"DaCe divides the exponent {above}/{below} as integers, which drops its fraction")
         if isinstance(exponent, Const) and exponent.value == 0.5:
             return self.truncated_like(base, op("sqrt", base))
         if isinstance(exponent, Const) and math.isfinite(exponent.value) and exponent.value == int(exponent.value):
