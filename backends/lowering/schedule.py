@@ -22,7 +22,7 @@ from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.backends.lowering.ranges import is_long
 from sdfgtool.ir.algebra import may_fail, trip_count
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import integer, names, parts
+from sdfgtool.ir.expr import integer, names, operands_of, parts
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.lowered import Lowered, Lowering, Update
 from sdfgtool.ir.merging import changing_sizes
@@ -171,6 +171,8 @@ class _Scheduler:
         rounded = (each for each in found.reductions if self.containers[each.container].dtype.is_float)
         if not is_wanted and (name := next((each.container for each in rounded if each.op in ("add", "mul")), None)):
             return f"it is sequential, and lanes would change the order in which {name} is rounded"
+        if not is_wanted and (name := next((each.container for each in found.reductions if _guards(each)), None)):
+            return f"it is sequential, and lanes would load or divide where {name} is settled and stops that"
         selected = {tasklet.target.name for each in chosen for tasklet in each.tasklets}
         if scalars := self.shared_scalars(loop, found) - selected:
             return f"{min(scalars)} outlives the iteration that sets it"
@@ -220,6 +222,13 @@ class _Scheduler:
 def _trips(loop: Loop) -> int | None:
     known = trip_count(loop.start, loop.stop, loop.step).constant
     return known and max(known, 0)
+
+
+def _guards(reduction: Reduction) -> bool:
+    """As in `found = found or A[i] == 0`, which reads no element after the first zero."""
+    tests = ((each.target, operands_of(reduction.op, each.value)) for each in reduction.tasklets)
+    later = (operand for target, operands in tests for operand in operands[operands.index(target) + 1 :])
+    return reduction.op in ("and", "or") and any(map(may_fail, later))
 
 
 def _is_open_ended(node: object) -> bool:

@@ -225,3 +225,12 @@ def test_an_index_that_ends_up_in_32_bits_does_not_halve_the_lanes():
     """)
     assert "lanes(bytes=4)" in shown(CPU.lower(program))
     agrees(program, **sample(program, N=19, M=7) | {"first": (1 << 40) - 3})
+
+
+def test_a_settled_flag_keeps_a_sequential_loop_from_reading_on():
+    program = parse("""
+        def f(A: int32[M], N: int64, found: bool[1]):
+            for i in range(N):
+                found[0] = found[0] or A[i] == 0
+    """)
+    assert run(CPU.lower(program), A=np.array([3, 0], "int32"), N=20, found=np.zeros(1, bool))["found"][0]
