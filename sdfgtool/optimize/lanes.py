@@ -17,6 +17,7 @@ from sdfgtool.ir.expr import const, names, substitute
 from sdfgtool.ir.nodes import Loop, Node, Program, Tasklet, While
 from sdfgtool.ir.tree import describe, every, outermost_loops
 from sdfgtool.optimize.attempts import Attempts, Remark, nest_name
+from sdfgtool.optimize.shapes import multiplies_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.schedules.vectorize import VectorLanes
 
@@ -112,6 +113,8 @@ class _Plan(ScalarCost):
     def outer(self, loop: Loop, inside: float) -> float:
         loops = every(Loop, loop)
         if loop.kind == "for" or any(each.proven or each.lanes for each in loops):
+            return inside
+        if multiplies_small_blocks(loop, self.containers):
             return inside
         if all(each.kind != "for" and self.trips(each) >= _LONG for each in loops if not outermost_loops(each)):
             return inside  # Their own lanes are full, whereas this loop may turn out short.

@@ -5,7 +5,9 @@ All other library nodes become loops, which can be fused.
 
 from __future__ import annotations
 
-from sdfgtool.backends.lowering.libraries import has_blas_type
+from collections.abc import Iterable
+
+from sdfgtool.backends.lowering.libraries import has_blas_type, matrix_letters
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
@@ -14,6 +16,7 @@ from sdfgtool.ir.nodes import Block, Cholesky, Contraction, Loop, Node, Operatio
 from sdfgtool.ir.tree import describe, every, flatten, mentioned, outermost_loops, path_to, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.linear import dimensions
 from sdfgtool.optimize.shapes import Placed, deepest, is_dense, tasklets
 from sdfgtool.optimize.target import Target
@@ -29,15 +32,47 @@ from sdfgtool.transforms.fusion.accumulate_product import AccumulateProduct
 from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
 from sdfgtool.transforms.fusion.transposes import FoldTranspose
 
+_SMALL_SIDE = 32
+_WORTH_PACKING = 1024  # Updates, in a product that runs many times.
 
-def expand_library_nodes(attempts: Attempts) -> None:
+
+def expand_library_nodes(attempts: Attempts, target: Target) -> None:
     for step in list(FoldTranspose.candidates(attempts.context)):
         node = path_to(attempts.program.body, step.product.id)[-1]
         if isinstance(node, Contraction) and attempts.apply(FoldTranspose(node)):
             attempts.remark(attempts.nest_of(node), "folded transposes into the product")
     for node in every(Operation, attempts.program.body):
-        if not isinstance(node, Tasklet | Cholesky | Solve) and not _stays_whole(node, attempts):
-            attempts.apply(ExpandLibraryNode(node))
+        if isinstance(node, Tasklet | Cholesky | Solve) or _stays_whole(node, attempts):
+            continue
+        if isinstance(node, Contraction) and not target.is_gpu and (sizes := _known_matrices(node, attempts)):
+            if sizes[-1] > SHORT and _is_repeated(node, attempts) and not attempts.program.strict_fp:
+                continue  # Its rows fill the vectors of a register kernel.
+            node = _inside_batch(node, attempts)
+        if (outcome := attempts.apply(ExpandLibraryNode(node))) and isinstance(node, Contraction) and not target.is_gpu:
+            _walk_along_rows(outcome.selections["nests"], attempts, target)
+
+
+def _walk_along_rows(nests: Iterable[int], attempts: Attempts, target: Target) -> None:
+    """Ahead of fusion, which would otherwise join a walk along the rows of a matrix with one down its columns."""
+    fuser = Fuser(attempts, target)
+    for loop in filter(None, map(attempts.loop, nests)):
+        fuser.tries("loop interchange", fuser.move_inwards, loop)
+
+
+def _known_matrices(node: Contraction, attempts: Attempts) -> list[int] | None:
+    """The rows, terms and columns of a product of small matrices."""
+    if not (product := matrix_letters(node, attempts.containers)) or not product.rows or not product.columns:
+        return None
+    extents = (letter_extents(node)[letter] for letter in (product.rows, product.inner, product.columns))
+    sizes = [as_assumed(extent, attempts.containers).constant or 0 for extent in extents]
+    return sizes if all(1 < size <= _SMALL_SIDE for size in sizes) else None
+
+
+def _inside_batch(node: Contraction, attempts: Attempts) -> Contraction:
+    """So that each matrix is cleared just before its sums, and not in a pass of its own."""
+    while len(node.letters[-1]) > 2 and attempts.apply(LoopOverBatch(node)):
+        (node,) = every(Contraction, path_to(attempts.program.body, node.id)[-1])
+    return node
 
 
 def _stays_whole(node: Operation, attempts: Attempts) -> bool:
@@ -45,8 +80,11 @@ def _stays_whole(node: Operation, attempts: Attempts) -> bool:
     if attempts.program.strict_fp or not _multiplies_matrices(node, attempts.containers):
         return False
     assert isinstance(node, Contraction)
-    is_repeated = _is_in_loop(node, attempts) or len(node.letters[-1]) > 2
-    return is_repeated or has_blas_type((node.target, *node.factors), attempts.containers)
+    return _is_repeated(node, attempts) or has_blas_type((node.target, *node.factors), attempts.containers)
+
+
+def _is_repeated(node: Contraction, attempts: Attempts) -> bool:
+    return _is_in_loop(node, attempts) or len(node.letters[-1]) > 2
 
 
 def _is_in_loop(node: Node, attempts: Attempts) -> bool:
@@ -145,7 +183,8 @@ def _pack(attempts: Attempts, target: Target, nest: Loop) -> bool:
         attempts.state,
         sum(not each.tasklet.target.is_scalar for each in deepest(nest, attempts.containers)),
     )
-    outcome = attempts.apply(PackProducts(nest, **_blocking(target)))
+    is_repeated = any(len(each.loops) > 3 for each in deepest(nest, attempts.containers))
+    outcome = attempts.apply(PackProducts(nest, least_work=_WORTH_PACKING * is_repeated, **_blocking(target)))
     if not outcome or len(outcome.selections["products"]) < needed:  # What is left would get no schedule.
         attempts.state = before
         return False

@@ -71,7 +71,7 @@ def _restructure(attempts: Attempts, target: Target) -> None:
         with attempts.trying(what):
             run()
 
-    stage("expanding library nodes", lambda: expand_library_nodes(attempts))
+    stage("expanding library nodes", lambda: expand_library_nodes(attempts, target))
     attempts.apply(SinkScalars())
     _tidy(attempts)
     parallel = attempts.apply(Parallelize(), is_needed=True)

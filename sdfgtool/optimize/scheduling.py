@@ -12,8 +12,8 @@ from sdfgtool.ir.nodes import Loop, Sequence
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, mentioned, outermost_loops, walk
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.library import call_blas
-from sdfgtool.optimize.ordering import find_order
-from sdfgtool.optimize.shapes import deepest, is_dense, is_short
+from sdfgtool.optimize.ordering import Plan, find_order
+from sdfgtool.optimize.shapes import deepest, is_dense, is_short, walks_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import FAR
 from sdfgtool.transforms.affine.affine_schedule import AffineSchedule
@@ -112,7 +112,7 @@ class Scheduler:
                 plan = find_order(model, self.target, has_threads)
         except TooHard:
             raise Refused("isl found no better order within its limits") from None
-        if not plan.gains:
+        if not plan.gains or (walks_small_blocks(nest, attempts.containers) and not _stays_outermost(plan)):
             return False
         if not attempts.apply(AffineSchedule(nest, spell_orders(plan.orders))):
             raise Refused(attempts.refusal)
@@ -154,6 +154,10 @@ class Scheduler:
         owned = {name for scope in _own_scopes(loop.body) for name in scope.locals if containers[name].shape}
         handed = handed_between_parts(loop, context)
         return sorted(owned.union(name for name in handed if loop.var not in _subscripts(loop, name)))
+
+
+def _stays_outermost(plan: Plan) -> bool:
+    return all(names(order.times[0]) == {unit.frames[0].atom} for unit, order in plan.orders.items())
 
 
 def _parallel_nests(body: Sequence) -> int:

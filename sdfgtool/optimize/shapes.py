@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.assumptions import as_assumed
-from sdfgtool.ir.expr import Ref, names, refs
+from sdfgtool.ir.expr import Op, Ref, names, refs, subexpressions
 from sdfgtool.ir.layout import address
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Tasklet
 from sdfgtool.ir.tree import children, every, expressions
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.linear import change, dimensions
-from sdfgtool.optimize.traffic import SHORT, stride_cost
+from sdfgtool.optimize.traffic import FAR, SHORT, stride_cost
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,21 @@ def deepest(nest: Loop, containers: Containers) -> list[Placed]:
     found = list(tasklets(nest, containers))
     depth = max((len(each.loops) for each in found), default=0)
     return [each for each in found if len(each.loops) == depth > 0]
+
+
+def walks_small_blocks(nest: Loop, containers: Containers) -> bool:
+    """As over a batch of 4 by 4 matrices. Moved inwards, it would pass over memory once for each element."""
+    if is_short(nest, containers) or not all(is_short(loop, containers) for loop in every(Loop, nest.body)):
+        return False
+    stores = (replace(each, elements=each.elements[:1]) for each in deepest(nest, containers))
+    return any(each.cost_innermost(nest, containers) >= 2 * FAR for each in stores)
+
+
+def multiplies_small_blocks(nest: Loop, containers: Containers) -> bool:
+    """With nothing but products and sums, for which the compiler's vectors within a block beat gathers across them."""
+    values = (each.value for each in every(Tasklet, nest))
+    operators = {part.op for value in values for part in subexpressions(value) if isinstance(part, Op)}
+    return operators <= {"add", "sub", "mul"} and walks_small_blocks(nest, containers)
 
 
 def is_dense(nest: Loop, containers: Containers, depth: int = 3) -> bool:

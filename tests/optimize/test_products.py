@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from sdfgtool.ir.expr import names, refs
+from sdfgtool.ir.nodes import If, Loop, Tasklet
+from sdfgtool.ir.tree import every, is_innermost, mentioned
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import Target
 from support import assert_same, parse, run, sample
@@ -39,6 +42,14 @@ def f(A: float64[N, K], B: float64[K, N], C: float64[N, N], N: int64, K: int64):
                 s += A[i, k] * B[k, j]
             C[i, j] = max(s, 0.0)
 """
+MANY_TRIANGLES = """
+def f(A: float64[K, N, N], C: float64[K, N, N], N: int64, K: int64):
+    for e in range(K):
+        for i in range(N):
+            for j in range(i + 1):
+                for k in range(N):
+                    C[e, i, j] += A[e, i, k] * A[e, j, k]
+"""
 INTEGERS = """
 def f(A: int32[N, K], B: int32[K, N], C: int32[N, N], N: int64, K: int64):
     C[:, :] = einsum('ik,kj->ij', A[:, :], B[:, :])
@@ -55,6 +66,7 @@ def steps_of(program):
         (BATCHED, {"LoopOverBatch", "MapFusion"}),
         (TRIANGLE_OF_SLICES, {"ExpandTemporary", "PackProducts"}),
         (LAYER, {"LoopsToBLAS", "FoldZeroing", "FuseEpilogue"}),
+        (BATCHED.replace("N, N", "4, 4"), {"LoopOverBatch", "ExpandLibraryNode"}),
         (INTEGERS, {"PackProducts"}),
     ],
 )
@@ -63,6 +75,29 @@ def test_steps_and_results(text, steps):
     optimized = optimize(program, Target())
     assert not optimized.failures and steps <= steps_of(optimized.program)
     assert_equivalent(program, optimized.program, (0, 1, 7))
+
+
+def test_repeated_products_are_packed_only_if_large_enough():
+    program = parse(MANY_TRIANGLES)
+    result = optimize(program, Target()).program
+    packed, plain = every(If, result.body)[0].bodies
+    assert "panels" in mentioned(packed) - mentioned(plain)
+    for N in (3, 11):
+        inputs = sample(program, N=N, K=2)
+        assert_same(run(result, **inputs), run(program, **inputs))
+
+
+def test_a_matrix_times_a_vector_from_each_side_is_one_walk_along_the_rows():
+    program = parse("""
+        def f(A: float64[N, N], u: float64[N], x: float64[N], y: float64[N], N: int64):
+            x[:] = einsum('ik,k->i', A[:, :], u[:])
+            y[:] = einsum('k,kj->j', u[:], A[:, :])
+    """)
+    result = optimize(program, Target()).program
+    reads = (ref for each in every(Tasklet, result.body) for ref in refs(each.value) if ref.name == "A")
+    innermost = {loop.var for loop in every(Loop, result.body) if is_innermost(loop)}
+    assert {bool(names(ref.index[1]) & innermost) for ref in reads} == {True}
+    assert_equivalent(program, result, (0, 1, 7))
 
 
 def test_a_sum_that_is_known_to_be_long_stays_with_blas():

@@ -40,6 +40,8 @@ NESTS = {
     "two triangles": nest(PLAIN, j="i + 1", k="i, N"),
     "shortest paths": nest("C[i, j] = min(C[i, j], A[i, k] + B[k, j])", dtype="int32"),
     "in order": nest("C[i, j] = 3 * C[i, j] + (A[i, k] - B[j, k]) * k", dtype="int64"),
+    "known sums": nest("B[i, j] += A[i, k] * B[k, j]", i="min(N, 1)", j="i, M", k="i + 1, 2"),
+    "known triangle": nest(PLAIN, i="2", j="i + 1", k="i, 2"),
     "slices": nest("B[i, j] += A[i + 1 + k, i] * B[i + 1 + k, j]", k="N - i - 1"),
     "slices of the result": nest("C[i, i + j] += A[k, i] * A[k, i + j]", j="N - i"),
     "distances": nest("d = A[i, k] - B[j, k]; C[i, j] += d * d"),
@@ -96,7 +98,7 @@ def test_strict_arithmetic_gives_the_same_bits():
 
 def test_the_record_has_this_machine_s_block():
     (step,) = transformed(parse(nest(PLAIN)), "PackProducts i").history.steps
-    assert all(step["parameters"].values())
+    assert all(step["parameters"][name] for name in ("rows", "vectors", "panel_bytes"))
 
 
 @pytest.mark.parametrize(

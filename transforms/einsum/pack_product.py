@@ -12,10 +12,12 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, may_fail, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
+    TRUE,
     Cast,
     Expr,
     Op,
     Ref,
+    const,
     map_parts,
     names,
     op,
@@ -26,8 +28,8 @@ from sdfgtool.ir.expr import (
     subexpressions,
 )
 from sdfgtool.ir.layout import address
-from sdfgtool.ir.nodes import Block, Loop, Sequence, Tasklet
-from sdfgtool.ir.rewriting import with_counter
+from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
+from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, path_to, splice
 from sdfgtool.ir.typecheck import Containers, converted, type_of
@@ -55,6 +57,7 @@ class PackProducts(NestStep):
     rows: Annotated[int, "of the block of results that stays in registers; 0 stands for 6"] = 0
     vectors: Annotated[int, "in each row of that block; 0 for what this machine's registers hold"] = 0
     panel_bytes: Annotated[int, "the width of a panel; 0 for the bytes of those vectors on this machine"] = 0
+    least_work: Annotated[int, "if sizes are symbols, the old loops stay for when they multiply to less"] = 0
 
     RESULTS = {"products": "the statements that stand for the products"}
 
@@ -71,10 +74,15 @@ class PackProducts(NestStep):
         for chain in separated.innermost_nests():
             draft, loops = PublicDraft(context.program), [forwarded.loop(loop.id) for loop in chain[-3:]]
             try:
-                statement = packed_product(_product(loops, forwarded, draft), blocking, draft)
+                product = _product(loops, forwarded, draft)
+                statement: Statement = packed_product(product, blocking, draft)
             except Refused as refusal:
                 reasons.append(f"left {describe(chain[0])} alone, since {refusal}")
                 continue
+            if self.least_work > 0 and names(work := product.work()):
+                is_enough = op("ge", widened(work, draft.containers), const(min(self.least_work, 1 << 62)))
+                bodies = draft.sequence([statement]), draft.sequence([chain[-3]])
+                statement = If((is_enough, TRUE), bodies, id=draft.next_id())
             context = _in_place_of(loops[0], draft.sequence([statement]), draft)
             made.append(statement.id)
         if not made:

@@ -95,6 +95,12 @@ class Product:
     longest_sum: int = 0
     row_start: Sequence | None = None
 
+    def work(self) -> Expr:
+        """The points in the box around the domain."""
+        variables = (self.row, self.column, self.inner)
+        spans = (self.domain.without(*(each for each in variables if each != var)).span(var) for var in variables)
+        return reduce(partial(op, "mul"), ((poly(stop) - start).expr() for start, stop in spans))
+
     def operands(self) -> list[Expr]:
         """The largest parts of the update that vary with the row or with the column, but not with both."""
         found: list[Expr] = []
@@ -142,8 +148,10 @@ class _Loops:
         self.left, self.right = self.results.without(i).span(j)
         self.front, self.back = self.row_sums.without(i).span(k)
         self.panel_count = ceil_div(poly(self.right) - self.left, self.width)
-        self.depth = product.longest_sum or _DEPTH
-        self.starts_afresh = bool(product.longest_sum) and not names(product.first)
+        known = (poly(self.back) - self.front).constant or 0
+        self.longest_sum = known if 0 < known <= _DEPTH else product.longest_sum
+        self.depth = self.longest_sum or _DEPTH
+        self.starts_afresh = bool(self.longest_sum) and not names(product.first)
         operands = product.operands()
         shape = (maximum(self.panel_count, 0), maximum(poly(self.back) - self.front, 0), const(self.width))
         self.panels = {each: self.buffer("panels", each, shape) for each in operands if j in names(each)}
@@ -151,7 +159,7 @@ class _Loops:
         self.in_place = [each for each in operands if j not in names(each) and self.is_fit(each)]
         others = (each for each in operands if each not in (*self.panels, *self.in_place))
         self.strips = {each: self.buffer("strip", each, strip) for each in others}
-        held_rows = self.height if product.longest_sum else self.tile_rows
+        held_rows = self.height if self.longest_sum else self.tile_rows
         self.sums = draft.declare("sums", self.dtype, (const(held_rows), const(self.tile_columns)))
 
     def is_fit(self, operand: Expr) -> bool:
@@ -205,16 +213,16 @@ class _Loops:
             right: poly(minimum(poly(left) + self.tile_columns, self.right)),
         }
         work = self.draft.sequence(self.work(_Tile(top, bottom, left, right, panel)))
-        work = replace(work, locals=(self.sums, *self.strips.values()))
         start, stop = self.results.between(self.i, top, _last(bottom), for_all=False).span(self.j, left, right)
         is_needed: list[Expr] = [op("lt", start, stop)] * self.results.ties(self.i, self.j)
         body = [*(self.set(name, value) for name, value in corners.items()), self.when(is_needed, work)]
         count = ceil_div(self.panel_count.expr(), self.tile_panels) * down
-        return replace(self.map(tile, 0, count, body), schedule="auto")
+        tiles = self.map(tile, 0, count, body)
+        return replace(tiles, body=replace(tiles.body, locals=(self.sums, *self.strips.values())), schedule="auto")
 
     def work(self, tile: _Tile) -> list[Statement]:
         top = self.counter(f"{self.i}_block")
-        if self.product.longest_sum:
+        if self.longest_sum:
             rows = replace(tile, top=top, bottom=minimum(poly(top) + self.height, tile.bottom))
             loads = [] if self.starts_afresh else [self.load(rows)]
             body = [*loads, *self.row_block(replace(tile, top=top), top, self.front), self.store(rows)]
