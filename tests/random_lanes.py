@@ -197,7 +197,7 @@ class _Loop:
             lambda: f"small[2] = fmin(small[2], A[{i}])",
             lambda: f"counts[0] += int32({self.number(1)})",
             lambda: f"counts[1] = counts[1] ^ int32({self.number(1)})",
-            lambda: f"seen[0] = seen[0] or {self.test(0)}",
+            lambda: self.pick(f"seen[0] = {self.test(0)} or seen[0]", f"seen[1] = seen[1] and M[{i}]"),
             lambda: f"if K[{i}] < 5: bins[K[{i}]] += float32({self.value(0)})",
             not self.has_contest and self.contest,
             not self.has_contest and self.contest,

@@ -48,7 +48,7 @@ class _Lengths:
             return _LONG
         if node.id not in self._known:
             inner = max(map(self.of, children(node)), default=1)
-            self._known[node.id] = inner * _trips(node) if isinstance(node, Loop) else inner
+            self._known[node.id] = inner * _likely_trips(node) if isinstance(node, Loop) else inner
         return self._known[node.id]
 
     def is_tight(self, loop: Loop) -> bool:
@@ -69,7 +69,7 @@ class _Lengths:
 
 def _is_unbounded(loop: Loop) -> bool:
     """Whether it may have very many iterations, and neither walks through an array nor has its loops do so."""
-    if _trips(loop) != _UNKNOWN and _trips(loop) <= _BRIEF:
+    if _likely_trips(loop) != _UNKNOWN and _likely_trips(loop) <= _BRIEF:
         return False
     return loop.var not in names(*(inner.start for inner in every(Loop, loop.body))) and not _moves_a_subscript(loop)
 
@@ -107,7 +107,7 @@ def _movers(expr: Expr, is_scaled: bool) -> Iterator[tuple[str, bool]]:
             yield from _movers(part, is_scaled or (isinstance(expr, Op) and expr.op == "mul"))
 
 
-def _trips(loop: Loop) -> int:
+def _likely_trips(loop: Loop) -> int:
     known = trip_count(loop.start, loop.stop, loop.step).constant
     if known is None and (length := tile_length(loop)) is not None:
         known = -(-length // abs(integer(loop.step) or 1))

@@ -14,6 +14,7 @@ from sdfgtool.analysis.simd.selections import Selection
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.effects import shared_effect
 from sdfgtool.ir.expr import ZERO, Cast, Expr, Ref, Slice, names, refs, subexpressions
+from sdfgtool.ir.layout import overlaps_itself
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import early_exit, expressions, owned_by, walk, written
 from sdfgtool.ir.typecheck import Containers
@@ -49,7 +50,7 @@ def _has_own_elements(loop: Loop, containers: Containers, liveness: Liveness) ->
 
 def keeps_to_own_layers(loop: Loop, shared: Set[str], containers: Containers) -> bool:
     """Whether these are all arrays of which each iteration touches a layer of its own."""
-    if not all(containers[name].shape for name in shared):
+    if not all(containers[name].shape and not overlaps_itself(containers[name]) for name in shared):
         return False
     uses: dict[str, set[Ref]] = defaultdict(set)
     for node in walk(loop.body):

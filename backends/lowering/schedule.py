@@ -19,10 +19,10 @@ from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.analysis.work import most_trips, work
 from sdfgtool.backends.lowering.independence import Independence
-from sdfgtool.backends.lowering.ranges import is_long
-from sdfgtool.ir.algebra import may_fail, trip_count
+from sdfgtool.backends.lowering.ranges import is_long, trips
+from sdfgtool.ir.algebra import may_fail
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import integer, names, operands_of, parts
+from sdfgtool.ir.expr import integer, names, parts
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.lowered import Lowered, Lowering, Update
 from sdfgtool.ir.merging import changing_sizes
@@ -107,9 +107,9 @@ class _Scheduler:
         return has_threads or has_lanes
 
     def give_threads(self, loop: Loop) -> bool:
-        if loop.schedule not in _THREADED or _trips(loop) in (0, 1):
+        if loop.schedule not in _THREADED or integer(trips(loop)) in (0, 1):
             return False
-        if 0 < (integer(work(loop)) or 0) < _TRIFLING_WORK and not any(map(_is_open_ended, walk(loop))):
+        if 0 < (integer(work(loop)) or 0) < _TRIFLING_WORK and not any(map(_depends_on_data, walk(loop))):
             return False
         found = self.independence.concurrency(loop)
         moving = [each for each in found.reductions if not self.holds_still(each, loop)]
@@ -150,8 +150,8 @@ class _Scheduler:
 
     def try_lanes(self, loop: Loop, is_wanted: bool) -> str | None:
         """Unless they are wanted, lanes must leave sums of floats in their order. Returns what stands against them."""
-        if not loop.lanes and (trips := most_trips(loop, self.around)) is not None and trips < FEWEST_TRIPS:
-            return f"it has at most {trips} iterations"
+        if not loop.lanes and (most := most_trips(loop, self.around)) is not None and most < FEWEST_TRIPS:
+            return f"it has at most {most} iterations"
         if obstacle := unfit_for_lanes(loop, self.containers):
             return obstacle
         if not loop.lanes and suits_compilers(loop, self.containers):
@@ -171,8 +171,6 @@ class _Scheduler:
         rounded = (each for each in found.reductions if self.containers[each.container].dtype.is_float)
         if not is_wanted and (name := next((each.container for each in rounded if each.op in ("add", "mul")), None)):
             return f"it is sequential, and lanes would change the order in which {name} is rounded"
-        if not is_wanted and (name := next((each.container for each in found.reductions if _guards(each)), None)):
-            return f"it is sequential, and lanes would load or divide where {name} is settled and stops that"
         selected = {tasklet.target.name for each in chosen for tasklet in each.tasklets}
         if scalars := self.shared_scalars(loop, found) - selected:
             return f"{min(scalars)} outlives the iteration that sets it"
@@ -219,17 +217,5 @@ class _Scheduler:
         return None
 
 
-def _trips(loop: Loop) -> int | None:
-    known = trip_count(loop.start, loop.stop, loop.step).constant
-    return known and max(known, 0)
-
-
-def _guards(reduction: Reduction) -> bool:
-    """As in `found = found or A[i] == 0`, which reads no element after the first zero."""
-    tests = ((each.target, operands_of(reduction.op, each.value)) for each in reduction.tasklets)
-    later = (operand for target, operands in tests for operand in operands[operands.index(target) + 1 :])
-    return reduction.op in ("and", "or") and any(map(may_fail, later))
-
-
-def _is_open_ended(node: object) -> bool:
+def _depends_on_data(node: object) -> bool:
     return isinstance(node, While) or (isinstance(node, Loop) and any(map(may_fail, expressions(node))))

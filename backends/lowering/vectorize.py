@@ -25,14 +25,13 @@ from sdfgtool.backends.lowering.simd.values import Copies, Values
 from sdfgtool.ir.algebra import may_fail, minimum, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, ZERO, Const, Expr, Op, Ref, cast, const, integer, names, op, parts, substitute
-from sdfgtool.ir.lowered import Lanes, Lowered, Lowering, Store, Update, Varying, is_varying, joins_lanes
+from sdfgtool.ir.lowered import MOST_LANES, Lanes, Lowered, Lowering, Store, Update, Varying, is_varying, joins_lanes
 from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, expressions, owned_by, rewrite, walk, written
 from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 _LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
-_MOST_LANES = 16
 _LIGHT_BODY, _LONG_BODY = 16, 100  # Operations.
 _FEWEST_TO_ALIGN = 256  # Iterations.
 
@@ -61,6 +60,9 @@ class _Vectorizer:
         )
         self.carried: list[Accumulator | Contest] = [*sums, *self.contests]
         self.lasting = {name for each in self.carried for name in each.names}
+        # Whatever else its iterations share would be lost in the lanes.
+        selected = {tasklet.target.name for each in chosen for tasklet in each.tasklets}
+        assert written(loop) & set(loop.reductions) <= {*selected, *(each.target.name for each in every(Update, loop))}
         branches = {each.selection.branch.id: each.branch() for each in self.contests}
         body = rewrite(loop.body, lambda node: [branches.get(node.id, node)])
         self.loop = normal_form(replace(loop, body=body), self.lasting, draft)
@@ -102,7 +104,7 @@ class _Vectorizer:
         whole, step = draft.scalar("whole"), (poly(lanes) * self.vectors).expr()
         main = self.counted(done, first, whole, step, self.body(done, first, [TRUE] * self.vectors, keeps_ids=True))
         statements = [self.rounded_down(whole, first, last, step), *starts, main]
-        if first == ZERO and (integer(last) or 1) % (_MOST_LANES * self.vectors) == 0:
+        if first == ZERO and (integer(last) or 1) % (MOST_LANES * self.vectors) == 0:
             return [*statements, *merges]
         if not _is_light(self.original, self.containers):
             if self.vectors == 1:

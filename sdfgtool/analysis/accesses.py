@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.ir.algebra import Poly, poly, simplify
@@ -96,6 +97,12 @@ class Access:
     @property
     def address(self) -> Poly:
         return sum((poly(i) * stride for i, stride in zip(self.index, self.strides, strict=True)), poly(self.offset))
+
+    def over_loops(self, value: Poly | None, upper: bool, depth: int = 0) -> Poly | None:
+        """A bound of the value while the loops around the access run, but for the outermost `depth`."""
+        for frame in reversed(self.scope.frames[depth:]):
+            value = value and extreme(value, frame.atom, value_range(frame.start, frame.stop, frame.step), upper)
+        return value
 
     def counter_of(self, loop_id: int) -> Ref:
         """The atom for the variable of a loop around this access."""

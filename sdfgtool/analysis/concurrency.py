@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from sdfgtool.analysis.accesses import Access
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.simd.selections import Selection
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, poly
+from sdfgtool.ir.expr import Op, integer, operands_of, subexpressions
 from sdfgtool.ir.nodes import Loop, Tasklet
 from sdfgtool.ir.tree import early_exit
 
@@ -50,7 +52,7 @@ def concurrency(
             tasklets[node.id] = node
     reductions = tuple(Reduction(name, op, tuple(tasklets.values())) for (name, op), tasklets in shared.items())
     for reduction in reductions:
-        if obstacle := _interference(loop, reduction, dependences):
+        if obstacle := _interference(loop, reduction, dependences) or _reads_on(loop, reduction, dependences):
             return Concurrency(obstacle)
     return Concurrency(None, reductions)
 
@@ -63,6 +65,30 @@ def _disturbance(loop: Loop, selections: Collection[Selection], dependences: Dep
 
     found = dependences.find(loop, "*", intrudes, trust=False)
     return next((f"{each.container} is used while its best value is being sought: {each}" for each in found), None)
+
+
+def _reads_on(loop: Loop, reduction: Reduction, dependences: Dependences) -> str | None:
+    """`found = found or A[i] == 0` reads nothing after the first zero, but a thread or lane with its own flag would."""
+    if reduction.op not in ("and", "or") or reduction.container in loop.reductions:
+        return None
+    for tasklet in reduction.tasklets:
+        operands = operands_of(reduction.op, tasklet.value)
+        later = [part for each in operands[operands.index(tasklet.target) + 1 :] for part in subexpressions(each)]
+        reads = (each for each in dependences.accesses.by_loop[loop.id] if each.node is tasklet and each.ref in later)
+        divisors = (part.args[1] for part in later if isinstance(part, Op) and part.op in INTEGER_DIVISIONS)
+        if not all(map(_lies_inside, reads)) or not all(map(integer, divisors)):
+            return f"once {reduction.container} is settled, it skips a load or a division that may fail"
+    return None
+
+
+def _lies_inside(access: Access) -> bool:
+    """Whether it is in bounds in every iteration, whatever the conditions around it."""
+    for index, extent in zip(access.index, access.shape, strict=True):
+        for room in (poly(index), poly(extent) - index - 1 if extent else None):
+            least = (access.over_loops(room, upper=False) or poly(-1)).constant
+            if least is None or least < 0:
+                return False
+    return True
 
 
 def _interference(loop: Loop, reduction: Reduction, dependences: Dependences) -> str | None:

@@ -11,6 +11,7 @@ from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.presburger import System, TooHard
 from sdfgtool.ir.algebra import Monomial, Poly, poly
 from sdfgtool.ir.expr import names
+from sdfgtool.ir.layout import overlaps_itself
 from sdfgtool.ir.spelling import spell
 
 Index = tuple[Poly, ...]
@@ -29,7 +30,9 @@ def recover_dimensions(
 
     Without `prove`, rows may overlap: the indices still give the address, but two may give the same.
     """
-    if all(access.ref.has_own_layout and len(access.index) != 1 for access in group):
+    arrays = (accesses.program.containers.get(access.ref.name) for access in group[:1])
+    is_plain = not any(array and overlaps_itself(array) for array in arrays)
+    if is_plain and all(access.ref.has_own_layout and len(access.index) != 1 for access in group):
         return {access: tuple(map(poly, access.index)) for access in group}, None
     addresses = {access: access.address for access in group}
     strides = tuple({stride: None for address in addresses.values() for stride in _strides(address, accesses)})

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 from sdfgtool.ir.algebra import Poly, poly, product, trip_count
-from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, View
+from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, View, integer
 from sdfgtool.ir.nodes import Container
 
 
@@ -29,6 +30,16 @@ def span(container: Container) -> Poly | None:
         return None
     last = ((poly(extent) - 1) * stride for extent, stride in zip(shape, container.strides, strict=True))
     return sum(last, poly(1))
+
+
+def overlaps_itself(container: Container) -> bool:
+    """Whether its strides evidently give several indices one element. Other layouts are taken not to."""
+    pairs = zip(container.shape, container.strides, strict=True)
+    dimensions = [(integer(stride), integer(length), stride) for length, stride in pairs if length != ONE]
+    if len({stride for *_, stride in dimensions} - {ZERO}) < len(dimensions):
+        return True
+    known = sorted((step, length) for step, length, _ in dimensions if step and length)
+    return any(0 < step * length > wider for (step, length), (wider, _) in pairwise(known))
 
 
 def address(ref: Ref, container: Container) -> Poly:

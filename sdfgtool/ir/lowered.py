@@ -209,6 +209,8 @@ class Kernel(Function):
 
 # Lanes.
 
+MOST_LANES = 16  # Of any machine.
+
 
 @dataclass(frozen=True, slots=True)
 class Varying(Container):

@@ -12,6 +12,7 @@ from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every
 from support import assert_same, parse, run, sample, shown
+from transforming import assert_refused
 
 CPU = compiling_backend("cpu")
 
@@ -228,9 +229,25 @@ def test_an_index_that_ends_up_in_32_bits_does_not_halve_the_lanes():
 
 
 def test_a_settled_flag_keeps_a_sequential_loop_from_reading_on():
-    program = parse("""
+    text = """
         def f(A: int32[M], N: int64, found: bool[1]):
             for i in range(N):
                 found[0] = found[0] or A[i] == 0
-    """)
+    """
+    program = parse(text)
     assert run(CPU.lower(program), A=np.array([3, 0], "int32"), N=20, found=np.zeros(1, bool))["found"][0]
+    assert_refused(text, "Parallelize", because="once found is settled")
+    assert with_lanes(parse(text.replace("range(N)", "range(M)"))) == ["i"]
+
+
+def test_a_transient_whose_rows_overlap_keeps_its_order():
+    program = parse("""
+        def f(A: float64[N], M: int64):
+            T: array(float64[2, N], strides=[1, 1])
+            T[0, 0] = 1
+            for i in range(N):
+                T[1, i] = T[0, i] + A[i]
+            A[0] = T[1, N - 1]
+    """)
+    assert with_lanes(program) == []
+    agrees(program, **sample(program, N=20, M=1))

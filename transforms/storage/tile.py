@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sdfgtool.analysis.accesses import Access, Accesses, variable_of
 from sdfgtool.analysis.delinearize import Index, recover_dimensions
-from sdfgtool.analysis.extremes import alternatives, extreme, value_range
+from sdfgtool.analysis.extremes import alternatives
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, poly
 from sdfgtool.ir.expr import ONE, Expr, Op, Ref, integer, map_parts
@@ -59,7 +59,7 @@ def tile_around(chosen: Access, loop: Loop, accesses: Accesses, with_halo: bool)
 
 def constant_span(dimension: int, indices: dict[Access, Index], depth: int) -> tuple[Poly, int] | None:
     """The start with the smallest constant extent, and that extent, while the outermost `depth` loops stand still."""
-    lows = (_over_loops(index[dimension], access, depth, upper=False) for access, index in indices.items())
+    lows = (access.over_loops(index[dimension], False, depth) for access, index in indices.items())
     spans = []
     for start in dict.fromkeys(each for low in lows if low for each in alternatives(low, "max")):
         offsets = {access: index[dimension] - start for access, index in indices.items()}
@@ -72,14 +72,8 @@ def constant_span(dimension: int, indices: dict[Access, Index], depth: int) -> t
     return min(spans, key=lambda span: span[1], default=None)
 
 
-def _over_loops(value: Poly | None, access: Access, depth: int, upper: bool) -> Poly | None:
-    for frame in reversed(access.scope.frames[depth:]):
-        value = value and extreme(value, frame.atom, value_range(frame.start, frame.stop, frame.step), upper)
-    return value
-
-
 def _constant(value: Poly, access: Access, depth: int, upper: bool) -> int | None:
-    bound = _over_loops(value, access, depth, upper)
+    bound = access.over_loops(value, upper, depth)
     parts = alternatives(bound, "min" if upper else "max") if bound else []
     return (min if upper else max)((part.constant for part in parts if part.constant is not None), default=None)
 

@@ -31,7 +31,7 @@ from sdfgtool.ir.expr import (
     parts,
     subexpressions,
 )
-from sdfgtool.ir.lowered import Lowering, Varying
+from sdfgtool.ir.lowered import MOST_LANES, Lowering, Varying
 from sdfgtool.ir.nodes import Block, Container, If, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every
@@ -39,7 +39,6 @@ from sdfgtool.ir.typecheck import converted, operand_type, type_of
 
 _ON_COMPLEX = ("add", "sub", "neg", "mul", "div", "conj", "real", "imag", "eq", "ne", "abs", "exp")
 _FARTHEST = 4  # Elements that lie further apart are gathered.
-_MOST_LANES = 64
 
 
 class Touch(NamedTuple):
@@ -215,9 +214,9 @@ class Values:
             return None
         if not type_of(other, self.containers).is_signed:
             return None
-        first, reach = widened(self.counter(on.vector), self.containers), const(_MOST_LANES, DType.int64)
-        low = op("sub", op("max", first, const(DType.int64.lowest + _MOST_LANES, DType.int64)), reach)
-        high = op("add", op("min", first, const(DType.int64.highest - _MOST_LANES, DType.int64)), reach)
+        first, reach = widened(self.counter(on.vector), self.containers), const(MOST_LANES, DType.int64)
+        low = op("sub", op("max", first, const(DType.int64.lowest + MOST_LANES, DType.int64)), reach)
+        high = op("add", op("min", first, const(DType.int64.highest - MOST_LANES, DType.int64)), reach)
         near = op("min", op("max", self.uniform(other, on), low), high)
         distance = cast(DType.int32, op("sub", near, first))
         own = self.copies.index if step == 1 else op("neg", self.copies.index)
