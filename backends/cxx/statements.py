@@ -11,9 +11,9 @@ from sdfgtool.backends.cxx.names import BUILT_IN, Names, c_type
 from sdfgtool.backends.lowering.probes import Place, Timer
 from sdfgtool.ir.algebra import direction, poly, trip_count
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, TRUE, cast
+from sdfgtool.ir.expr import ONE, TRUE, Expr, Ref, cast
 from sdfgtool.ir.layout import span
-from sdfgtool.ir.lowered import Lowered
+from sdfgtool.ir.lowered import Lowered, Prefetch
 from sdfgtool.ir.nodes import (
     Block,
     Container,
@@ -32,6 +32,8 @@ from sdfgtool.ir.tree import is_return_target, written
 
 _VALUES_PER_LINE = 8
 _MOST_UNROLLED = 1024
+
+_LINE_BYTES = 64
 
 
 class StatementPrinter(ABC):
@@ -127,6 +129,14 @@ class StatementPrinter(ABC):
             for piece in child.operations if isinstance(child, Block) else (child,):
                 self.statement(piece)
 
+    def prefetch(self, element: Ref, start: Expr, stop: Expr) -> None:
+        """Its addresses are integers, since a pointer may not leave its array."""
+        at, size = self.names.fresh("ahead"), self.containers[element.name].dtype.size
+        test = self.expr.bound(at, "<", stop)
+        steps = f"int64_t {at} = {self.expr.index(start)}; {test}; {at} += {_LINE_BYTES // size}"
+        place = f"uintptr_t(&{self.expr.element(element)}) + {size} * uintptr_t({at})"
+        self.line(f"for ({steps}) __builtin_prefetch(reinterpret_cast<const void*>({place}));")
+
     def statement(self, node: Statement | Operation) -> None:
         self.note_origin(node)
         match node:
@@ -140,6 +150,8 @@ class StatementPrinter(ABC):
                 self._listed_at = node.line
                 if node.element is not None:
                     self.line(f"SDFG_ELEMENT({node.element});")
+            case Prefetch(_, (Ref() as element, start, stop)):
+                self.prefetch(element, start, stop)
             case Effect():
                 self.effect(node)
             case Loop():

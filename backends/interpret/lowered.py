@@ -9,7 +9,7 @@ from sdfgtool.backends.interpret.arithmetic import converter
 from sdfgtool.backends.interpret.lanes import VECTOR_BYTES, LaneValues
 from sdfgtool.backends.interpret.memory import Memory
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.lowered import Allocate, Call, Checkpoint, Lanes, Lowered, Release, Store, Varying
+from sdfgtool.ir.lowered import Allocate, Call, Checkpoint, Lanes, Lowered, Prefetch, Release, Store, Varying
 from sdfgtool.ir.nodes import Copy, If, Loop, Node, Sequence, Tasklet, While
 from sdfgtool.ir.tree import expressions
 
@@ -37,7 +37,7 @@ class LoweredActions(Actions):
                 return self.call(node)
             case Allocate((array,)) | Release((array,)):
                 return lambda: self.renew(array.name, isinstance(node, Allocate))
-            case Checkpoint():
+            case Checkpoint() | Prefetch():
                 return lambda: None
         return super().unguarded(node)
 

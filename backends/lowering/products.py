@@ -13,17 +13,17 @@ C[:, :] = A[:, :] @ B[:, :]  ->             sum_0 = 0                       # An
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 from sdfgtool.backends.lowering.libraries import MatrixProduct, matrix_letters, matrix_product
-from sdfgtool.ir.algebra import may_fail, minimum, poly
+from sdfgtool.ir.algebra import Poly, ceil_div, may_fail, minimum, poly
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import batch_member, letter_extents, separate
-from sdfgtool.ir.expr import ONE, TRUE, ZERO, Const, Expr, Ref, const, integer, op
-from sdfgtool.ir.layout import region_strides, subscript
-from sdfgtool.ir.lowered import Lowered, Lowering, parts_for
+from sdfgtool.ir.expr import ONE, TRUE, ZERO, Const, Expr, Ref, View, const, integer, op, substitute
+from sdfgtool.ir.layout import address, region_strides, row_major, subscript
+from sdfgtool.ir.lowered import Lowered, Lowering, Prefetch, parts_for
 from sdfgtool.ir.nodes import Block, Contraction, If, Loop, Operation, Sequence, Statement, While
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, map_bodies, walk, with_children
@@ -32,7 +32,16 @@ from sdfgtool.ir.typecheck import converted
 _FACTOR_BYTES = 32 << 10  # Of the second factor, which each block of rows reads again: the smallest usual L1 cache.
 _ROWS, _VECTORS = 6, 2  # 12 sums and their operands fit in 16 registers, and keep two FMA units busy.
 _COMPLEX_ROWS = 4  # Each of one vector, which takes two registers.
+_PREFETCHED_BYTES = 16 << 10  # Of each operand.
 _MEMBERS_PER_THREAD, _ENDLESS = 4, const(1 << 40)
+
+
+@dataclass(frozen=True)
+class _Around:
+    """The nearest loop, and the regions that the products in it have prefetched so far."""
+
+    loop: Loop | While | None
+    prefetched: set[Ref] = field(default_factory=set)
 
 
 def add_register_kernels(program: Lowered) -> Lowered:
@@ -40,23 +49,24 @@ def add_register_kernels(program: Lowered) -> Lowered:
         return program
     draft = Lowering(program)
 
-    def sequence(body: Sequence, is_repeated: bool) -> Sequence:
-        return with_children(body, (new for child in body.children for new in statement(child, is_repeated)))
+    def sequence(body: Sequence, around: _Around) -> Sequence:
+        return with_children(body, (new for child in body.children for new in statement(child, around)))
 
-    def statement(node: Statement, is_repeated: bool) -> list[Statement]:
+    def statement(node: Statement, around: _Around) -> list[Statement]:
         if isinstance(node, Block) and every(Contraction, node):
-            return [_versions(each, is_repeated, draft) for each in node.operations]
+            return [_versions(each, around, draft) for each in node.operations]
         if isinstance(node, Sequence):
-            return [sequence(node, is_repeated)]
-        return [map_bodies(node, lambda body: sequence(body, is_repeated or isinstance(node, Loop | While)))]
+            return [sequence(node, around)]
+        inside = _Around(node) if isinstance(node, Loop | While) else around
+        return [map_bodies(node, lambda body: sequence(body, inside))]
 
-    return draft.finish(sequence(program.body, is_repeated=False))
+    return draft.finish(sequence(program.body, _Around(None)))
 
 
-def _versions(node: Operation, is_repeated: bool, draft: Lowering) -> Statement:
+def _versions(node: Operation, around: _Around, draft: Lowering) -> Statement:
     if not isinstance(node, Contraction) or not (product := _oriented(node, draft)):
         return Block((node,), id=draft.private_id())
-    may_be_small = _may_be_small(node, product, is_repeated, draft)
+    may_be_small = _may_be_small(node, product, bool(around.loop), draft)
     if not may_be_small and not product.batch:
         return Block((node,), id=draft.private_id())
     (*saves, apart), temporaries = separate(node, draft)
@@ -66,11 +76,11 @@ def _versions(node: Operation, is_repeated: bool, draft: Lowering) -> Statement:
     if not may_be_small:
         statements.append(general)
     elif (check := kernel.check()) == TRUE:
-        statements.append(kernel.nest())
+        statements.append(kernel.nest(around))
     else:
-        bodies = draft.sequence([kernel.nest()]), draft.sequence([general])
+        bodies = draft.sequence([kernel.nest(around)]), draft.sequence([general])
         statements.append(If((check, TRUE), bodies, id=draft.private_id()))
-    made = replace(draft.sequence(statements), locals=temporaries)
+    made = replace(draft.sequence(statements), locals=(*temporaries, *kernel.scratch))
     for each in walk(made):
         draft.derive(each, node)
     return made
@@ -134,6 +144,7 @@ class _Kernel:
         self.counters = {letter: draft.scalar(f"{letter}_at") for letter in self.extents}
         factors = sorted(zip(node.factors, node.letters, strict=False), key=lambda each: product.columns in each[1])
         self.first, self.second = factors
+        self.scratch: tuple[str, ...] = ()  # To be owned outside the check, where a loop's iterations can share it.
         self.factor_size = poly(self.extents[product.inner]) * self.extents[product.columns]
 
     def check(self) -> Expr:
@@ -145,23 +156,57 @@ class _Kernel:
         tests = [op("gt", inner, ZERO), *(op("le", each, const(most)) for each in limited)]
         return widened(reduce(partial(op, "and"), tests), self.draft.containers)
 
-    def nest(self) -> Statement:
+    def nest(self, around: _Around) -> Statement:
         """Unless the lanes can load the second factor as it lies, they get a copy."""
         product, draft = self.product, self.draft
         second, before, owned = self.element(*self.second), list[Statement](), tuple[str, ...]()
         if _strides(*self.second, draft)[product.columns] != ONE:
             letters = product.inner, product.columns
-            shape = tuple(widened(op("max", self.extents[each], ZERO), draft.containers) for each in letters)
-            owned = (draft.declare(f"{second.name}_packed", self.dtype, shape),)
-            source, second = second, Ref(owned[0], tuple(self.counters[each] for each in letters))
+            length = const(self.factor_size.constant or _FACTOR_BYTES // self.dtype.size)
+            owned = (draft.declare(f"{second.name}_packed", self.dtype, (length,)),)
+            shape = tuple(self.extents[each] for each in letters)
+            place = tuple(self.counters[each] for each in letters)
+            source, second = second, Ref(owned[0], place, View(ZERO, shape, row_major(shape)))
             packing = self.over(product.inner, [self.over(product.columns, [draft.assignment(second, source)])])
             before.append(draft.when(widened(op("gt", self.extents[product.rows], ZERO), draft.containers), [packing]))
         height = self.height()
-        blocks = replace(self.over(product.rows, [self.block(height, second)]), step=const(height), schedule="auto")
+        operands = (self.first, self.second, (self.node.target, self.node.letters[-1]))
+        hints = [self.prefetch(*each, height) for each in operands if self.is_followed(*each, around)]
+        blocks = replace(
+            self.over(product.rows, [*hints, self.block(height, second)]), step=const(height), schedule="auto"
+        )
+        self.scratch, owned = ((), owned) if product.batch else (owned, ())
         nest: Statement = replace(draft.sequence([*before, blocks]), locals=owned)
         for letter in reversed(product.batch):
             nest = replace(self.over(letter, [nest]), schedule="auto")
         return nest
+
+    def size(self, letters: str) -> Poly:
+        first, second = (self.extents[letter] for letter in letters if letter not in self.product.batch)
+        return poly(first) * second
+
+    def is_followed(self, region: Ref, letters: str, around: _Around) -> bool:
+        """Whether the next product's matrix lies right behind this one, and nobody else prefetches it."""
+        if batch := self.product.batch:
+            distance = poly(_strides(region, letters, self.draft).get(batch[-1], ZERO))
+        elif isinstance(loop := around.loop, Loop) and region not in around.prefetched:
+            around.prefetched.add(region)
+            start = address(region, self.draft.containers[region.name])
+            distance = poly(substitute(start.expr(), {loop.var: op("add", Ref(loop.var), loop.step)})) - start
+        else:
+            return False
+        return distance == self.size(letters)
+
+    def prefetch(self, region: Ref, letters: str, height: int) -> Prefetch:
+        """Each block of rows fetches its share of the next matrix."""
+        draft, product, size = self.draft, self.product, self.size(letters)
+        top, most = poly(self.counters[product.rows]), _PREFETCHED_BYTES // draft.containers[region.name].dtype.size
+        others = [self.extents[each] for each in letters if each in (product.inner, product.columns)]
+        for_row = poly(others[0]) if len(others) == 1 else ceil_div(size.expr(), self.extents[product.rows])
+        own = (self.counters[each] if each in (product.rows, *product.batch) else ZERO for each in letters)
+        to_next = size - top * _strides(region, letters, draft).get(product.rows, ZERO)
+        ends = to_next + top * for_row, to_next + minimum((top + height) * for_row, size, most)
+        return Prefetch((), (subscript(region, own), *(end.expr() for end in ends)), id=draft.private_id())
 
     def height(self) -> int:
         """Where the rows are known, the blocks share them evenly."""

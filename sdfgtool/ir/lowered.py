@@ -124,6 +124,14 @@ class Release(Effect):
     """Frees a local array, its output, before its sequence ends."""
 
 
+@dataclass(frozen=True, slots=True)
+class Prefetch(Effect):
+    """A hint that a stretch of memory will soon be used. None of it need exist.
+
+    Its inputs are an element, and the distances in elements from there to the start and to the end of the stretch.
+    """
+
+
 # Threads.
 
 

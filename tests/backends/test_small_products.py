@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sdfgtool.backends.lowering.products import add_register_kernels
-from sdfgtool.ir.lowered import as_lowered
+from sdfgtool.ir.lowered import Prefetch, as_lowered
 from sdfgtool.ir.nodes import Contraction, Loop
 from sdfgtool.ir.tree import every
 from support import assert_same, parse, run, sample
@@ -67,10 +67,14 @@ def test_a_factor_may_be_the_target():
     program = parse("""
         def f(A: float64[3, N, N], N: int64):
             for e in range(3):
-                A[e, :, :] = einsum('ik,kj->ij', A[e, :, :], A[e, :, :])
+                A[e, :, :] = einsum('ik,jk->ij', A[e, :, :], A[e, :, :])
     """)
     inputs = sample(program, N=7)
     assert_same(run(with_kernel(program), **inputs), run(program, **inputs))
+
+
+def test_only_matrices_that_follow_each_other_are_prefetched():
+    assert {each.inputs[0].name for each in every(Prefetch, with_kernel(CASES[1]).body)} == {"A", "C"}
 
 
 def test_known_sizes_decide_ahead():

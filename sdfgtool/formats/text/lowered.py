@@ -12,6 +12,7 @@ from sdfgtool.ir.lowered import (
     Checkpoint,
     Lanes,
     Launch,
+    Prefetch,
     Release,
     Store,
     Team,
@@ -50,6 +51,8 @@ def lowered_statement(node: Node) -> str | None:
             return f"store({spell_all((target, value))}, step={step}{f', mask={spell(mask)}' * (mask != TRUE)})"
         case Call(_, inputs, function):
             return f"{function}({spell_all(inputs)})"
+        case Prefetch(_, inputs):
+            return f"prefetch({spell_all(inputs)})"
         case Allocate(outputs) | Release(outputs) | Checkpoint(outputs):
             return f"{type(node).__name__.lower()}({spell_all(outputs)})"
     return None
