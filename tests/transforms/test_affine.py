@@ -304,6 +304,12 @@ def test_an_expanded_array_gains_a_dimension(opening):
     assert len(result.containers["T_0"].shape) == 2
 
 
+def test_a_temporary_that_grows_is_expanded_at_its_largest():
+    text = nest("for i in range(N):\n T: float64[i + 1]\n T[i] = V[i]\n V[i] = 2 * T[i]")
+    result = assert_rewrites(text, "ExpandTemporary i container=T")
+    assert "T_0: float64[max(N, 0), max(N, 0)]" in shown(result)
+
+
 @pytest.mark.parametrize(
     ("lines", "name", "reason"),
     [
@@ -315,7 +321,7 @@ def test_an_expanded_array_gains_a_dimension(opening):
         ("for i in range(2 ** 60):\n t = V[i]\n if t > 0:\n  break", "t", "end loop i early"),
         (f"T: float64[M]\nfor i in range(N):\n {ROW}\nout[0] = T[0]", "T", "reads T outside"),
         ("T: float64[2]\nT[:] = 0.0\nfor i in range(N):\n V[i] = T[0]\n T[0] = i", "T", "may not have written"),
-        ("for i in range(N):\n T: float64[i + 1]\n T[0] = 1.0\n V[i] = T[0]", "T", "size of T changes"),
+        ("for i in range(N):\n T: float64[i * i % 3 + 1]\n T[0] = 1.0\n V[i] = T[0]", "T", "size of T changes"),
         ("for i in range(M):\n T: float64[N // M + 1]\n T[0] = 1.0\n A[0, i] = T[0]", "T", "may not be defined"),
         ("for i in range(N):\n T: float64[2]\n T[:] = 1.0\n V[i] = T.view(1, [1], [1])[0]", "T", "through a view"),
         ("for i in range(N):\n for j in map_range(M):\n  t = A[i, j]\n  B[i, j] = t * t", "t", "loop j .* would share"),
