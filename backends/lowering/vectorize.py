@@ -20,8 +20,9 @@ from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.work import operations
 from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips, value_at
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
+from sdfgtool.backends.lowering.simd.copies import Copies
 from sdfgtool.backends.lowering.simd.masks import Masking
-from sdfgtool.backends.lowering.simd.values import Copies, Values
+from sdfgtool.backends.lowering.simd.values import Values
 from sdfgtool.ir.algebra import may_fail, minimum, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, ZERO, Const, Expr, Op, Ref, cast, const, integer, names, op, parts, substitute
@@ -60,9 +61,8 @@ class _Vectorizer:
         )
         self.carried: list[Accumulator | Contest] = [*sums, *self.contests]
         self.lasting = {name for each in self.carried for name in each.names}
-        # Whatever else its iterations share would be lost in the lanes.
-        selected = {tasklet.target.name for each in chosen for tasklet in each.tasklets}
-        assert written(loop) & set(loop.reductions) <= {*selected, *(each.target.name for each in every(Update, loop))}
+        merged = {*folds, *(tasklet.target.name for each in chosen for tasklet in each.tasklets)}
+        assert all(self.containers[name].shape for name in written(loop) & set(loop.reductions) - merged)
         branches = {each.selection.branch.id: each.branch() for each in self.contests}
         body = rewrite(loop.body, lambda node: [branches.get(node.id, node)])
         self.loop = normal_form(replace(loop, body=body), self.lasting, draft)

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from sdfgtool.analysis.simd.selections import Selection, follows_from_counter
 from sdfgtool.analysis.updates import identity
 from sdfgtool.backends.lowering.ranges import value_at
-from sdfgtool.backends.lowering.simd.values import Copies
+from sdfgtool.backends.lowering.simd.copies import Copies
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref, const, op, replaced
 from sdfgtool.ir.nodes import Block, If, Loop, Statement

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sdfgtool.analysis.simd.divergence import Divergence
 from sdfgtool.analysis.simd.normal_form import as_bit_operation, is_call
 from sdfgtool.backends.lowering.ranges import value_at
+from sdfgtool.backends.lowering.simd.copies import Copies
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, may_fail, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
@@ -31,8 +32,8 @@ from sdfgtool.ir.expr import (
     parts,
     subexpressions,
 )
-from sdfgtool.ir.lowered import MOST_LANES, Lowering, Varying
-from sdfgtool.ir.nodes import Block, Container, If, Statement, Tasklet
+from sdfgtool.ir.lowered import MOST_LANES
+from sdfgtool.ir.nodes import Block, If, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every
 from sdfgtool.ir.typecheck import converted, operand_type, type_of
@@ -60,29 +61,6 @@ class On:
 
     def within(self, mask: Expr, has_lanes: bool) -> On:
         return On(self.vector, mask, has_lanes, dict(self.touched))
-
-
-class Copies:
-    """The varying containers of one loop: a copy of each scalar or private array for each vector side by side."""
-
-    def __init__(self, draft: Lowering) -> None:
-        self.draft, self.count = draft, draft.scalar("lanes")
-        self.made: list[str] = []
-        self.index = self.new("lane", DType.int32)
-        self._copies: dict[tuple[str, int], str] = {}
-
-    def new(self, wanted: str, dtype: DType) -> Ref:
-        return Ref(self._declare(Container(wanted, dtype)))
-
-    def of(self, name: str, vector: int) -> str:
-        if (name, vector) not in self._copies:
-            self._copies[name, vector] = self._declare(replace(self.draft.containers[name], name=f"{name}_{vector}"))
-        return self._copies[name, vector]
-
-    def _declare(self, like: Container) -> str:
-        self.made.append(name := self.draft.free_name(like.name))
-        self.draft.containers[name] = Varying(name, like.dtype, like.shape, like.strides, like.storage)
-        return name
 
 
 class Values:
