@@ -82,10 +82,11 @@ def test_lanes_agree_with_the_interpreter(first, monkeypatch):
     compare(range(first, first + BATCH))
 
 
+@pytest.mark.long
 def test_so_do_those_of_each_compiler_and_width(compiler, monkeypatch):
     for first, width in ((100, 16), (110, 64)):
         monkeypatch.setenv("CXXFLAGS", f"-DSDFG_VECTOR_BYTES={width} -O1 -Wno-psabi")
-        compare(range(first, first + 5), (0, 1, 15, 16, 17, 50))
+        compare(range(first, first + 10), (0, 1, 15, 16, 17, 50))
 
 
 def test_the_interpreter_runs_the_lowered_loops():
@@ -106,12 +107,13 @@ def unmasked(method):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(Values, "load"), (Values, "uniform"), (Masking, "store"), (Masking, "assign")]
+    ("owner", "name", "needs"),
+    [(Values, "load", "S["), (Values, "uniform", "none[0]"), (Masking, "store", "T["), (Masking, "assign", "break")],
 )
-def test_it_fails_when_a_mask_is_switched_off(owner, name, monkeypatch):
+def test_it_fails_when_a_mask_is_switched_off(owner, name, needs, monkeypatch):
     method = getattr(owner, name)
-    monkeypatch.setenv("CXXFLAGS", "-O1")
+    monkeypatch.setenv("CXXFLAGS", "-O0")
     forgetful = unmasked(method) if name != "assign" else lambda self, *others, keeps_old: method(self, *others, False)
     monkeypatch.setattr(owner, name, forgetful)
-    with pytest.raises(RunFailed):
-        compare(range(1, 13), (3, 9))
+    with pytest.raises(RunFailed, match=r"seed \d+ at|out of bounds|division"):
+        compare([seed for seed in range(1, 200) if needs in program_text([seed])][:6], (3, 9))

@@ -20,6 +20,7 @@ from sdfgtool.transforms.step import Context, Outcome
 from support import EXAMPLES, parse, shown
 from transforming import assert_equivalent, replayed, transformed
 
+SCHEMA = jsonschema.validators.validator_for(recipe_schema())(recipe_schema())
 PROGRAM = parse("""
     def f(A: float64[N, N], B: float64[N]):
         for i in range(N):  # @1
@@ -135,7 +136,7 @@ def test_undo_and_redo_give_the_same_bytes():
 def test_each_offer_replays_alone_and_each_refusal_is_one(program):
     for offer in offers(program):
         assert parse_shorthand(spell_shorthand(offer.step)) == offer.step
-        jsonschema.validate([offer.step], recipe_schema())
+        SCHEMA.validate([offer.step])
         if offer.refusal:
             with pytest.raises(Refused, match=re.escape(offer.refusal)):
                 replay(program, parse_recipe([offer.step], "offer"))
@@ -150,10 +151,11 @@ def test_the_most_promising_offer_comes_first():
 
 def test_the_schema_takes_real_recipes_and_refuses_faulty_ones():
     root = EXAMPLES.parent
+    SCHEMA.check_schema(recipe_schema())
     for path in (*root.glob("recipes/*.json"), *root.glob("tests/data/recipes/*/recipe.json")):
-        jsonschema.validate(json.loads(path.read_text()), recipe_schema())
+        SCHEMA.validate(json.loads(path.read_text()))
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate([step("LoopTiling", {"loop": "i"}, tile_size="32")], recipe_schema())
+        SCHEMA.validate([step("LoopTiling", {"loop": "i"}, tile_size="32")])
 
 
 def test_the_reference_page_is_up_to_date():
