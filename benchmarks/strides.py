@@ -17,7 +17,7 @@ from sdfgtool.formats import files
 from sdfgtool.ir.algebra import evaluate, simplify
 from sdfgtool.ir.expr import ONE, substitute
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import this_machine
+from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
 from sdfgtool.runtime.timing import time_calls
@@ -65,7 +65,7 @@ def fixed_by_hand(program, scalars):
 def compare(case, build_only):
     program = files.read((case / "dace2.sdfg").read_bytes(), case.name)
     scalars = grown(program, np.load(case / "inputs.npz"))
-    by_hand, target = fixed_by_hand(program, scalars), this_machine({})
+    by_hand, target = fixed_by_hand(program, scalars), target_for({})
     variants = [program, optimize(program, target).program, optimize(by_hand, target).program]
     launchers = [launcher_for(each, "cpu") for each in variants]
     if build_only:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
 from sdfgtool.errors import InvalidRecipe, suggestion
-from sdfgtool.transforms import affine, einsum, fusion, gpu, graph, loops, schedules, storage
+from sdfgtool.transforms import affine, einsum, fusion, gpu, graph, loops, regions, schedules, storage
 from sdfgtool.transforms.step import Step
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "sdfgtool.transforms"
 BUILT_IN = {
     name: f"{folder.__name__}.{module}"
-    for folder in (loops, schedules, storage, einsum, fusion, graph, affine, gpu)
+    for folder in (loops, schedules, storage, einsum, fusion, graph, affine, regions, gpu)
     for module, names in folder.STEPS.items()
     for name in names
 }

@@ -121,7 +121,7 @@ class Program:
     def optimize(self, backend: str = "cpu", *, strict_fp: bool = False, **sizes: int) -> Program:
         """Finds a fast schedule for this machine, and for these sizes if any are given. It is right at all sizes."""
         from sdfgtool.optimize.optimizer import optimize
-        from sdfgtool.optimize.target import this_machine
+        from sdfgtool.optimize.target import target_for
 
         for name, value in sizes.items():
             if name not in self.arguments or self._tree.containers[name].shape:
@@ -129,7 +129,7 @@ class Program:
             if not isinstance(value, Integral):
                 raise BadArgument(f"{name} must be an integer, not {type(value).__name__}")
         with guarded():
-            target = this_machine(
+            target = target_for(
                 {name: int(value) for name, value in sizes.items()}, strict_fp, _word(backend, "backend")
             )
             return wrap(optimize(self._tree, target).program)

@@ -12,7 +12,8 @@ from sdfgtool.analysis.cost.printing import text_of
 from sdfgtool.analysis.cost.report import Cost, Count, Report
 from sdfgtool.ir.nodes import Block, Loop, Node, Sequence, While
 from sdfgtool.ir.tree import children
-from sdfgtool.profiling.machine import Level, Machine, cached_machine
+from sdfgtool.model.machine import Level, Machine
+from sdfgtool.profiling.machine import cached_machine
 
 TYPICAL_SIZE = 1000
 _SIZE_FOR_OPEN_SUMS = 200  # Their terms are added one by one.

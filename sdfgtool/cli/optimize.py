@@ -29,7 +29,7 @@ from sdfgtool.ir.nodes import Program
 from sdfgtool.optimize import optimizer
 from sdfgtool.optimize.lanes import lane_remarks
 from sdfgtool.optimize.optimizer import Optimized
-from sdfgtool.optimize.target import Target, this_machine
+from sdfgtool.optimize.target import Target, target_for
 
 
 @click.command()
@@ -98,7 +98,7 @@ def optimize(
         program = read_program(file)
         arguments = _arguments(program, inputs, capture, definitions, is_run=tune is not None)
         sizes = {name: int(value) for name, value in arguments.items() if _is_size(program, name)}
-        target = this_machine(sizes, strict_fp, backend)
+        target = target_for(sizes, strict_fp, backend)
         if not (inputs or capture):
             target = replace(target, seeded=frozenset(sizes) - {each.partition("=")[0].strip() for each in definitions})
         result, trials = optimizer.optimize(program, target, show), list[str]()

@@ -91,12 +91,12 @@ class Runs:
 
     def optimize(self, program: Program, given: Mapping[str, str]) -> Optimized:
         from sdfgtool.optimize.optimizer import optimize  # Nor for these.
-        from sdfgtool.optimize.target import this_machine
+        from sdfgtool.optimize.target import target_for
 
         integers = {name for name, scalar in Signature(program).scalars.items() if scalar.dtype.is_integer}
         sizes = {name: int(text) for name, text in given.items() if name in integers and _SIZE.fullmatch(text)}
         with self._stoppable():
-            return in_child(lambda: optimize(program, this_machine(sizes, backend=self.backend)))
+            return in_child(lambda: optimize(program, target_for(sizes, backend=self.backend)))
 
     def stop(self) -> None:
         """From another thread. What is still being compiled is ended as soon as it starts."""

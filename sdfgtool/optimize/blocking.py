@@ -32,7 +32,7 @@ def tile_lengths(band: Band, target: Target, has_threads: bool) -> dict[int, int
     if times and len(long) == 2 and band.is_complete:  # A stretch of one row can stay in the first cache.
         return {
             times[0]: 8 * target.choices.time_tile,
-            band.lanes: target.first_cache // 2 // band.traffic.footprint({}),
+            band.lanes: target.machine.first_cache // 2 // band.traffic.footprint({}),
         }
     if not (tiled := _swept_again(band, long) if times else _used_again(band, long, has_threads)):
         return _transposing(band, long)
@@ -43,7 +43,9 @@ def tile_lengths(band: Band, target: Target, has_threads: bool) -> dict[int, int
     lengths |= {band.lanes: row} if band.lanes in tiled else {}
     is_whole = band.lanes in tiled and band.is_complete
     flexible = [at for at in tiled if at not in times and at != band.lanes]
-    while flexible and _footprint(band, lengths, times) > target.second_cache * (1 if is_whole else _LAST_CACHE_SHARE):
+    while flexible and _footprint(band, lengths, times) > target.machine.second_cache * (
+        1 if is_whole else _LAST_CACHE_SHARE
+    ):
         if lengths[longest := max(flexible, key=lengths.__getitem__)] <= _SHORTEST_TILE:
             break
         lengths[longest] //= 2

@@ -140,8 +140,8 @@ def _has_long_sums(node: Contraction, most: int, attempts: Attempts, target: Tar
 
 
 def _blocking(target: Target) -> dict[str, int]:
-    vectors = target.registers // 8  # Six rows of them leave room for the operands.
-    return {"rows": 6, "vectors": vectors, "panel_bytes": vectors * target.vector_bytes}
+    vectors = target.machine.registers // 8  # Six rows of them leave room for the operands.
+    return {"rows": 6, "vectors": vectors, "panel_bytes": vectors * target.machine.vector_bytes}
 
 
 def pack_products(attempts: Attempts, target: Target) -> None:

@@ -10,7 +10,10 @@ from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.ir.tree import describe, outermost_loops
 from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
+from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
+from sdfgtool.optimize.gathers import arrange_gathers
+from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import (
@@ -20,6 +23,9 @@ from sdfgtool.optimize.library import (
     fuse_epilogues,
     pack_products,
 )
+from sdfgtool.optimize.memory import place_transients
+from sdfgtool.optimize.normalizing import normalize
+from sdfgtool.optimize.pipelines import fuse_pipelines, fuse_product_chains
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.target import Target
@@ -74,10 +80,15 @@ def _restructure(attempts: Attempts, target: Target) -> None:
     stage("expanding library nodes", lambda: expand_library_nodes(attempts, target))
     attempts.apply(SinkScalars())
     _tidy(attempts)
+    stage("normalizing", lambda: normalize(attempts, target))
+    stage("privatizing", lambda: free_columns(attempts, target))
     parallel = attempts.apply(Parallelize(), is_needed=True)
     obstacles = parallel.notes if parallel else (attempts.refusal,)
     if target.choices.blas and not attempts.program.strict_fp:
         stage("the search for products", scheduler.find_products)
+    if not target.is_gpu:
+        stage("splitting index sets", lambda: split_index_sets(attempts, target))
+        stage("blocking columns", lambda: block_columns(attempts, target))
     stage("fusion", fuser.run)
     if attempts.apply(SinkScalars()):
         _tidy(attempts)
@@ -87,16 +98,21 @@ def _restructure(attempts: Attempts, target: Target) -> None:
     if target.is_gpu:
         stage("making kernels", lambda: make_kernels(attempts, target))
     else:
+        stage("arranging gathers", lambda: arrange_gathers(attempts, target))
+        stage("fusing pipelines", lambda: fuse_pipelines(attempts, target))
+        stage("fusing chains of products", lambda: fuse_product_chains(attempts, target))
         stage("fusing batches", lambda: fuse_batches(attempts))
         stage("accumulating products", lambda: accumulate_products(attempts))
         if target.choices.panels:
             stage("fusing epilogues", lambda: fuse_epilogues(attempts, target))
             stage("packing products", lambda: pack_products(attempts, target))
         stage("placing the lanes", lambda: place_lanes(attempts, target, in_registers_only=True))
+        stage("scheduling around what is not affine", lambda: schedule_irregular(attempts, target))
         stage("scheduling", scheduler.run)
         stage("rotation", lambda: fuse_across_iterations(attempts))
         _tidy(attempts)
         stage("placing the lanes", lambda: place_lanes(attempts, target))
+        stage("placing transients", lambda: place_transients(attempts, target))
         stage("explaining threads", lambda: _explain_threads(attempts, obstacles))
 
 

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from sdfgtool.analysis.vector_unit import this_vector_unit
 from sdfgtool.backends.interface import compiling_backend
-
-_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+from sdfgtool.model.machine import Machine, this_machine, usual_cpu
 
 
 @dataclass(frozen=True)
@@ -51,15 +48,9 @@ GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class Target:
-    """Caches are in bytes. The number of cores plays no part, so that a recipe suits the same CPU in a larger machine.
+    """`sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up."""
 
-    `sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up.
-    """
-
-    first_cache: int = 32 << 10
-    second_cache: int = 512 << 10
-    vector_bytes: int = 32
-    registers: int = 16
+    machine: Machine = field(default_factory=usual_cpu)
     sizes: Mapping[str, int] = field(default_factory=dict)
     strict_fp: bool = False
     choices: Choices = Choices()
@@ -68,15 +59,10 @@ class Target:
     seeded: frozenset[str] = frozenset()
 
 
-def this_machine(sizes: Mapping[str, int], strict_fp: bool = False, backend: str = "cpu") -> Target:
-    """A system that does not tell gets the defaults. All GPUs get the same."""
+def target_for(
+    sizes: Mapping[str, int], strict_fp: bool = False, backend: str = "cpu", machine: Machine | None = None
+) -> Target:
+    """For this computer, unless `machine` is another. All GPUs get the same."""
     if compiling_backend(backend).is_for_gpu:
         return Target(sizes=sizes, strict_fp=strict_fp, backend=backend, is_gpu=True)
-    caches = {
-        int((folder / "level").read_text()): int((folder / "size").read_text().strip().removesuffix("K")) << 10
-        for folder in sorted(_CACHES.glob("index*"))
-        if (folder / "size").exists() and (folder / "type").read_text().strip() != "Instruction"
-    }
-    vector, registers = this_vector_unit()
-    first, second = caches.get(1, Target.first_cache), caches.get(2, Target.second_cache)
-    return Target(first, second, vector, registers, sizes, strict_fp, backend=backend)
+    return Target(machine or this_machine(), sizes, strict_fp, backend=backend)

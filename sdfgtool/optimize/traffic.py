@@ -96,7 +96,9 @@ class Traffic:
 
     def stride_cost(self, axis: Axis) -> int:
         """Of making it the innermost loop."""
-        too_short = axis.trips is not None and axis.trips < max(self.target.vector_bytes // self.element, SHORT + 1)
+        too_short = axis.trips is not None and axis.trips < max(
+            self.target.machine.vector_bytes // self.element, SHORT + 1
+        )
         return sum(map(stride_cost, axis.strides, (each.is_write for each in self.accesses))) + 40 * too_short
 
     def saving(self, axis: Axis, lanes: Axis) -> int:
@@ -129,6 +131,6 @@ class Traffic:
                 else:
                     moving.add((access.ref.name, address, access.is_write))
         # Some registers hold what has just been loaded. What does not fit in the others is loaded in each iteration.
-        spilled = max(len(held) + max(factors.values(), default=0) + 2 - self.target.registers, 0)
+        spilled = max(len(held) + max(factors.values(), default=0) + 2 - self.target.machine.registers, 0)
         sums = any(access.is_write and lanes.holds(at) for at, access in enumerate(self.accesses))
         return (len(moving) + spilled * (3 if sums else 1)) / prod(factors.values())

@@ -11,7 +11,8 @@ from jinja2 import Template
 from sdfgtool.backends.gpu.backend import GpuBackend
 from sdfgtool.backends.interface import Code, compiling_backend
 from sdfgtool.errors import RunFailed
-from sdfgtool.profiling.machine import Level, Machine, cache_file_for, read_machine, store_machine
+from sdfgtool.model.machine import Level, Machine
+from sdfgtool.profiling.machine import cache_file_for, read_machine, store_machine
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.isolation import in_child
 

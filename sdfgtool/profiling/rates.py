@@ -9,7 +9,7 @@ from sdfgtool.analysis.cost.report import Count, analyze
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Effect, Loop, Node, Operation, Program, While
 from sdfgtool.ir.tree import accumulates, expressions, mentioned, walk, written
-from sdfgtool.profiling.machine import Machine
+from sdfgtool.model.machine import Machine
 from sdfgtool.profiling.selection import nests_in
 
 _LEEWAY = 1.1  # The roofs are measurements too.

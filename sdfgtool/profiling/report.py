@@ -22,13 +22,14 @@ from sdfgtool.errors import BadArgument, SdfgError
 from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
+from sdfgtool.model.cpus import thread_count
+from sdfgtool.model.machine import Machine, this_machine
 from sdfgtool.profiling.comparison import ratio
-from sdfgtool.profiling.machine import Machine, cpu_name, measure_machine, this_machine
+from sdfgtool.profiling.machine import measure_machine, measured_machine
 from sdfgtool.profiling.measurement import Subject, Timing, measure
 from sdfgtool.profiling.selection import parents, select, title
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
-from sdfgtool.runtime.threads import thread_count
 
 FORMAT, VERSION = "sdfgtool-profile", 1
 Report = dict[str, Any]
@@ -89,7 +90,7 @@ def report_of(subject: Subject, timing: Timing) -> Report:
     if timing.with_timers:
         report |= _timers(subject, timing)
     report["conditions"] = {
-        "cpu": cpu_name(),
+        "cpu": this_machine().name,
         "threads": thread_count(),
         "yardsticks_ms": timing.yardsticks,
         "waits_ms": [list(wait) for wait in timing.waits],
@@ -140,7 +141,7 @@ def roofs_for(subject: Subject, remeasure: bool = False) -> Machine | None:
     """Of the machine that runs it. The emulator and the interpreter have none."""
     try:
         if subject.backend == "cpu":
-            return measure_machine() if remeasure else this_machine()
+            return measure_machine() if remeasure else measured_machine()
         if subject.backend in ("cuda", "hip") and not subject.emulate:
             from sdfgtool.profiling.gpu_machine import this_gpu
 

@@ -17,12 +17,12 @@ from typing import Any
 
 from sdfgtool.backends.interface import CompilingBackend, backend_named
 from sdfgtool.errors import BadArgument, InvalidProgram, MissingFromMachine
+from sdfgtool.model.cpus import thread_count
 from sdfgtool.profiling.measurement import Subject
 from sdfgtool.profiling.report import Report
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.built import folder_launcher, require_cpu
 from sdfgtool.runtime.folder import MANIFEST, PROGRAM, build_folder, read_folder
-from sdfgtool.runtime.threads import thread_count
 
 
 def add_build(report: Report, subject: Subject, built: Path | None) -> None:

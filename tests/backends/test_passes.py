@@ -22,7 +22,7 @@ from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.formats import files
 from sdfgtool.ir.lowered import as_lowered
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import this_machine
+from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
 from support import EXAMPLES, assert_same, parse, run, sample
 from transforming import transformed
@@ -34,7 +34,7 @@ each_backend = pytest.mark.parametrize("backend", PASSES)
 
 
 def optimized(program, backend):
-    return optimize(program, this_machine({}, backend=backend)).program
+    return optimize(program, target_for({}, backend=backend)).program
 
 
 def assert_passes_keep_results(original, scheduled, backend, cases):

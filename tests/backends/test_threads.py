@@ -11,8 +11,8 @@ from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.ir.lowered import Team
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every
+from sdfgtool.model.cpus import usable_cpus
 from sdfgtool.runtime.folder import build_folder
-from sdfgtool.runtime.threads import usable_cpus
 from support import assert_same, parse, run, sample
 
 CPU = compiling_backend("cpu")

@@ -2,13 +2,13 @@
 
 from emulating import assert_emulates
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import this_machine
+from sdfgtool.optimize.target import target_for
 from support import parse
 
 
 def own_code(text):
     original = parse(text)
-    moved = optimize(original, this_machine({}, backend="cuda")).program
+    moved = optimize(original, target_for({}, backend="cuda")).program
     return assert_emulates(moved, original, sizes=[{"N": 37, "M": 70}]).own_code
 
 

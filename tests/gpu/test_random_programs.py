@@ -13,7 +13,7 @@ from random_nests import Nests, random_step
 from sdfgtool.errors import Refused
 from sdfgtool.formats import files
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import this_machine
+from sdfgtool.optimize.target import target_for
 from support import parse
 from transforming import transformed
 
@@ -41,7 +41,7 @@ def by_steps(program, chance):
 def test_gpu_code_keeps_the_results(seed):
     chance = random.Random(seed)
     original, backend = parse(chance.choice([Nests, Tangles])(chance).program()), chance.choice(["cuda", "hip"])
-    moved = by_steps(original, chance) if seed % 2 else optimize(original, this_machine({}, backend=backend)).program
+    moved = by_steps(original, chance) if seed % 2 else optimize(original, target_for({}, backend=backend)).program
     print(files.write(moved, "text").decode())
     emulated, expected = Emulated(moved, backend), results(original, CASES)
     assert_agree(results(moved, CASES), expected)

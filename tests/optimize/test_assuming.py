@@ -12,7 +12,7 @@ from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Tasklet
 from sdfgtool.ir.tree import every
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import Target, this_machine
+from sdfgtool.optimize.target import Target, target_for
 from support import assert_same, parse, run, sample, sdfgtool
 
 DOUBLE = """
@@ -75,7 +75,7 @@ def test_a_loop_that_is_assumed_to_be_short_may_be_long():
 
 def test_gpu_threads_run_along_the_unit_stride():
     program = parse(DOUBLE)
-    result = optimize(program, this_machine({"r": 1}, backend="cuda")).program
+    result = optimize(program, target_for({"r": 1}, backend="cuda")).program
     (kernel,) = kernels_in(result.body)
     assert walked_dimension(result, grid_of(kernel, result.containers).axes[0][0]) == 0
     emulated = Emulated(result)

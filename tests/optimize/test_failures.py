@@ -12,7 +12,7 @@ from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.tree import map_expressions
 from sdfgtool.optimize import fusing, kernels, remainder, scheduling
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import Target, this_machine
+from sdfgtool.optimize.target import Target, target_for
 from sdfgtool.transforms.affine import generation
 from sdfgtool.transforms.fusion.map_fusion import MapFusion
 from sdfgtool.transforms.graph.simplify import Simplify
@@ -39,7 +39,7 @@ THREE_NESTS = parse("""
             for l in range(1, N):
                 C[k, l] = C[k - 1, l] + C[k, l - 1]  # @52
 """)
-GPU = this_machine({}, False, "cuda")
+GPU = target_for({}, False, "cuda")
 
 
 def steps_of(result):

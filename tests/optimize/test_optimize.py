@@ -6,6 +6,7 @@ import pytest
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Contraction, Loop
 from sdfgtool.ir.tree import every, mentioned, outermost_loops
+from sdfgtool.model.machine import usual_cpu
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import Choices, Target
 from sdfgtool.transforms.recipe import parse_recipe
@@ -13,7 +14,7 @@ from sdfgtool.transforms.replayer import replay
 from support import EXAMPLES, assert_same, parse, run, sample
 
 # Tiles so small that the tests' sizes cross their edges.
-SMALL = Target(first_cache=256, choices=Choices(tile=12, time_tile=2, row_bytes=96))
+SMALL = Target(usual_cpu(threads=1, caches={1: 256, 2: 512 << 10}), choices=Choices(tile=12, time_tile=2, row_bytes=96))
 
 
 def optimized(text, target=SMALL, backend="interpret", **sizes):

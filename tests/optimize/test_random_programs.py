@@ -18,6 +18,7 @@ from sdfgtool.formats import files
 from sdfgtool.ir.algebra import direction
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every, walk
+from sdfgtool.model.machine import usual_cpu
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import Choices, Target
 from sdfgtool.transforms.affine import legality
@@ -30,7 +31,9 @@ from support import parse
 PROGRAMS, SEED = int(os.environ.get("PROGRAMS", 20)), int(os.environ.get("SEED", 0))
 LARGEST_PROGRAM = 80
 # Tiles so small that the small test sizes cross their edges.
-TINY = Target(first_cache=128, choices=Choices(tile=4, time_tile=2, row_bytes=32, copies=6))
+TINY = Target(
+    usual_cpu(threads=1, caches={1: 128, 2: 512 << 10}), choices=Choices(tile=4, time_tile=2, row_bytes=32, copies=6)
+)
 
 
 class Tangles(Nests):

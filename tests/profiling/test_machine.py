@@ -6,13 +6,13 @@ def test_the_roofline_is_measured_once_for_each_number_of_threads(monkeypatch, t
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setattr(machine, "_SECONDS", 0.001)
     assert machine.cached_machine() is None
-    measured = machine.this_machine()
+    measured = machine.measured_machine()
     assert measured.threads == 1
     assert measured.gflops > 0
     assert all(level.gbytes_per_s > 0 for level in measured.levels)
     assert measured.level_for(1 << 50).name == "memory"
     monkeypatch.setenv("CXX", "missing")
-    assert machine.this_machine() == measured
+    assert machine.measured_machine() == measured
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert machine.cached_machine() is None
 

@@ -6,8 +6,8 @@ import pytest
 
 from sdfgtool.errors import BadArgument
 from sdfgtool.ir.tree import walk
+from sdfgtool.model.machine import Level, Machine
 from sdfgtool.profiling import text
-from sdfgtool.profiling.machine import Level, Machine
 from sdfgtool.profiling.measurement import Subject, measure
 from sdfgtool.profiling.plot import _place_marks, svg
 from sdfgtool.profiling.rates import Rates

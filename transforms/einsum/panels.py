@@ -19,7 +19,6 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Protocol
 
-from sdfgtool.analysis.vector_unit import this_vector_unit
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, ceil_div, floor_div, maximum, minimum, poly
 from sdfgtool.ir.devices import is_on_device, runs_on_gpu
@@ -31,6 +30,7 @@ from sdfgtool.ir.nodes import MOST_VECTORS, If, Loop, Program, Sequence, Stateme
 from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.tree import describe, mentioned, path_to
 from sdfgtool.ir.typecheck import type_of
+from sdfgtool.model.machine import this_machine
 from sdfgtool.transforms.einsum.domain import Domain
 
 Index = Poly | Expr | int
@@ -60,7 +60,7 @@ class Blocking:
     @staticmethod
     def settle(step: _Blocked) -> None:
         """Fills in a new step's zeros, so that its record gives the same program on any machine."""
-        unit, rows = this_vector_unit(), step.rows or _USUAL_ROWS
+        unit, rows = this_machine(), step.rows or _USUAL_ROWS
         vectors = step.vectors or min(max((unit.registers - 2) // (abs(rows) + 1), 1), MOST_VECTORS)
         panel_bytes = step.panel_bytes or vectors * unit.vector_bytes
         for name, value in (("rows", rows), ("vectors", vectors), ("panel_bytes", panel_bytes)):
