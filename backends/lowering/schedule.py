@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from sdfgtool.analysis.concurrency import Concurrency, Reduction
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.analysis.simd.costs import FEWEST_TRIPS, lanes_gain, usual_vectors
 from sdfgtool.analysis.simd.fitness import suits_compilers, unfit_for_lanes
 from sdfgtool.analysis.simd.normal_form import has_call
 from sdfgtool.analysis.simd.selections import selections
@@ -41,6 +40,7 @@ from sdfgtool.ir.tree import (
     walk,
     written,
 )
+from sdfgtool.model.core import FEWEST_TRIPS, lanes_gain, usual_vectors
 
 _THREADED = ("auto", "parallel", "gpu_device", "gpu_block")
 _TRIFLING_WORK = 2000  # No machine gains from sharing so few operations.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sdfgtool.analysis.forwarding import forward_scalars
-from sdfgtool.analysis.simd.costs import FEWEST_TRIPS, LaneCost, ScalarCost, usual_vectors
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
@@ -16,6 +15,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import const, names, substitute
 from sdfgtool.ir.nodes import Loop, Node, Program, Tasklet, While
 from sdfgtool.ir.tree import describe, every, outermost_loops
+from sdfgtool.model.core import FEWEST_TRIPS, LaneCost, ScalarCost, usual_vectors
 from sdfgtool.optimize.attempts import Attempts, Remark, nest_name
 from sdfgtool.optimize.shapes import multiplies_small_blocks
 from sdfgtool.optimize.target import Target
