@@ -1,4 +1,4 @@
-"""Applies a recipe's steps in order, validating the program after each."""
+"""Applies a recipe's steps in order, validating what each has changed, and the whole program at the end."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import InvalidRecipe, Refused, SdfgError
+from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import describe
 from sdfgtool.transforms.loops.legality import without_false_promises
@@ -52,8 +53,17 @@ def replay(program: Program, requests: Sequence[Request], skip_inapplicable: boo
             replayer.run(request)
         except SdfgError as error:
             error.args = (f"{request.place}: {error}",)
+            _blame_invalid_stage(replayer.result.stages)
             raise
+    _blame_invalid_stage(replayer.result.stages)
     return replace(replayer.result, program=replayer.program()) if replayer.recorded else replayer.result
+
+
+def _blame_invalid_stage(stages: list[tuple[str, Program]]) -> None:
+    if stages and validate(stages[-1][1], warnings=False).errors:
+        for place, program in stages:
+            if errors := validate(program, warnings=False).errors:
+                raise SdfgError(f"{place}: it would leave the program invalid: {errors[0]}")
 
 
 def _id_problems(request: Request, program: Program, position: int) -> Iterator[str]:
@@ -83,6 +93,7 @@ class _Replayer:
             self.context, notes = without_false_promises(self.context)
             self.result.remarks += [f"warning: {note}" for note in notes]
             self.has_checked_maps = True
+        before = self.context.program
         first = next(iter(request.roles.values()), ById(self.context.program.body.id))
         is_selection = isinstance(first, Selection) or (
             isinstance(first, ByResult) and self.made[first.step].is_selection
@@ -103,9 +114,11 @@ class _Replayer:
             has_lists = any(isinstance(ids, list) for each in results for ids in each.values())
             self.made[request.alias] = _Made(results, is_selection or has_lists)
         if results:
-            if errors := validate(self.program(), warnings=False).errors:
+            program = self.program()
+            is_suspect = validate(changed_part(program, before), warnings=False).errors
+            if is_suspect and (errors := validate(program, warnings=False).errors):
                 raise SdfgError(f"it would leave the program invalid: {errors[0]}")
-            self.result.stages.append((request.place, self.program()))
+            self.result.stages.append((request.place, program))
 
     def candidates(self, role: Role, root: Node) -> list[int]:
         match role:

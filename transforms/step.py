@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Self, cast, get_origin, get_type_hi
 from sdfgtool.analysis.accesses import collect
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.analysis.on_demand import LivenessOnDemand
 from sdfgtool.analysis.presburger import TooHard
 from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import History, Loop, Program
@@ -35,7 +36,7 @@ class Context:
 
     @cached_property
     def liveness(self) -> Liveness:
-        return Liveness(self.program)
+        return LivenessOnDemand(self.program)
 
     def loop(self, loop_id: int) -> Loop:
         found = path_to(self.program.body, loop_id)[-1]

@@ -6,12 +6,14 @@ passed, a loop variable (`i#7`), or an unknown value (`k?3`). So they can be com
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.analysis.on_demand import ById, LivenessOnDemand
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.ir.algebra import Poly, poly, simplify
 from sdfgtool.ir.expansion import letter_extents
@@ -48,7 +50,7 @@ from sdfgtool.ir.nodes import (
     Tasklet,
     While,
 )
-from sdfgtool.ir.tree import accumulates, early_exit, escaping_jumps, expressions, is_return_target, written
+from sdfgtool.ir.tree import accumulates, early_exit, escaping_jumps, expressions, is_return_target, path_to, written
 from sdfgtool.ir.typecheck import is_exact_integer, type_of
 
 _LARGEST_OFFSET = 1 << 16
@@ -113,32 +115,54 @@ class Access:
         return next((depth for depth, frame in enumerate(self.scope.frames) if frame.loop == loop_id), None)
 
 
-@dataclass
 class Accesses:
     """Reads of scalars that nothing writes are left out. `depths` tells how many loops an atom's value varies with.
 
     `entries` has, for each loop, the scope around it and the values of changed arguments and live scalars.
-    `outside` has, for each loop, a write of `OUTSIDE` for each statement in it that acts outside the program.
+    A loop's accesses are collected when they are first asked for.
     """
 
-    program: Program
-    all: list[Access] = field(default_factory=list)
-    by_loop: dict[int, list[Access]] = field(default_factory=dict)
-    outside: dict[int, list[Access]] = field(default_factory=dict)
-    depths: dict[str, int] = field(default_factory=dict)
-    frames: dict[int, Frame] = field(default_factory=dict)
-    entries: dict[int, tuple[Scope, dict[str, Expr]]] = field(default_factory=dict)
+    def __init__(
+        self,
+        program: Program,
+        arrays_only: bool = False,
+        values: Mapping[str, int] | None = None,
+        depths: Mapping[str, int] | None = None,
+    ) -> None:
+        self.program, self.depths = program, dict(depths or {})
+        self._arrays_only, self._values = arrays_only, values
+        self.by_loop = ById[list[Access]](self._list)
+        self.frames = ById[Frame](self._enter)
+        self.entries = ById[tuple[Scope, dict[str, Expr]]](self._enter)
 
     @cached_property
+    def _collector(self) -> _Collector:
+        return _Collector(self.program, self._arrays_only, self._values, self.depths)
+
+    @property
     def liveness(self) -> Liveness:
-        return Liveness(self.program)
+        return self._collector.liveness
+
+    @cached_property
+    def all(self) -> list[Access]:
+        return [each for each in self._collector.listed(self._collector.top) if each.ref is not OUTSIDE]
+
+    def _enter(self, loop_id: int) -> None:
+        if level := self._collector.level_of(loop_id):
+            self.frames[loop_id], self.entries[loop_id] = level.frame, (level.scope, level.values)
+
+    def _list(self, loop_id: int) -> None:
+        if level := self._collector.level_of(loop_id):
+            self.by_loop[loop_id] = [a for a in self._collector.listed(level)[level.header :] if a.ref is not OUTSIDE]
 
     def ordered_in(self, loop: Loop) -> list[Access]:
-        """All that can make the loop's iterations depend on each other."""
-        return [*self.by_loop[loop.id], *self.outside.get(loop.id, ())]
+        """All that can make the loop's iterations depend on each other. What acts outside writes `OUTSIDE`."""
+        inside = self.by_loop[loop.id]
+        listed = self._collector.listed(self._collector.levels[loop.id])
+        return [*inside, *(each for each in listed if each.ref is OUTSIDE)] if len(listed) > len(inside) else inside
 
     def depth(self, expr: Expr) -> int:
-        return max((self.depths.get(name, 0) for name in names(expr)), default=0)
+        return max([self.depths.get(name, 0) for name in names(expr)], default=0)
 
 
 def collect(program: Program, arrays_only: bool = False, values: Mapping[str, int] | None = None) -> Accesses:
@@ -147,9 +171,7 @@ def collect(program: Program, arrays_only: bool = False, values: Mapping[str, in
     It also takes signed arithmetic with small constants, such as `n + 1`, not to overflow, unless the `values`
     of the integer arguments are there to tell.
     """
-    collector = _Collector(program, arrays_only, values)
-    collector.sequence(program.body, Scope())
-    return collector.found
+    return Accesses(program, arrays_only, values)
 
 
 def is_unknown(atom: str) -> bool:
@@ -174,15 +196,36 @@ class _Assigned:
     is_address: bool = False
 
 
+class _Level:
+    """The accesses of a loop, the first `header` of them in its range, and where those of its inner loops belong."""
+
+    frame: Frame
+
+    def __init__(self, scope: Scope, values: dict[str, Expr], resume: Callable[[], None] | None = None) -> None:
+        self.scope, self.values, self.resume = scope, values, resume
+        self.own: list[Access] = []
+        self.inner: list[tuple[int, _Level]] = []
+        self.listed: list[Access] | None = None
+        self.header = 0
+
+
 class _Collector:
-    def __init__(self, program: Program, arrays_only: bool, values: Mapping[str, int] | None) -> None:
-        self.containers, self.arrays_only = program.containers, arrays_only
-        self.found = Accesses(program)
+    """Passes over each loop, and returns to it when asked. That takes liveness, which `arrays_only` does without."""
+
+    def __init__(
+        self, program: Program, arrays_only: bool, values: Mapping[str, int] | None, depths: dict[str, int]
+    ) -> None:
+        self.program, self.containers, self.arrays_only = program, program.containers, arrays_only
         self.mutable = written(program.body)
         self.passed = set(program.arguments)
-        self.changing_layouts = {
-            name for name, array in self.containers.items() if not all(map(self.is_fixed, array.layout_exprs))
-        }
+        self.changed_arguments = frozenset(
+            name for name in self.passed & self.mutable if name in self.containers and not self.containers[name].shape
+        )
+        self.changing_layouts: dict[str, bool] = {}
+        self.depths = depths
+        self.levels: dict[int, _Level] = {}
+        self.top = self.level = _Level(Scope(), {})
+        self.numbers: Iterator[object] = count()
         self.values: dict[str, Expr] = {}
         self.owners: dict[str, int] = {}
         self.loop_variables: set[str] = set()
@@ -190,6 +233,40 @@ class _Collector:
         self.intervals, self.is_hopeful = Intervals.at_start(program).given(fixed), arrays_only and values is None
         self.assigned: dict[str, _Assigned] = {}
         self.may_wrap = False  # Whether any of those ever did.
+        self.sequence(program.body, Scope())
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return LivenessOnDemand(self.program)
+
+    def level_of(self, loop_id: int) -> _Level | None:
+        path = [] if loop_id in self.levels else path_to(self.program.body, loop_id)
+        for each in (*(node.id for node in path), loop_id):
+            if level := self.levels.get(each):
+                self.complete(level)
+        return level
+
+    def complete(self, level: _Level) -> None:
+        if level.resume:
+            level.own, level.inner = [], []
+            level.resume()
+            level.resume = None
+
+    def listed(self, level: _Level) -> list[Access]:
+        """With those of the inner loops, in program order."""
+        if level.listed is None:
+            self.complete(level)
+            found, done = [], 0
+            for at, inner in level.inner:
+                found += level.own[done:at] + self.listed(inner)
+                done = at
+            level.listed = found + level.own[done:]
+        return level.listed
+
+    def has_changing_layout(self, name: str) -> bool:
+        if name not in self.changing_layouts:
+            self.changing_layouts[name] = not all(map(self.is_fixed, self.containers[name].layout_exprs))
+        return self.changing_layouts[name]
 
     def is_fixed(self, expr: Expr) -> bool:
         """Whether it is over atoms as it stands."""
@@ -198,8 +275,8 @@ class _Collector:
         return type(expr) is not Cast and all(map(self.is_fixed, parts(expr)))
 
     def atom(self, prefix: str, depth: int) -> Ref:
-        name = f"{prefix}{len(self.found.depths)}"
-        self.found.depths[name] = depth
+        name = f"{prefix}{next(self.numbers)}"
+        self.depths[name] = depth
         return Ref(name)
 
     def forget(self, changed: Iterable[str], scope: Scope) -> None:
@@ -320,12 +397,36 @@ class _Collector:
                 self.forget(written(statement), scope)
 
     def acts_outside(self, node: Effect, scope: Scope) -> None:
-        access = Access(OUTSIDE, node, True, scope, (), (), (), ZERO, None)
-        for frame in scope.frames:
-            if frame.loop is not None:
-                self.found.outside.setdefault(frame.loop, []).append(access)
+        self.level.own.append(Access(OUTSIDE, node, True, scope, (), (), (), ZERO, None))
 
     def loop(self, loop: Loop | While, scope: Scope) -> None:
+        outer, owners, variables, intervals = self.level, self.owners, self.loop_variables, self.intervals
+        if self.arrays_only:
+            self.level = level = _Level(scope, {})
+            self.enter(loop, scope, written(loop))
+            self.level, self.owners, self.loop_variables, self.intervals = outer, owners, variables, intervals
+            self.forget(written(loop), scope)
+        else:
+            live, kept = self.liveness.before[loop.id], self.changed_arguments
+            wanted = sorted([name for name in self.values if name in live or name in variables or name in kept])
+            values, may_wrap = {name: self.values[name] for name in wanted}, self.may_wrap
+            assigned = {name: self.assigned[name] for name in wanted if name in self.assigned}
+
+            def resume() -> None:
+                self.level, self.owners, self.loop_variables, self.intervals = level, owners, variables, intervals
+                self.values, self.assigned, self.may_wrap = dict(values), dict(assigned), may_wrap
+                self.numbers = (f"{loop.id}.{number}" for number in count())  # The same whichever loop comes first.
+                self.owners = owners | dict.fromkeys(self.liveness.private_to(loop), loop.id)
+                self.enter(loop, scope, written(loop) & (live | kept | self.liveness.before[loop.body.id]))
+
+            level = _Level(scope, values, resume)
+            if lasting := written(loop) & self.liveness.after[loop.id] | written(loop) & kept:
+                self.forget(lasting, scope)
+        self.levels[loop.id] = level
+        outer.inner.append((len(outer.own), level))
+
+    def enter(self, loop: Loop | While, scope: Scope, carried: Iterable[str]) -> None:
+        """Of what the loop writes, only the `carried` scalars can be read before an iteration has set them."""
         counter = self.atom(f"{loop.var}#" if isinstance(loop, Loop) else "while#", len(scope.frames) + 1)
         if isinstance(loop, Loop):
             for expr in expressions(loop):
@@ -333,35 +434,19 @@ class _Collector:
             start, stop, step = (self.resolve(expr, scope) for expr in (loop.start, loop.stop, loop.step))
         else:
             start, stop, step = ZERO, self.atom("?", len(scope.frames)), ONE
-        frames = (*scope.frames, Frame(counter.name, start, stop, step, loop.id))
-        self.found.frames[loop.id] = frames[-1]
-        inside = Scope(frames, scope.guards, scope.certain and not early_exit(loop))
-
-        if not self.arrays_only:
-            self.found.entries[loop.id] = scope, self.entry_values(loop)
-        changed, first = written(loop), len(self.found.all)
-        outer_owners, outer_variables, outer_intervals = self.owners, self.loop_variables, self.intervals
-        self.owners = outer_owners | dict.fromkeys(
-            () if self.arrays_only else self.found.liveness.private_to(loop), loop.id
-        )
-        self.forget(changed, inside)
+        self.level.frame, self.level.header = Frame(counter.name, start, stop, step, loop.id), len(self.level.own)
+        inside = Scope((*scope.frames, self.level.frame), scope.guards, scope.certain and not early_exit(loop))
+        self.forget(carried, inside)
         if isinstance(loop, Loop):
             self.values[loop.var] = counter
-            self.loop_variables = outer_variables | {loop.var}
-            self.intervals = outer_intervals.inside(loop)
+            self.loop_variables = self.loop_variables | {loop.var}
+            self.intervals = self.intervals.inside(loop)
         else:
             self.reads(loop.condition, loop, inside)
         self.sequence(loop.body, inside)
-        self.found.by_loop[loop.id] = self.found.all[first:]
-        self.owners, self.loop_variables, self.intervals = outer_owners, outer_variables, outer_intervals
-        self.forget(changed, scope)
-
-    def entry_values(self, loop: Loop | While) -> dict[str, Expr]:
-        wanted = sorted(self.found.liveness.before[loop.id] | self.loop_variables | (self.passed & self.mutable))
-        return {name: self.values[name] for name in wanted if name in self.values}
 
     def operation(self, operation: Operation, scope: Scope) -> None:
-        target, first = operation.target, len(self.found.all)
+        target, first = operation.target, len(self.level.own)
         reading, factors = scope, operation.factors if isinstance(operation, Contraction) else ()
         if isinstance(operation, Contraction):
             for extent in letter_extents(operation).values():
@@ -375,13 +460,13 @@ class _Collector:
         if (
             isinstance(operation, Tasklet)
             and not self.arrays_only
-            and not (self.found.program.strict_fp and self.containers[target.name].dtype.is_float)
+            and not (self.program.strict_fp and self.containers[target.name].dtype.is_float)
             and (update := update_op(operation, self.containers))
         ):
-            own = [at for at in range(first, len(self.found.all)) if self.found.all[at].ref == target]
+            own = [at for at in range(first, len(self.level.own)) if self.level.own[at].ref == target]
             if len(own) == 2:  # The target is read only as the accumulator.
                 for at in own:
-                    self.found.all[at] = replace(self.found.all[at], update=update)
+                    self.level.own[at] = replace(self.level.own[at], update=update)
         dtype = self.containers[target.name].dtype
         if target.is_scalar and isinstance(operation, Tasklet) and dtype.is_integer:
             self.assign(target.name, operation.value, scope)
@@ -405,10 +490,10 @@ class _Collector:
             return
         container = self.containers[ref.name]
         layout = ref.view or container
-        if ref.name in self.changing_layouts:
+        if is_changing := self.has_changing_layout(ref.name):
             for expr in container.layout_exprs:
                 self.reads(expr, node, scope)
-        is_fixed = not ref.view and ref.name not in self.changing_layouts
+        is_fixed = not ref.view and not is_changing
         index, frames = [], scope.frames
         for position in (
             self.subscript(ref, at, scope) if self.may_wrap else self.resolve(expr, scope)
@@ -430,4 +515,4 @@ class _Collector:
             self.resolve(ref.view.offset, scope) if ref.view else ZERO,
             self.owners.get(ref.name),
         )
-        self.found.all.append(access)
+        self.level.own.append(access)

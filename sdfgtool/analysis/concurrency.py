@@ -41,7 +41,7 @@ def concurrency(
         return Concurrency(obstacle)
     selecting = {node.id for each in selections for node in each.tasklets}
     shared: dict[tuple[str, str], dict[int, Tasklet]] = {}
-    for dependence in dependences.find(loop, trust=trust):
+    for dependence in dependences.find(loop, trust=trust, sampled=not selections):
         if any(each.is_write and each.node.id in selecting for each in (dependence.first, dependence.second)):
             continue
         if not dependence.commutes:
@@ -98,5 +98,8 @@ def _interference(loop: Loop, reduction: Reduction, dependences: Dependences) ->
     def takes_part(access: Access) -> bool:
         return access.node.id in members and access.update is not None
 
+    accesses = dependences.accesses.by_loop[loop.id]
+    if all(takes_part(each) for each in accesses if each.ref.name == reduction.container):
+        return None
     found = dependences.find(loop, "=", lambda first, second: takes_part(first) and not takes_part(second))
     return next((f"{reduction.container} is used while it is being reduced: {each}" for each in found), None)

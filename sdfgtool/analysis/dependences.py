@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import product
+from functools import cached_property
+from itertools import cycle, product
 
-from sdfgtool.analysis.accesses import OUTSIDE, Access, Accesses, Frame, collect, variable_of
+from sdfgtool.analysis.accesses import OUTSIDE, Access, Accesses, collect, variable_of
 from sdfgtool.analysis.delinearize import Index, common_indices
 from sdfgtool.analysis.forwarding import forward_scalars
+from sdfgtool.analysis.pairing import meetings, pins
 from sdfgtool.analysis.presburger import System, TooHard
-from sdfgtool.ir.algebra import Poly, direction
+from sdfgtool.ir.algebra import direction
 from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import describe, every
+from sdfgtool.ir.tree import describe, every, path_to
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,12 @@ def _verb(access: Access) -> str:
 
 class Dependences:
     def __init__(self, accesses: Accesses) -> None:
-        self.accesses = accesses
-        self.loops = {loop.id: loop for loop in every(Loop, accesses.program.body)}
+        self.accesses, self._body = accesses, accesses.program.body
         self._groups: dict[tuple[int, str], dict[Access, Index]] = {}
+
+    @cached_property
+    def loops(self) -> dict[int, Loop]:
+        return {loop.id: loop for loop in every(Loop, self._body)}
 
     @classmethod
     def of(cls, program: Program) -> Dependences:
@@ -82,8 +86,8 @@ class Dependences:
 
     def rescheduled(self, program: Program) -> Dependences:
         """For a program that differs only in the kinds and schedules of its loops."""
-        other = copy(self)
-        other.loops = {loop.id: loop for loop in every(Loop, program.body)}
+        other = Dependences(self.accesses)
+        other._body, other._groups = program.body, self._groups
         return other
 
     def find(
@@ -92,11 +96,13 @@ class Dependences:
         order: str = "<",
         among: Callable[[Access, Access], bool] = lambda first, second: True,
         trust: bool = True,
+        sampled: bool = False,
     ) -> Iterator[Dependence]:
         """The dependences inside one execution of the loop.
 
         `order` says, for the loop and those perfectly nested in it, whether `first` runs in an earlier iteration (`<`),
         a later one (`>`), the same (`=`) or any (`*`). With `trust`, a map's promise settles what analysis cannot.
+        If `sampled`, of the pairs between two sets of like accesses only enough are looked at to name each access.
         """
         by_container: dict[str, list[Access]] = defaultdict(list)
         for access in self.accesses.ordered_in(loop):
@@ -104,27 +110,33 @@ class Dependences:
         if trust and order == "<" and loop.proven and loop.kind != "for":
             by_container = {name: group for name, group in by_container.items() if not _is_proven(group, loop)}
         for name, group in by_container.items():
+            depth = group[0].depth_of(loop.id) or 0
+            if not any(each.is_write for each in group) or all(_kept_apart(a, a, depth, order) for a in group):
+                continue
+            if (loop.id, name) not in self._groups:
+                self._groups[loop.id, name] = common_indices(group, self.accesses)
+            indices = self._groups[loop.id, name]
             answers: dict[tuple[Index, Index, int, int], Dependence | None] = {}
-            writes = [access for access in group if access.is_write]
-            reads = [access for access in group if not access.is_write]
-            for first, second in (*product(writes, reads), *product(reads, writes), *product(writes, writes)):
-                depth = first.depth_of(loop.id) or 0
-                if not among(first, second) or _kept_apart(first, second, depth, order):
+            for one, other in meetings(indices, self.accesses, depth, order):
+                if _kept_apart(one.model, other.model, depth, order):
                     continue
-                if (loop.id, name) not in self._groups:
-                    self._groups[loop.id, name] = common_indices(group, self.accesses)
-                indices = self._groups[loop.id, name]
-                # Unrolled code asks the same question many times.
-                question = (indices[first], indices[second], id(first.scope), id(second.scope))
-                if question not in answers:
-                    answers[question] = self._test(first, second, indices, depth, order)
-                found = (answer := answers[question]) and replace(answer, first=first, second=second)
-                if found and (found.exact or not trust or not self._promised(found, depth, order)):
+                question = (one.element, other.element, id(one.model.scope), id(other.model.scope))
+                for first, second in (_covering if sampled else product)(one.members, other.members):
+                    if not among(first, second):
+                        continue
+                    if question not in answers:
+                        models = {one.model: one.element, other.model: other.element}
+                        answers[question] = self._test(one.model, other.model, models, depth, order)
+                    if not (answer := answers[question]):
+                        break
+                    found = replace(answer, first=first, second=second)
+                    if not found.exact and trust and self._promised(found, depth, order):
+                        break
                     yield found
 
     def broken_promise(self, loop: Loop) -> Dependence | None:
         """A proven conflict between iterations that the loop's kind declares independent."""
-        undeclared = self.find(loop, among=lambda first, _: first.ref.name not in loop.reductions)
+        undeclared = self.find(loop, among=lambda first, _: first.ref.name not in loop.reductions, sampled=True)
         return next((dependence for dependence in undeclared if dependence.exact), None)
 
     def lead(self, first: Loop, second: Loop, shared: int, later: bool = False) -> int | Dependence | None:
@@ -159,7 +171,9 @@ class Dependences:
         frames = first.scope.frames[depth:]
         pairs = list(zip(indices[first], indices[second], strict=True))
         for frame, relation in zip(frames, order, strict=False):
-            if relation in "<>" and any(self._pins(left, right, frame, depth) for left, right in pairs):
+            if relation in "<>" and any(
+                left == right and pins(left, frame, self.accesses, depth) for left, right in pairs
+            ):
                 return None
         system = System(self.accesses, depth).within(first.scope, 0).within(second.scope, 1)
         for left, right in pairs:
@@ -174,21 +188,16 @@ class Dependences:
         except TooHard:
             return Dependence(first, second, False, system, indices[first])
 
-    def _pins(self, left: Poly, right: Poly, frame: Frame, depth: int) -> bool:
-        """Whether the two indices are equal only in the same iteration of the frame. Spares loading isl."""
-        linear = left.linear_in(frame.atom) if left == right else None
-        return linear is not None and linear[0] != 0 and self.accesses.depth(linear[1].expr()) <= depth
-
     def _promised(self, found: Dependence, depth: int, order: str) -> bool:
         """Whether the loop that would carry the dependence is declared not to."""
         level = len(order) - len(order.lstrip("="))
         is_stream = queue_name(found.first.node) == found.container  # Any iteration may push.
         if order[level : level + 1] not in ("<", ">") or is_stream:
             return False
-        carrier = self.loops.get(found.first.scope.frames[depth + level].loop or 0)
+        carrier = next(reversed(path_to(self._body, found.first.scope.frames[depth + level].loop or 0)), None)
         if not any(self._moves(access, depth + level) for access in (found.first, found.second)):
             return False  # Only a condition could keep the iterations apart, as in `if A[i] > 0: s += 1`.
-        return carrier is not None and carrier.kind != "for" and found.container not in carrier.reductions
+        return isinstance(carrier, Loop) and carrier.kind != "for" and found.container not in carrier.reductions
 
     def _moves(self, access: Access, depth: int) -> bool:
         """Whether the iterations of the loop at this depth may reach different elements."""
@@ -196,6 +205,12 @@ class Dependences:
         ranges = (expr for frame in inner for expr in (frame.start, frame.stop, frame.step))
         atoms = names(access.offset, *access.index, *access.strides, *ranges) - {frame.atom for frame in inner}
         return any(self.accesses.depths.get(atom, 0) > depth for atom in atoms)
+
+
+def _covering(firsts: list[Access], seconds: list[Access]) -> Iterator[tuple[Access, Access]]:
+    if len(firsts) < len(seconds):
+        return zip(cycle(firsts), seconds, strict=False)
+    return zip(firsts, cycle(seconds), strict=False)
 
 
 def _is_proven(group: list[Access], loop: Loop) -> bool:

@@ -9,19 +9,23 @@ from typing import NamedTuple
 from sdfgtool.analysis.sweep import BackwardSweep
 from sdfgtool.ir.dtypes import DType, holds
 from sdfgtool.ir.expr import Cast, Const, Expr, Ref, names, parts, substitute
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.merging import changing_sizes, merged_blocks
-from sdfgtool.ir.nodes import Block, If, Operation, Program, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, If, Loop, Operation, Program, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.tree import (
     accumulates,
+    escaping_jumps,
     expressions,
     flatten,
     map_bodies,
     map_own_expressions,
     with_children,
     with_operations,
+    written,
 )
 from sdfgtool.ir.typecheck import Containers, converted, type_of
 
+_NO_CONTAINERS: Containers = {}
 _MAX_DEPTH = 24  # Keeps statements readable and trees shallow.
 
 
@@ -39,8 +43,12 @@ def straightened(program: Program) -> Sequence:
 
     def visit(sequence: Sequence) -> Sequence:
         flat = flatten(sequence)
-        inner = (visit(c) if isinstance(c, Sequence) else map_bodies(c, visit) for c in flat.children)
-        return with_children(flat, merged_blocks(inner, sizes))
+        return with_children(flat, merged_blocks(map(inside, flat.children), sizes))
+
+    def inside(node: Statement) -> Statement:
+        if type(node) is Loop:
+            return remembered(node, _NO_CONTAINERS, straightened, lambda: map_bodies(node, visit), sizes)
+        return visit(node) if isinstance(node, Sequence) else map_bodies(node, visit)
 
     return visit(program.body)
 
@@ -62,6 +70,26 @@ class Forwarder(BackwardSweep):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.count = 0
+
+    def loop(self, loop: Loop | While) -> list[Statement]:
+        """One that an earlier program had too is not gone through again, unless a subclass has rules of its own."""
+        if escaping_jumps(loop) or type(self) is not Forwarder:
+            return super().loop(loop)
+        live, count, lasting = self.live, self.count, self.live & written(loop)
+
+        def forwarded() -> tuple[list[Statement], set[str], int]:
+            self.live = set(lasting)
+            return BackwardSweep.loop(self, loop), self.live, self.count - count
+
+        given = lasting, self.sizes, self.intervals.known
+        statements, needed, added = remembered(loop, self.containers, Forwarder, forwarded, given)
+        live -= lasting
+        live |= needed
+        self.live, self.count = live, count + added
+        return statements
+
+    def exposed(self, loop: Loop | While) -> set[str]:
+        return remembered(loop, self.containers, "exposed", lambda: BackwardSweep.exposed(self, loop), self.sizes)
 
     def block(self, block: Block, branch: If | None) -> list[Statement]:
         nodes: dict[int, Operation | If] = dict(enumerate(block.operations))

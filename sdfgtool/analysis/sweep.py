@@ -24,9 +24,7 @@ class BackwardSweep:
     def __init__(self, program: Program) -> None:
         self.program, self.containers = program, program.containers
         self.sizes = changing_sizes(program)
-        layouts = {
-            name: names(*array.layout_exprs) & self.sizes for name, array in self.containers.items() if self.sizes
-        }
+        layouts = {name: array.layout_names & self.sizes for name, array in self.containers.items() if self.sizes}
         self.sizes_of = {name: sizes for name, sizes in layouts.items() if sizes}
         self.live = {name for name in program.arguments if self.containers[name].shape}
         self.live.update(name for name, container in self.containers.items() if container.persistent)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 
-from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Block, Program, Statement
 from sdfgtool.ir.tree import written
 
 
 def changing_sizes(program: Program) -> frozenset[str]:
     """The scalars that the program writes and on which the layout of an array depends."""
-    used = names(*(expr for container in program.containers.values() for expr in container.layout_exprs))
-    return written(program.body) & used
+    return written(program.body) & set().union(*[each.layout_names for each in program.containers.values()])
 
 
 def merged_blocks(statements: Iterable[Statement], sizes: Set[str]) -> Iterator[Statement]:

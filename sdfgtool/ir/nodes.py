@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, Expr, Ref
+from sdfgtool.ir.expr import ONE, Expr, Ref, names
 
 LoopKind = Literal["for", "map", "reduce"]
 Schedule = Literal["sequential", "auto", "parallel", "vector", "gpu_device", "gpu_block"]
@@ -27,8 +27,12 @@ class Source(NamedTuple):
         return f"{self.file}:{self.line}" if self.file else f"line {self.line}"
 
 
+class _RememberingLayout:
+    __slots__ = ("_layout_names",)
+
+
 @dataclass(frozen=True, slots=True)
-class Container:
+class Container(_RememberingLayout):
     """A scalar, symbol or array. Indices start at 0, strides count elements, and containers never overlap.
 
     The first extent of a bare pointer is None. A scalar marked `is_extent` is the length of some array's dimension.
@@ -53,15 +57,32 @@ class Container:
     def layout_exprs(self) -> tuple[Expr, ...]:
         return *(extent for extent in self.shape if extent is not None), *self.strides
 
+    @property
+    def layout_names(self) -> frozenset[str]:
+        found: frozenset[str] | None = getattr(self, "_layout_names", None)
+        if found is None:
+            object.__setattr__(self, "_layout_names", found := frozenset(names(*self.layout_exprs)))
+        return found
+
     def with_layout(self, change: Callable[[Expr], Expr]) -> Container:
         shape = tuple(extent and change(extent) for extent in self.shape)
         return replace(self, shape=shape, strides=tuple(map(change, self.strides)))
 
 
 class _Remembering:
-    """Room for what `tree` has found out about a node, which stays true since nodes never change."""
+    """Room for what `tree` and `memo` have found out about a node, which stays true since nodes never change."""
 
-    __slots__ = ("_effects_in", "_escaping_jumps", "_expressions", "_mentioned", "_written")
+    __slots__ = (
+        "_answers",
+        "_effects_in",
+        "_escaping_jumps",
+        "_expressions",
+        "_ids_in",
+        "_mentioned",
+        "_owned_by",
+        "_reduced_in",
+        "_written",
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache, wraps
 from operator import is_
@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from sdfgtool.ir.expr import Const, Expr, names
 from sdfgtool.ir.nodes import (
     Block,
+    Container,
     Contraction,
     Effect,
     EffectKind,
@@ -69,17 +70,39 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def every(kind: type[N], node: Node) -> list[N]:
-    return [found for found in walk(node) if isinstance(found, kind)]
+    if kind is not Loop and kind is not Sequence:
+        return [found for found in walk(node) if isinstance(found, kind)]
+    found: list[Any] = []
+    pending = [node]
+    while pending:
+        if type(current := pending.pop()) is not Block:
+            found += [current] * isinstance(current, kind)
+            pending += children(current)[::-1]
+    return found
+
+
+@_remembered
+def ids_in(node: Node) -> frozenset[int]:
+    """Those of the node and of all below it."""
+    if type(node) is Block:
+        return frozenset([node.id, *[each.id for each in node.operations]])
+    return frozenset((node.id,)).union(*map(ids_in, children(node)))
 
 
 def path_to(root: Node, element_id: int) -> list[Node]:
     """The nodes from the root down to the one with this id; empty if there is none."""
-    if root.id == element_id:
-        return [root]
-    for child in children(root):
-        if path := path_to(child, element_id):
-            return [root, *path]
-    return []
+    path = [root]
+    while (node := path[-1]).id != element_id:
+        for child in children(node):
+            # Without a call, since this runs for each statement of a long program.
+            if child.id == element_id or (
+                type(node) is not Block and element_id in (getattr(child, "_ids_in", None) or ids_in(child))
+            ):
+                path.append(child)
+                break
+        else:
+            return []
+    return path
 
 
 def map_bodies(node: N, change: Callable[[Sequence], Sequence]) -> N:
@@ -103,15 +126,21 @@ def with_operations(block: Block, operations: Iterable[Operation]) -> Block:
     return block if _are_same(block.operations, new) else replace(block, operations=new)
 
 
-def rewrite(sequence: Sequence, change: Callable[[Statement], list[Statement]]) -> Sequence:
-    """Replaces each statement, innermost first, by any number of others."""
-
-    def inside(child: Statement) -> Statement:
-        if isinstance(child, Sequence):
-            return rewrite(child, change)
-        return map_bodies(child, lambda body: rewrite(body, change))
-
-    return with_children(sequence, [new for child in sequence.children for new in change(inside(child))])
+def rewrite(
+    sequence: Sequence, change: Callable[[Statement], list[Statement]], within: Callable[[Node], object] | None = None
+) -> Sequence:
+    """Replaces each statement, innermost first, by any number of others. It skips those that are not `within`."""
+    statements: list[Statement] = []
+    for child in sequence.children:
+        if within and not within(child):
+            statements.append(child)
+        elif type(child) is Block:
+            statements += change(child)
+        elif isinstance(child, Sequence):
+            statements += change(rewrite(child, change, within))
+        else:
+            statements += change(map_bodies(child, lambda body: rewrite(body, change, within)))
+    return with_children(sequence, statements)
 
 
 def splice(root: Sequence, element_id: int, replacement: list[Statement], owned: tuple[str, ...] = ()) -> Sequence:
@@ -196,6 +225,12 @@ def mentioned(node: Node) -> frozenset[str]:
     return _union(frozenset(names(*expressions(node))), map(mentioned, children(node)))
 
 
+def touched(node: Node, containers: Mapping[str, Container]) -> frozenset[str]:
+    """What the node may read or write, the scalars in the layouts of its arrays included."""
+    used = mentioned(node) | written(node)
+    return used.union(*[each.layout_names for each in map(containers.get, used) if each and each.shape])
+
+
 @_remembered
 def effects_in(node: Node) -> frozenset[EffectKind]:
     """What the statements in or below the node declare."""
@@ -267,12 +302,26 @@ def outermost_loops(node: Node) -> list[Loop]:
     ]
 
 
-def owned_by(node: Node) -> set[str]:
-    return {name for scope in every(Sequence, node) for name in scope.locals}
+@_remembered
+def owned_by(node: Node) -> frozenset[str]:
+    """The locals of the sequences in or below the node."""
+    own = frozenset(node.locals) if isinstance(node, Sequence) else _NO_NAMES
+    return own if type(node) is Block else _union(own, map(owned_by, children(node)))
+
+
+@_remembered
+def reduced_in(node: Node) -> frozenset[str]:
+    """What the loops in or below the node reduce into."""
+    own = frozenset(node.reductions) if isinstance(node, Loop) else _NO_NAMES
+    return own if type(node) is Block else _union(own, map(reduced_in, children(node)))
 
 
 def is_innermost(loop: Loop) -> bool:
-    return not any(isinstance(node, Loop | While) for node in walk(loop.body))
+    return not _has_loops(loop.body)
+
+
+def _has_loops(node: Node) -> bool:
+    return type(node) is not Block and (isinstance(node, Loop | While) or any(map(_has_loops, children(node))))
 
 
 def describe(node: Node) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import Loop, Node, Program
-from sdfgtool.ir.tree import describe, path_to, walk
+from sdfgtool.ir.tree import describe, ids_in, path_to, walk
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.loops.legality import without_false_promises
@@ -18,7 +18,7 @@ from sdfgtool.transforms.recipe import step_as_json
 from sdfgtool.transforms.replayer import subject_node
 from sdfgtool.transforms.step import Context, Outcome, Step, failure_in_words, recorded
 
-_EFFORT = 1_500_000  # Elements of the program, summed over all attempts: each takes time in proportion to them.
+_EFFORT = 1_500_000  # For one candidate: the elements that its steps act on, summed over those.
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def first_fault(before: Program, after: Program) -> str | None:
 
 @dataclass
 class Attempts:
-    """To take steps back, put an earlier `state` in place. `effort` bounds the time, and does so repeatably.
+    """To take steps back, put an earlier `state` in place. `effort` is what the present candidate has left.
 
     `failures` are the parts of the search that broke down. They stay on record when steps are taken back.
     """
@@ -80,9 +80,9 @@ class Attempts:
 
     def apply(self, step: Step, is_needed: bool = False) -> Outcome | None:
         """None if it is refused, with the reason in `refusal`. What `is_needed` is tried even when time is up."""
-        self.effort -= sum(1 for _ in walk(self.program.body))
+        self.effort -= len(ids_in(subject_node(step) or self.program.body))
         if self.effort < 0 and not is_needed:
-            self.refusal = "the program is too large to try more steps on"
+            self.refusal = "too many steps were tried on it"
             return None
         state, name = self.state, type(step).__name__
         self.progress(f"{len(state.steps)} steps, trying {name}")
@@ -103,13 +103,18 @@ class Attempts:
 
     @contextmanager
     def trying(self, what: str, node: Node | None = None) -> Iterator[None]:
-        """Around a heuristic. If it breaks down, its steps are taken back and the search goes on after it."""
-        before = self.state
+        """Around a heuristic. If it breaks down, its steps are taken back and the search goes on after it.
+
+        It has an effort of its own, so that what one nest takes is never missing for the next.
+        """
+        before, effort, self.effort = self.state, self.effort, _EFFORT
         try:
             yield
         except Exception as error:
             self.state = before
             self._fail(what, node, error)
+        finally:
+            self.effort = effort
 
     def _fail(self, what: str, node: Node | None, error: Exception) -> str:
         reason = failure_in_words(error)

@@ -7,6 +7,7 @@ from functools import partial
 
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.expr import names
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Contraction, Loop, Node, Statement
 from sdfgtool.ir.tree import (
     children,
@@ -54,7 +55,7 @@ class Fuser:
                 self.attempts.remark(self.attempts.nest_of(loops[first]), text, is_obstacle=True)
 
     def run(self) -> None:
-        while self.attempts.effort > 0 and (self.sweep() | self.reorder()):
+        while self.sweep() | self.reorder():
             pass
 
     def sweep(self) -> bool:
@@ -89,7 +90,10 @@ class Fuser:
 
     def is_heavy(self, nest: Loop) -> bool:
         """Such nests are scheduled on their own."""
-        return is_dense(nest, self.attempts.containers) or bool(every(Contraction, nest))
+        containers = self.attempts.containers
+        return remembered(
+            nest, containers, is_dense, lambda: is_dense(nest, containers) or bool(every(Contraction, nest))
+        )
 
     def later(self, loop: Loop) -> tuple[Statement, ...]:
         line = line_of(self.attempts.program, loop)

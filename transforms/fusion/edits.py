@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
-from sdfgtool.ir.tree import children, every, expressions, map_bodies, mentioned, rewrite
+from sdfgtool.ir.tree import children, expressions, ids_in, map_bodies, mentioned, owned_by, reduced_in, rewrite
 
 
 def home(root: Node, name: str) -> list[Node]:
@@ -30,12 +30,13 @@ def disowned(body: Sequence, released: set[str]) -> Sequence:
             return sequence
         return replace(sequence, locals=tuple(name for name in sequence.locals if name not in released))
 
-    return release(
-        rewrite(body, lambda node: [release(node) if isinstance(node, Sequence) else map_bodies(node, release)])
-    )
+    def visit(node: Statement) -> list[Statement]:
+        return [release(node) if isinstance(node, Sequence) else map_bodies(node, release)]
+
+    return release(rewrite(body, visit, within=lambda node: not released.isdisjoint(owned_by(node))))
 
 
-def unreduced(body: Sequence, arrays: set[str], loops: set[int]) -> Sequence:
+def unreduced(body: Sequence, arrays: set[str], loops: Set[int]) -> Sequence:
     """With these loops no longer reducing into arrays that their iterations have ceased to share."""
 
     def visit(node: Statement) -> list[Statement]:
@@ -44,7 +45,7 @@ def unreduced(body: Sequence, arrays: set[str], loops: set[int]) -> Sequence:
         left = tuple(name for name in node.reductions if name not in arrays)
         return [replace(node, reductions=left, kind="reduce" if left else "map")]
 
-    return rewrite(body, visit)
+    return rewrite(body, visit, within=lambda node: not arrays.isdisjoint(reduced_in(node)))
 
 
 def without_unused(body: Sequence, arrays: Iterable[str], draft: Draft) -> Sequence:
@@ -52,7 +53,7 @@ def without_unused(body: Sequence, arrays: Iterable[str], draft: Draft) -> Seque
     unused = set(arrays) - mentioned(body) - set(draft.base.arguments)
     for name in unused:
         del draft.containers[name]
-    return unreduced(disowned(body, unused), unused, {loop.id for loop in every(Loop, body)}) if unused else body
+    return unreduced(disowned(body, unused), unused, ids_in(body)) if unused else body
 
 
 def detached(ref: Ref) -> Ref:

@@ -8,16 +8,10 @@ from typing import Self
 
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import TRUE, ZERO, Ref, names
-from sdfgtool.ir.nodes import Foreign, Loop, Node, Program, Sequence, Statement, While
-from sdfgtool.ir.tree import every, expressions, mentioned, written
-from sdfgtool.ir.typecheck import Containers
+from sdfgtool.ir.nodes import Foreign, Loop, Node, Program, Statement, While
+from sdfgtool.ir.tree import expressions, owned_by, written
+from sdfgtool.ir.tree import touched as touched
 from sdfgtool.transforms.step import Context
-
-
-def touched(node: Node, containers: Containers) -> frozenset[str]:
-    """What the node may read or write, the scalars in the layouts of its arrays included."""
-    used = mentioned(node) | written(node)
-    return used | names(*(expr for name in used for expr in containers[name].layout_exprs))
 
 
 @dataclass(frozen=True)
@@ -51,8 +45,7 @@ class Place:
                 replace(loop, body=body) if isinstance(loop, Loop) else replace(loop, condition=TRUE, body=body),
             )
         body = draft.sequence(children)
-        owned = (name for scope in every(Sequence, body) for name in scope.locals)
-        sizes = {size for name in owned for size in (name, *names(*containers[name].layout_exprs))}
+        sizes = {size for name in owned_by(body) for size in (name, *containers[name].layout_names)}
         own = {name: containers[name] for name in sorted(touched(body, containers) | sizes)}
         arguments = tuple(name for name in own if name not in written(body))
         return Context(Program("", arguments, own, body, strict_fp=draft.base.strict_fp))

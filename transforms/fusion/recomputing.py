@@ -51,7 +51,7 @@ def recompute(context: Context, producer: Loop, consumer: Loop) -> Program:
     if array := loaded_size(draft):
         raise Refused(f"the size of {array} would depend on an element of an array")
     body = between.replaced(rest)
-    if not (mentioned(body) | set(context.program.arguments)).isdisjoint(inliner.outputs):
+    if any(name in mentioned(body) or name in context.program.arguments for name in inliner.outputs):
         return draft.finish(between.replaced([producer, *rest]))
     return draft.finish(without_unused(body, [*inliner.outputs, *inliner.locals], draft))
 

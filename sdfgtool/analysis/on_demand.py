@@ -1,0 +1,75 @@
+"""Analyses that look into a loop only when they are asked about it, since a step changes little of a long program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from sdfgtool.analysis.liveness import NONE, Liveness, Names
+from sdfgtool.ir.memo import remembered
+from sdfgtool.ir.nodes import Loop, Node, Program, While
+from sdfgtool.ir.tree import path_to
+
+T = TypeVar("T")
+_NO_JUMPS = {"break": NONE, "continue": NONE, "return": NONE}
+
+
+class ById(dict[int, T]):
+    """`fill` enters the answer for an element that has none yet, if there is one."""
+
+    def __init__(self, fill: Callable[[int], None]) -> None:
+        self._fill = fill
+
+    def __missing__(self, element_id: int) -> T:
+        self._fill(element_id)
+        if not super().__contains__(element_id):
+            raise KeyError(element_id)
+        return self[element_id]
+
+    def get(self, element_id: int, default: Any = None) -> Any:
+        with suppress(KeyError):
+            return self[element_id]
+        return default
+
+    def __contains__(self, element_id: Any) -> bool:
+        return self.get(element_id) is not None
+
+
+class LivenessOnDemand(Liveness):
+    def __init__(self, program: Program) -> None:
+        self._body, self._containers = program.body, program.containers
+        self._scalars = {name for name, container in self._containers.items() if not container.shape}
+        self._waiting: dict[int, tuple[Names, Names, dict[str, Names]]] = {}
+        self.before, self.after = ById(self._enter_loops_around), ById(self._enter_loops_around)
+        self._flow(program.body, NONE, _NO_JUMPS, record=True)
+
+    @cached_property
+    def _layouts(self) -> dict[str, frozenset[str]]:  # type: ignore[override]
+        return {name: array.layout_names for name, array in self._containers.items() if array.shape}
+
+    def _enter_loops_around(self, element_id: int) -> None:
+        for loop in path_to(self._body, element_id)[:-1]:
+            if isinstance(loop, Loop | While) and loop.id in self._waiting:
+                again, after, jumps = self._waiting.pop(loop.id)
+                left = after - {loop.var} if isinstance(loop, Loop) else after
+                self._flow(loop.body, again, {**jumps, "break": left, "continue": again}, record=True)
+
+    def _flow(self, node: Node, after: Names, jumps: dict[str, Names], record: bool) -> Names:
+        if type(node) is not Loop and type(node) is not While:
+            return super()._flow(node, after, jumps, record)
+        exposed, header, own = remembered(node, self._containers, "liveness", lambda: self._summary(node))
+        again = after
+        if jumps["return"] or not exposed <= after or own <= after:
+            again = (after | exposed | jumps["return"]) - own
+        live = again if header <= again else again | header
+        if record:
+            self.before[node.id], self.after[node.id] = live, after
+            self._waiting[node.id] = again, after, jumps
+        return live
+
+    def _summary(self, loop: Loop | While) -> tuple[Names, Names, Names]:
+        """What an iteration may read before it has written it, what the header reads, and the loop's variable."""
+        header, own = frozenset(self.reads(loop)), frozenset((loop.var,)) if isinstance(loop, Loop) else NONE
+        return self._flow(loop.body, NONE, _NO_JUMPS, record=False) | header, header, own
