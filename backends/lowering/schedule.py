@@ -40,11 +40,10 @@ from sdfgtool.ir.tree import (
     walk,
     written,
 )
-from sdfgtool.model.core import FEWEST_TRIPS, lanes_gain, usual_vectors
+from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, lanes_gain, usual_vectors
 
 _THREADED = ("auto", "parallel", "gpu_device", "gpu_block")
 _TRIFLING_WORK = 2000  # No machine gains from sharing so few operations.
-_LEAST_GAIN = 1.5
 
 
 def schedule(program: Lowered) -> Lowered:
@@ -178,7 +177,7 @@ class _Scheduler:
         chains = len({tasklet.target for each in still for tasklet in each.tasklets}) + len(chosen)
         vectors = loop.lanes or usual_vectors(loop, chains, self.is_long)
         carried = selected | {each.container for each in still}
-        if not loop.lanes and lanes_gain(loop, carried, vectors, self.draft.base) < _LEAST_GAIN:
+        if not loop.lanes and lanes_gain(loop, carried, vectors, self.draft.base) < LEAST_GAIN:
             return "too much of it would run lane by lane, such as accesses that are not contiguous"
         self.vectors[loop.id] = vectors
         self.note(loop, found, selected)

@@ -1,4 +1,4 @@
-"""Estimates of what an iteration costs with lanes and without, in issue slots of a core with 256-bit vectors."""
+"""Estimates of what an iteration costs with lanes and without, in issue slots of a core."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ from collections.abc import Mapping, Set
 from sdfgtool.analysis.simd.divergence import Divergence
 from sdfgtool.analysis.simd.normal_form import as_bit_operation, is_call, normal_form
 from sdfgtool.analysis.work import operations
-from sdfgtool.ir.algebra import INTEGER_DIVISIONS, evaluate, may_fail, trip_count
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Cast, Expr, Op, Ref, integer, names, parts, refs
-from sdfgtool.ir.nodes import If, Loop, Node, Program, Tasklet, While
+from sdfgtool.ir.nodes import If, Loop, Node, Program, Sequence, Tasklet, While
 from sdfgtool.ir.tree import children, every, expressions, is_innermost, mentioned, walk, written
 from sdfgtool.ir.typecheck import Containers, type_of
+from sdfgtool.model.latency import longest_chain
 
 FEWEST_TRIPS = 8  # A shorter loop is better unrolled.
 _USUAL_TRIPS = 64
 _VECTOR_BYTES = 32
-_SLOTS_PER_CYCLE, _LATENCY = 3, 4
+SLOTS_PER_CYCLE = 3
+LEAST_GAIN = 1.5  # Below it, a loop gets lanes only on request.
+_IN_FLIGHT = 150  # The slots that a core looks ahead.
+_COMPOUND = (Sequence, Loop, While, If)
 _CALL, _DIVISION, _BRANCH = 60, 12, 12  # A branch on data is sometimes mispredicted.
 _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
 _OWN_WALK = 5  # In a long inner loop, lanes that gather each walk through memory on their own.
@@ -25,47 +29,59 @@ _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
 
 
 class ScalarCost:
-    """`sizes` has the values of the scalars that are known."""
+    """`counts` has the iterations of the loops for which they are known, by their ids."""
 
     vectors = 1
 
-    def __init__(self, containers: Containers, sizes: Mapping[str, int] | None = None) -> None:
-        self.containers, self.sizes = containers, sizes or {}
+    def __init__(self, containers: Containers, counts: Mapping[int, float] | None = None) -> None:
+        self.containers, self.counts = containers, counts or {}
         self.changing: Set[str] | None = None  # In the nearest loop. What depends on none of it stays in a register.
 
     def iteration(self, loop: Loop | While) -> float:
         outer, self.changing = self.changing, written(loop)
-        cost, self.changing = self.of(loop.body), outer
-        return max(cost + 1 / self.vectors, self.chain(loop) / self.vectors)
+        cost, self.changing = self.of(loop.body) + 1 / self.vectors, outer
+        if not _is_last(loop):
+            return cost
+        # The chains of a short loop overlap with those of its next run.
+        exposed = self.trips(loop) / (self.trips(loop) + _IN_FLIGHT / cost)
+        return max(cost, exposed * SLOTS_PER_CYCLE * longest_chain(loop, self.containers) / self.vectors)
 
-    def trips(self, loop: Loop | While) -> int:
-        length = trip_count(loop.start, loop.stop, loop.step).expr() if isinstance(loop, Loop) else None
-        known = evaluate(length, self.sizes) if length and not may_fail(length) else None
+    def trips(self, loop: Loop | While) -> float:
+        if loop.id in self.counts:
+            return self.counts[loop.id]
+        known = trip_count(loop.start, loop.stop, loop.step).constant if isinstance(loop, Loop) else None
         return _USUAL_TRIPS if known is None else max(known, 0)
 
     def stays(self, ref: Ref) -> bool:
         return ref.is_scalar or (self.changing is not None and self.changing.isdisjoint(names(*parts(ref))))
 
-    def chain(self, loop: Loop | While) -> float:
-        """The slots that go by while a value is handed from one iteration to the next."""
-        tasklets = (each for each in every(Tasklet, loop.body) if self.containers[each.target.name].dtype.is_float)
-        carries = _is_last(loop) and any(self._is_carried(each, loop) for each in tasklets)
-        return _SLOTS_PER_CYCLE * _LATENCY * carries
-
-    def _is_carried(self, tasklet: Tasklet, loop: Loop | While) -> bool:
-        read = {ref for ref in refs(tasklet.value) if ref.name == tasklet.target.name}
-        if names(*parts(tasklet.target)).isdisjoint(written(loop)):
-            return tasklet.target in read
-        return isinstance(loop, Loop) and loop.kind == "for" and bool(read - {tasklet.target})
-
     def of(self, node: Node) -> float:
-        stored = [node.target] if isinstance(node, Tasklet) else []
-        computed = dict.fromkeys(part for expr in expressions(node)[len(stored) :] for part in _computed(expr))
-        own = sum(map(self.own_cost, (*stored, *computed)))
         if isinstance(node, Loop | While):
-            return own + self.whole_loop(node)
-        inner = [self.of(child) for child in children(node)]
-        return own + (self.branches(node, inner) if isinstance(node, If) else sum(inner))
+            return self.own(node) + self.whole_loop(node)
+        if isinstance(node, If):
+            return self.own(node) + self.branches(node, [self.of(body) for body in node.bodies])
+        inner = children(node) if isinstance(node, Sequence) else (node,)
+        straight = [each for child in inner if not isinstance(child, _COMPOUND) for each in children(child) or (child,)]
+        return self.own(*straight) + sum(self.of(child) for child in inner if isinstance(child, _COMPOUND))
+
+    def own(self, *nodes: Node) -> float:
+        """Of statements in a row, without those inside them. They compute what they have in common once."""
+        stored: dict[Expr, None] = {}
+        computed: dict[Expr, None] = {}
+        for node in nodes:
+            is_store = isinstance(node, Tasklet)
+            found = (part for expr in expressions(node)[is_store:] for part in _computed(expr))
+            computed |= {part: None for part in found if part not in stored}
+            stored |= dict.fromkeys(expressions(node)[:is_store])
+        sums = (each for each in computed if isinstance(each, Op) and each.op in ("add", "sub"))
+        fused = {next((arg for arg in each.args if self.is_fused_with_sum(arg)), None) for each in sums}
+        return sum(map(self.own_cost, (*stored, *(each for each in computed if each not in fused))))
+
+    def is_fused_with_sum(self, expr: Expr) -> bool:
+        if not isinstance(expr, Op) or expr.op != "mul":
+            return False
+        dtype = type_of(expr, self.containers)
+        return dtype.is_float and not dtype.is_complex
 
     def whole_loop(self, loop: Loop | While) -> float:
         return self.trips(loop) * self.iteration(loop)
@@ -93,17 +109,26 @@ class LaneCost(ScalarCost):
     """
 
     def __init__(
-        self, loop: Loop, carried: Set[str], draft: Draft, vectors: int, sizes: Mapping[str, int] | None = None
+        self,
+        loop: Loop,
+        carried: Set[str],
+        draft: Draft,
+        vectors: int,
+        counts: Mapping[int, float] | None = None,
+        vector_bytes: int = _VECTOR_BYTES,
     ) -> None:
-        super().__init__(draft.containers, sizes)
+        super().__init__(draft.containers, counts)
         loop, self.vectors = normal_form(loop, carried, draft), vectors
         self.divergence = Divergence(loop, carried, self.containers)
         scalars = self.divergence.varying - {loop.var}
         arrays = {name for name in mentioned(loop.body) if self.containers[name].shape}
         widest = max((self.containers[name].dtype.real.size for name in scalars | arrays), default=8)
-        self.lanes = _VECTOR_BYTES // max(widest, 4)
+        self.lanes = vector_bytes // max(widest, 4)
         self.changing, self._long_loops, self.walks_memory = written(loop), 0, False
-        self.per_iteration = (self.of(loop.body) + 1 / vectors) / self.lanes
+        slots = self.of(loop.body) + 1 / vectors
+        if _is_last(loop):
+            slots = max(slots, SLOTS_PER_CYCLE * longest_chain(loop, self.containers) / vectors)
+        self.per_iteration = slots / self.lanes
 
     def whole_loop(self, loop: Loop | While) -> float:
         is_long = self.trips(loop) >= FEWEST_TRIPS and not _only_packs(loop, self.divergence)

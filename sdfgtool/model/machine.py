@@ -67,6 +67,10 @@ class Machine:
         sizes = [level.capacity_bytes for level in self.levels if level.capacity_bytes]
         return sizes[min(at, len(sizes) - 1)] // self.threads
 
+    def streaming_rate(self, threads: float) -> float:
+        """What so many threads get from the memory, in GB/s."""
+        return self.gbytes_per_s * _streams(threads) / _streams(self.threads)
+
     def peak_gflops(self, element_bytes: int = 8) -> float:
         """A CPU's vector holds twice as many float32, and narrower types are computed as that."""
         return self.gflops if element_bytes > 4 else self.gflops_float32 or 2 * self.gflops
@@ -74,6 +78,11 @@ class Machine:
     def level_for(self, working_set: float) -> Level:
         """The first that can hold so many bytes."""
         return next(each for each in self.levels if each.capacity_bytes is None or working_set <= each.capacity_bytes)
+
+
+def _streams(threads: float) -> float:
+    """A few cores fill the bus, and larger CPUs have wider ones."""
+    return min(threads, max(_CORES_THAT_FILL_THE_BUS, threads / 4))
 
 
 def usual_cpu(
@@ -90,8 +99,7 @@ def usual_cpu(
         Level(f"L{number}", size, rates.get(number, _LAST_CACHE_RATE) * threads * _GIGAHERTZ)
         for number, size in sorted(caches.items())
     ]
-    streaming = min(threads, max(_CORES_THAT_FILL_THE_BUS, threads / 4))
-    levels.append(Level("memory", None, _MEMORY_RATE * streaming * _GIGAHERTZ))
+    levels.append(Level("memory", None, _MEMORY_RATE * _streams(threads) * _GIGAHERTZ))
     gflops = threads * _GIGAHERTZ * vector_bytes / 2  # Two fused multiply-adds in a cycle.
     return Machine(name, threads, gflops, tuple(levels), None, vector_bytes, registers)
 

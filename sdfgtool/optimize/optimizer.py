@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.ir.tree import describe, outermost_loops
+from sdfgtool.model.comparison import Model
 from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.columns import block_columns, free_columns
@@ -28,12 +30,15 @@ from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.pipelines import fuse_pipelines, fuse_product_chains
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
+from sdfgtool.optimize.search import Beam, in_words
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
 from sdfgtool.transforms.graph.simplify import Simplify
 from sdfgtool.transforms.schedules.parallelize import Parallelize
 from sdfgtool.transforms.schedules.strict_fp import StrictFloatingPoint
 from sdfgtool.transforms.step import Context, recorded
+
+_CLEAR_LOSS = 1.1
 
 
 @dataclass(frozen=True)
@@ -67,53 +72,84 @@ def _search(attempts: Attempts, target: Target) -> None:
     attempts.apply(Simplify(), is_needed=True)
     with attempts.trying("checking the maps"):  # All later steps rely on them.
         attempts.check_maps()
+        if target.choices.model and not target.is_gpu:
+            with attempts.trying("estimating"):
+                target = replace(target, model=Model(attempts.program, target.machine, target.sizes))
+        start = attempts.state
         _restructure(attempts, target)
+        with attempts.trying("estimating"):
+            _weigh_against(start, attempts, target)
+
+
+def _weigh_against(start: State, attempts: Attempts, target: Target) -> None:
+    """The program as read competes too."""
+    if target.model:
+        before, after = (target.model.seconds(each.context.program) for each in (start, attempts.state))
+        text = f"estimated {in_words(before)} as read, and {in_words(after)} with all steps"
+        if after > _CLEAR_LOSS * before:
+            attempts.state, text = start, f"{text}, which were taken back"
+        attempts.remark("the program", text)
 
 
 def _restructure(attempts: Attempts, target: Target) -> None:
-    scheduler, fuser = Scheduler(attempts, target), Fuser(attempts, target)
+    obstacles = _normalize(attempts, target)
+    beam = Beam(attempts, target)
 
-    def stage(what: str, run: Callable[[], object]) -> None:
-        with attempts.trying(what):
-            run()
+    def stage(what: str, generator: Callable[[Attempts, Target], object], may_skip: bool = False) -> None:
+        beam.advance(what, partial(generator, attempts, target), may_skip)
 
-    stage("expanding library nodes", lambda: expand_library_nodes(attempts, target))
+    if target.choices.blas and not attempts.program.strict_fp:
+        stage("the search for products", lambda *both: Scheduler(*both).find_products())
+    if target.is_gpu:
+        stage("fusion", _fuse)
+        stage("making kernels", make_kernels)
+    else:
+        stage("splitting index sets", split_index_sets)
+        stage("blocking columns", block_columns, may_skip=True)
+        stage("fusion", _fuse)
+        stage("arranging gathers", arrange_gathers)
+        stage("fusing pipelines", fuse_pipelines, may_skip=True)
+        stage("fusing chains of products", fuse_product_chains)
+        stage("fusing batches", lambda *_: fuse_batches(attempts))
+        stage("accumulating products", lambda *_: accumulate_products(attempts))
+        if target.choices.panels:
+            stage("fusing epilogues", fuse_epilogues)
+            stage("packing products", pack_products)
+        stage("scheduling around what is not affine", schedule_irregular)
+        stage("scheduling", lambda *both: Scheduler(*both).run())
+        stage("rotation", lambda *_: fuse_across_iterations(attempts))
+        stage("tidying", lambda *_: _tidy(attempts))
+        stage("placing the lanes", place_lanes)
+        stage("placing transients", place_transients)
+        stage("explaining threads", lambda *_: _explain_threads(attempts, obstacles))
+    beam.finish()
+
+
+def _normalize(attempts: Attempts, target: Target) -> tuple[str, ...]:
+    """Returns what keeps loops from running in parallel."""
+    with attempts.trying("expanding library nodes"):
+        expand_library_nodes(attempts, target)
     attempts.apply(SinkScalars())
     _tidy(attempts)
-    stage("normalizing", lambda: normalize(attempts, target))
-    stage("privatizing", lambda: free_columns(attempts, target))
+    with attempts.trying("normalizing"):
+        normalize(attempts, target)
+    with attempts.trying("privatizing"):
+        free_columns(attempts, target)
     parallel = attempts.apply(Parallelize(), is_needed=True)
-    obstacles = parallel.notes if parallel else (attempts.refusal,)
-    if target.choices.blas and not attempts.program.strict_fp:
-        stage("the search for products", scheduler.find_products)
-    if not target.is_gpu:
-        stage("splitting index sets", lambda: split_index_sets(attempts, target))
-        stage("blocking columns", lambda: block_columns(attempts, target))
-    stage("fusion", fuser.run)
+    return parallel.notes if parallel else (attempts.refusal,)
+
+
+def _fuse(attempts: Attempts, target: Target) -> None:
+    fuser = Fuser(attempts, target)
+    with attempts.trying("fusion"):
+        fuser.run()
     if attempts.apply(SinkScalars()):
         _tidy(attempts)
-        stage("fusion", fuser.run)
-    stage("explaining fusion", fuser.explain)
+        with attempts.trying("fusion"):
+            fuser.run()
+    with attempts.trying("explaining fusion"):
+        fuser.explain()
     _tidy(attempts)
-    if target.is_gpu:
-        stage("making kernels", lambda: make_kernels(attempts, target))
-    else:
-        stage("arranging gathers", lambda: arrange_gathers(attempts, target))
-        stage("fusing pipelines", lambda: fuse_pipelines(attempts, target))
-        stage("fusing chains of products", lambda: fuse_product_chains(attempts, target))
-        stage("fusing batches", lambda: fuse_batches(attempts))
-        stage("accumulating products", lambda: accumulate_products(attempts))
-        if target.choices.panels:
-            stage("fusing epilogues", lambda: fuse_epilogues(attempts, target))
-            stage("packing products", lambda: pack_products(attempts, target))
-        stage("placing the lanes", lambda: place_lanes(attempts, target, in_registers_only=True))
-        stage("scheduling around what is not affine", lambda: schedule_irregular(attempts, target))
-        stage("scheduling", scheduler.run)
-        stage("rotation", lambda: fuse_across_iterations(attempts))
-        _tidy(attempts)
-        stage("placing the lanes", lambda: place_lanes(attempts, target))
-        stage("placing transients", lambda: place_transients(attempts, target))
-        stage("explaining threads", lambda: _explain_threads(attempts, obstacles))
 
 
 def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 from sdfgtool.analysis.work import operations
 from sdfgtool.errors import Refused
@@ -38,11 +39,24 @@ class _Outside:
     is_tiled: bool = False
 
 
-def find_order(model: Model, target: Target, has_threads: bool) -> Plan:
-    planner = _Planner(model, target)
-    planner.place(Remainder.of(model), _Outside(has_threads))
-    orders = {unit: Order(tuple(planner.times[unit]), planner.jams.get(unit, range(0))) for unit in model.units}
-    return Plan(orders, list(dict.fromkeys(planner.gains)))
+def find_orders(model: Model, target: Target, has_threads: bool) -> dict[str, Plan]:
+    """By name: the order with all that the nest admits, and then those without its tiles or its register blocks."""
+    whole, plans = Remainder.of(model), {}
+
+    def plan(**without: Any) -> None:
+        planner = _Planner(model, replace(target, choices=replace(target.choices, **without)))
+        planner.place(whole, _Outside(has_threads))
+        features = ["tiles"] * planner.has_tiles + ["register blocks"] * bool(planner.jams)
+        if planner.gains:
+            orders = {unit: Order(tuple(planner.times[unit]), planner.jams.get(unit, range(0))) for unit in model.units}
+            plans.setdefault(" and ".join(features) or "a new order", Plan(orders, list(dict.fromkeys(planner.gains))))
+        if target.model and planner.has_tiles:
+            plan(**without, tile=0)
+        elif target.model and planner.jams:
+            plan(**without, copies=1)
+
+    plan()
+    return plans
 
 
 class _Planner:
@@ -52,6 +66,7 @@ class _Planner:
         self.times: dict[Unit, list[Expr]] = {unit: [] for unit in model.units}
         self.jams: dict[Unit, range] = {}
         self.gains: list[str] = []
+        self.has_tiles = False
         self.depth = {unit: self.long_loops(unit) for unit in model.units}
 
     def long_loops(self, unit: Unit) -> int:
@@ -120,7 +135,7 @@ class _Planner:
         return replace(outside, has_threads=True)
 
     def tile(self, band: Band, lengths: dict[int, int], outside: _Outside) -> None:
-        rest, has_threads = band.rest, outside.has_threads
+        rest, has_threads, self.has_tiles = band.rest, outside.has_threads, True
         for at in band.all:
             if at not in lengths and at != band.lanes and band.is_long(at):
                 self.append(rest, band.members[at])

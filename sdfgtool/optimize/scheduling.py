@@ -1,8 +1,9 @@
-"""Gives each nest the order that suits the machine, after freeing it of the temporaries that tie its loops together."""
+"""Proposes orders for each nest, also after freeing it of the temporaries that tie its loops together."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 
 from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.presburger import TooHard, solver
@@ -11,8 +12,10 @@ from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Loop, Sequence
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, mentioned, outermost_loops, walk
 from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import call_blas
-from sdfgtool.optimize.ordering import Plan, find_order
+from sdfgtool.optimize.ordering import Plan, find_orders
+from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import deepest, is_dense, is_short, walks_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import FAR
@@ -40,57 +43,78 @@ class Scheduler:
                     self.attempts.state = before
 
     def run(self) -> None:
-        """A nest with lanes has its schedule already."""
         for nest in outermost_loops(self.attempts.program.body):
-            if not any(loop.lanes for loop in every(Loop, nest)):
-                self.nest(nest, has_threads=False)
+            self.nest(nest, has_threads=False)
 
     def nest(self, nest: Loop, has_threads: bool) -> bool:
         """Whether it has changed."""
-        attempts, before = self.attempts, self.attempts.state
-        if is_innermost(nest) or attempts.effort < 0:
+        attempts = self.attempts
+        if is_innermost(nest) or nest.lanes or nest.proven:
             return False
-        with attempts.trying("expanding temporaries", nest):
-            if self.is_tied(nest) and self.expand_temporaries(nest):
-                if self.nest_or_parts(attempts.context.loop(nest.id), has_threads):
-                    return True
-                attempts.state = before
-            if not has_threads and self.block_substitution(nest):
-                return True
         with attempts.trying("scheduling", nest):
-            return self.nest_or_parts(nest, has_threads)
+            candidates: dict[str, Callable[[], object]] = {}
+            if self.is_tied(nest) and any(map(self.tying, every(Loop, nest))):
+                candidates["temporaries expanded"] = partial(self.expanded, nest, has_threads)
+            if not has_threads and (sums := self.substitution_sums(nest)):
+                candidates["a sum for each step"] = partial(self.block_substitution, nest, sums)
+            if orders := self.orders(nest, has_threads):
+                candidates |= orders | {"lanes on an outer loop": partial(place_lanes, attempts, self.target, nest)}
+            elif orders is None and not candidates:
+                return self.parts(nest, has_threads)
+            elif orders is None:
+                candidates["its inner nests scheduled"] = partial(self.parts, nest, has_threads)
+                candidates["lanes on an outer loop"] = partial(place_lanes, attempts, self.target, nest)
+            return compete(attempts, self.target, nest, candidates)
         return False
 
-    def block_substitution(self, nest: Loop) -> bool:
-        """A recurrence of sums, as in a triangular solve. With a sum for each step, later ones can start early."""
-        attempts, before, placed = self.attempts, self.attempts.state, deepest(nest, self.attempts.containers)
-        if nest.kind != "for" or [[loop.kind for loop in each.loops] for each in placed] != [["for", "reduce"]]:
-            return False
-        parts, private = flatten(nest.body).children, attempts.context.liveness.private_to(nest)
-        handed = sorted(name for name in private if sum(name in mentioned(part) for part in parts) > 1)
-        if handed and all(attempts.apply(ExpandTemporary(attempts.context.loop(nest.id), name)) for name in handed):
-            attempts.remark(
-                attempts.nest_of(nest), f"gave each iteration of loop {nest.var} its own {', '.join(handed)}"
-            )
-            old = _parallel_nests(attempts.program.body)
-            with suppress(Refused):
-                if self.reorder(attempts.context.loop(nest.id), False) and _parallel_nests(attempts.program.body) > old:
-                    return True
-        attempts.state = before
-        return False
-
-    def nest_or_parts(self, nest: Loop, has_threads: bool) -> bool:
-        # A temporary that each iteration has to itself would be shared under a new order, and cost the threads.
+    def parts(self, nest: Loop, has_threads: bool) -> bool:
         is_parallel = nest.kind != "for" and self.is_long(nest)
-        if not (is_parallel and self.private_temporaries(nest)) and len(every(Loop, nest)) <= _MOST_LOOPS:
-            with self.attempts.trying("the search for an order", nest):
-                try:
-                    return self.reorder(nest, has_threads)
-                except Refused as refusal:
-                    text = f"{describe(nest)} keeps its order: {refusal}"
-                    self.attempts.remark(self.attempts.nest_of(nest), text, is_obstacle=True)
         changed = [self.nest(inner, has_threads or is_parallel) for inner in outermost_loops(nest)]
         return any(changed)
+
+    def expanded(self, nest: Loop, has_threads: bool) -> None:
+        attempts, before = self.attempts, self.attempts.state
+        if self.expand_temporaries(nest):
+            nest = attempts.context.loop(nest.id)
+            orders = self.orders(nest, has_threads)
+            if not (self.parts(nest, has_threads) if orders is None else compete(attempts, self.target, nest, orders)):
+                attempts.state = before
+
+    def substitution_sums(self, nest: Loop) -> list[str]:
+        """The accumulators of a recurrence of sums, as in a triangular solve."""
+        placed = deepest(nest, self.attempts.containers)
+        if nest.kind != "for" or [[loop.kind for loop in each.loops] for each in placed] != [["for", "reduce"]]:
+            return []
+        parts, private = flatten(nest.body).children, self.attempts.context.liveness.private_to(nest)
+        return sorted(name for name in private if sum(name in mentioned(part) for part in parts) > 1)
+
+    def block_substitution(self, nest: Loop, sums: list[str]) -> None:
+        """With a sum for each step, later ones can start early."""
+        attempts, before = self.attempts, self.attempts.state
+        if all(attempts.apply(ExpandTemporary(attempts.context.loop(nest.id), name)) for name in sums):
+            attempts.remark(attempts.nest_of(nest), f"gave each iteration of loop {nest.var} its own {', '.join(sums)}")
+            nest = attempts.context.loop(nest.id)
+            if compete(attempts, self.target, nest, self.orders(nest, has_threads=False) or {}):
+                return
+        attempts.state = before
+
+    def orders(self, nest: Loop, has_threads: bool) -> dict[str, Callable[[], object]] | None:
+        """New orders for the whole nest. None if it cannot have any, though the nests inside it may."""
+        loops = every(Loop, nest)
+        # A temporary that each iteration has to itself would be shared under a new order, and cost the threads.
+        if nest.kind != "for" and self.is_long(nest) and self.private_temporaries(nest):
+            return None
+        if len(loops) > _MOST_LOOPS or any(loop.lanes or loop.proven for loop in loops):
+            return None
+        with self.attempts.trying("the search for an order", nest):
+            try:
+                return {name: partial(self.reorder, nest, plan) for name, plan in self.plans(nest, has_threads).items()}
+            except Refused as refusal:
+                self.keeps_order(nest, str(refusal))
+        return None
+
+    def keeps_order(self, nest: Loop, reason: str) -> None:
+        self.attempts.remark(self.attempts.nest_of(nest), f"{describe(nest)} keeps its order: {reason}", True)
 
     def is_long(self, loop: Loop) -> bool:
         return not is_short(loop, self.attempts.containers)
@@ -100,25 +124,27 @@ class Scheduler:
         owned = {name for scope in every(Sequence, loop) for name in scope.locals} | context.liveness.private_to(loop)
         return [name for each in every(Loop, loop) for name in handed_between_parts(each, context) if name in owned]
 
-    def reorder(self, nest: Loop, has_threads: bool) -> bool:
-        attempts, name = self.attempts, self.attempts.nest_of(nest)
+    def plans(self, nest: Loop, has_threads: bool) -> dict[str, Plan]:
         try:
             with solver(BUDGET):
-                model = Model(nest, attempts.context)
+                model = Model(nest, self.attempts.context)
                 if len(model.units) > _MOST_UNITS:
                     raise Refused(f"it has more than {_MOST_UNITS} statements")
                 for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if self.is_long(loop)):
                     raise Refused(f"{describe(loop)} has a jump or a range that is not affine, or stands in a branch")
-                plan = find_order(model, self.target, has_threads)
+                plans = find_orders(model, self.target, has_threads)
         except TooHard:
             raise Refused("isl found no better order within its limits") from None
-        if not plan.gains or (walks_small_blocks(nest, attempts.containers) and not _stays_outermost(plan)):
-            return False
-        if not attempts.apply(AffineSchedule(nest, spell_orders(plan.orders))):
-            raise Refused(attempts.refusal)
+        must_stay = walks_small_blocks(nest, self.attempts.containers)
+        return {name: plan for name, plan in plans.items() if not must_stay or _stays_outermost(plan)}
+
+    def reorder(self, nest: Loop, plan: Plan) -> None:
+        name = self.attempts.nest_of(nest)
+        if not self.attempts.apply(AffineSchedule(nest, spell_orders(plan.orders))):
+            self.keeps_order(nest, self.attempts.refusal)
+            return
         for gain in plan.gains:
-            attempts.remark(name, gain)
-        return True
+            self.attempts.remark(name, gain)
 
     def is_tied(self, nest: Loop) -> bool:
         """Whether its deepest statements would gain from an order other than the one that they are written in."""
@@ -158,10 +184,6 @@ class Scheduler:
 
 def _stays_outermost(plan: Plan) -> bool:
     return all(names(order.times[0]) == {unit.frames[0].atom} for unit, order in plan.orders.items())
-
-
-def _parallel_nests(body: Sequence) -> int:
-    return sum(loop.kind != "for" and not is_innermost(loop) for loop in every(Loop, body))
 
 
 def _own_scopes(sequence: Sequence) -> list[Sequence]:

@@ -3,21 +3,95 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from sdfgtool.ir.nodes import Node
-from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.target import Target
 
 Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls them. Each applies steps to the attempts.
 
+UNCHANGED = "no change"
+_CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
+_BEAM_WIDTH, _HOPELESS = 2, 3
+
 
 def compete(attempts: Attempts, target: Target, subject: Node | None, candidates: Candidates) -> bool:
     """Whether one has won. Each starts from the present state, and one that breaks down is out."""
-    start = attempts.state
+    start, nest = attempts.state, attempts.nest_of(subject) if subject else "the program"
+    states, obstacles = {UNCHANGED: start}, []
     for name, candidate in candidates.items():
         with attempts.trying(name, subject):
             candidate()
         if attempts.state.steps is not start.steps:
+            states[name] = attempts.state
+        else:
+            obstacles += [each for each in attempts.state.remarks[len(start.remarks) :] if each.is_obstacle]
+        if not target.model and len(states) > 1:
             return True
         attempts.state = start
-    return False
+    if len(states) > 1:
+        with attempts.trying("estimating", subject):
+            _settle(attempts, target, nest, states)
+    if is_unchanged := attempts.state.steps is start.steps:
+        attempts.state = replace(attempts.state, remarks=(*attempts.state.remarks, *obstacles))
+    return not is_unchanged
+
+
+def _settle(attempts: Attempts, target: Target, nest: str, states: Mapping[str, State]) -> None:
+    assert target.model
+    programs = {name: state.context.program for name, state in states.items()}
+    seconds = dict(zip(states, target.model.differences(list(programs.values())), strict=True))
+    winner = _winner(seconds)
+    target.observer(programs, winner)
+    attempts.state = states[winner]
+    others = {name: each for name, each in seconds.items() if name not in (winner, UNCHANGED)}
+    text = f"estimated {in_words(seconds[UNCHANGED])} as it stood"
+    text += f", and {in_words(seconds[winner])} with {winner}" * (winner != UNCHANGED)
+    if others:
+        second = min(others, key=others.__getitem__)
+        text += f"; runner-up: {in_words(seconds[second])} with {second}"
+    attempts.remark(nest, text)
+
+
+def _winner(seconds: Mapping[str, float]) -> str:
+    best = min(seconds.values())
+    return next(name for name, each in seconds.items() if _CLEAR_GAIN * each <= best)
+
+
+def in_words(seconds: float) -> str:
+    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("µs", 1e-6))
+    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
+
+
+class Beam:
+    """The best few states, for choices whose worth shows only after later stages. The attempts hold each in turn."""
+
+    def __init__(self, attempts: Attempts, target: Target) -> None:
+        self.attempts, self.model, self.states = attempts, target.model, [attempts.state]
+
+    def advance(self, what: str, stage: Callable[[], object], may_skip: bool = False) -> None:
+        """With `may_skip`, the states that the stage changes also go on as they were."""
+        attempts, changed, skipped = self.attempts, [], []
+        for state in self.states:
+            attempts.state = state
+            with attempts.trying(what):
+                stage()
+            changed.append(attempts.state)
+            skipped += [state] * (may_skip and attempts.state.steps is not state.steps)
+        self.states = changed
+        if skipped and self.model:
+            with attempts.trying("estimating"):
+                ranked = self._ranked([*changed, *skipped])
+                self.states = [state for seconds, state in ranked if seconds <= _HOPELESS * ranked[0][0]][:_BEAM_WIDTH]
+
+    def finish(self) -> None:
+        """Leaves the best state in the attempts."""
+        self.attempts.state = self.states[0]
+        if len(self.states) > 1:
+            with self.attempts.trying("estimating"):
+                self.attempts.state = self._ranked(self.states)[0][1]
+
+    def _ranked(self, states: list[State]) -> list[tuple[float, State]]:
+        assert self.model
+        return sorted(((self.model.seconds(each.context.program), each) for each in states), key=lambda pair: pair[0])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.ir.nodes import Program
+from sdfgtool.model.comparison import Model
 from sdfgtool.model.machine import Machine, this_machine, usual_cpu
 
 
@@ -16,7 +18,8 @@ class Choices:
 
     `row_bytes` is the length of an innermost loop within a tile, `copies` the most that a jam may make, and
     `recomputing` the operations that are worth a trip of one element to memory and back. On a GPU, `shared_tile` is
-    the length of a tile in shared memory, and `teams` allows a block for each iteration.
+    the length of a tile in shared memory, and `teams` allows a block for each iteration. Without the `model`, the
+    first candidate of each generator is taken.
     """
 
     tile: int = 96
@@ -28,9 +31,11 @@ class Choices:
     panels: bool = True
     shared_tile: int = 32
     teams: bool = True
+    model: bool = True
 
 
 ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
+    "model": (False,),
     "row_bytes": (4608, 2304, 18432),
     "tile": (48, 192, 24, 0),
     "time_tile": (4, 16, 32),
@@ -48,7 +53,10 @@ GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class Target:
-    """`sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up."""
+    """`sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up.
+
+    The search sets `model` itself. The `observer` hears of each contest: its programs by name, and the winner's name.
+    """
 
     machine: Machine = field(default_factory=usual_cpu)
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -57,6 +65,8 @@ class Target:
     backend: str = "cpu"
     is_gpu: bool = False
     seeded: frozenset[str] = frozenset()
+    model: Model | None = None
+    observer: Callable[[Mapping[str, Program], str], None] = lambda candidates, winner: None
 
 
 def target_for(

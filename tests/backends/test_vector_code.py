@@ -31,7 +31,8 @@ def compiled(text, arch, *flags):
     """The assembly, and the compiler's remarks."""
     cpu = compiling_backend("cpu")
     code = cpu.generate(parse(text))
-    command = [*cpu.toolchain(code, arch).command, *flags, "-S", "-o", "-", "-x", "c++", "-"]
+    compiling = [word for word in cpu.toolchain(code, arch).command if word != "-shared"]
+    command = [*compiling, *flags, "-S", "-o", "-", "-x", "c++", "-"]
     done = subprocess.run(command, input=code.source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout, done.stderr

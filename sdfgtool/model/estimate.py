@@ -1,0 +1,340 @@
+"""The seconds that a program takes on a machine: its operations, beside its traffic at each level of cache."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from math import ceil, prod
+from typing import NamedTuple
+
+from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.draft import Draft
+from sdfgtool.ir.expansion import expand, letter_extents
+from sdfgtool.ir.expr import Slice, names, negate, op, refs
+from sdfgtool.ir.layout import extent, region_shape
+from sdfgtool.ir.nodes import (
+    Block,
+    Cholesky,
+    Contraction,
+    If,
+    Loop,
+    Node,
+    Operation,
+    Program,
+    Sequence,
+    Solve,
+    Tasklet,
+    While,
+)
+from sdfgtool.ir.tree import children, expressions, mentioned, only_inner_loop, outermost_loops, walk, written
+from sdfgtool.model.core import SLOTS_PER_CYCLE, ScalarCost
+from sdfgtool.model.footprints import Array, Box, Footprint
+from sdfgtool.model.lanes import slots_in_lanes
+from sdfgtool.model.machine import Machine
+from sdfgtool.model.places import Integer, Line, Place, each_of, picked
+
+_UNKNOWN_TRIPS = 16
+_OVERLAP = 3  # Times that run side by side are added up as this norm.
+# What the start of a run of bytes costs until the prefetcher has caught up, in bytes, from the second cache outwards.
+_JUMP_BYTES = (24, 128, 320)
+_TEAM_CYCLES, _BARRIER_CYCLES = 9000, 1500
+_WORTH_SHARING = 3  # Times the above.
+_LOOP_CYCLES, _CALL_CYCLES = 4, 150
+_OF_PEAK, _OF_PEAK_IN_SOLVERS = 0.85, 0.4
+
+
+class Phase(NamedTuple):
+    """An innermost loop, a library node, or other statements between loops, over all of their runs.
+
+    `traffic` has the bytes that come from each level beyond the first. `threads` counts those that are busy on average,
+    and `waiting` is the cycles that go into starting and joining them.
+    """
+
+    node: int
+    cycles: float
+    traffic: tuple[float, ...]
+    threads: float = 1
+    waiting: float = 0
+
+    def times(self, runs: float) -> Phase:
+        traffic = tuple(each * runs for each in self.traffic)
+        return Phase(self.node, self.cycles * runs, traffic, self.threads, self.waiting * runs)
+
+
+class Time(NamedTuple):
+    seconds: float = 0
+    for_memory: float = 0  # The part of them in which the traffic is the limit.
+
+
+class _Run(NamedTuple):
+    """Of a statement. `trips` has the mean length of each loop in it."""
+
+    phases: list[Phase]
+    footprint: Footprint
+    trips: Mapping[int, float] = {}
+    has_lanes: bool = False
+
+
+_NOTHING = _Run([], Footprint({}))
+
+
+class Estimator:
+    """At one set of sizes. It remembers the loops that it has seen, so a changed program costs little."""
+
+    def __init__(self, machine: Machine, sizes: Mapping[str, int]) -> None:
+        self.machine, self.sizes = machine, sizes
+        self._known: dict[Hashable, tuple[object, _Run]] = {}
+
+    def seconds(self, program: Program) -> float:
+        return sum(time.seconds for time in self.times(program).values())
+
+    def times(self, program: Program) -> dict[int, Time]:
+        """By the id of each innermost loop and library node, and of other blocks. Calls follow each other."""
+        run = self._run(program.body, Place(program.containers, self.sizes), is_shared=False)
+        found: dict[int, Time] = defaultdict(Time)
+        for phase in self._reusing(run.phases, run.footprint, _NOTHING.footprint):
+            time, before = self._time(phase), found[phase.node]
+            found[phase.node] = Time(before.seconds + time.seconds, before.for_memory + time.for_memory)
+        return found
+
+    def _time(self, phase: Phase) -> Time:
+        machine = self.machine
+        cycle, cores = 1e-9 / machine.gigahertz, phase.threads / machine.threads
+        rates = [level.gbytes_per_s * 1e9 * cores for level in machine.levels[1:]]
+        rates[-1] = machine.streaming_rate(phase.threads) * 1e9
+        computing = phase.cycles * cycle / phase.threads
+        moving = sum((moved / rate) ** _OVERLAP for moved, rate in zip(phase.traffic, rates, strict=True))
+        seconds = (computing**_OVERLAP + moving) ** (1 / _OVERLAP)
+        return Time(seconds + phase.waiting * cycle, seconds * (moving > computing**_OVERLAP))
+
+    def _traffic(self, footprint: Footprint) -> tuple[float, ...]:
+        totals, count = footprint.totals, len(self.machine.levels) - 1
+        return tuple(
+            totals.moved + totals.jumps * each for each in (*(_JUMP_BYTES[:-1] * count)[: count - 1], _JUMP_BYTES[-1])
+        )
+
+    def _reusing(self, phases: list[Phase], kept: Footprint, fetched: Footprint, share: float = 1) -> list[Phase]:
+        """Each cache that can hold what is `kept` brings in only what is `fetched`, in this `share` of the runs."""
+        threads = max((phase.threads for phase in phases), default=1)
+        needed, factors = max(kept.totals.held / ceil(threads), kept.totals.crowded / ceil(threads)), []
+        for at, (level, least) in enumerate(zip(self.machine.levels, self._traffic(fetched), strict=False)):
+            hits = min(max((1.3 - needed * self.machine.threads / (level.capacity_bytes or 1)) / 0.7, 0), 1)
+            total = sum(phase.traffic[at] for phase in phases)
+            factors.append(1 - hits * (1 - min(share * least / total, 1)) if total else 1)
+        if min(factors, default=1) == 1:
+            return phases
+        return [each._replace(traffic=tuple(map(prod, zip(each.traffic, factors, strict=True)))) for each in phases]
+
+    def _run(self, node: Node, place: Place, is_shared: bool) -> _Run:
+        """`is_shared` tells whether a loop around the node has the threads."""
+        if isinstance(node, Loop | While):
+            run = self._remembered(node, place, is_shared)
+            for name in written(node) & place.integers.keys():
+                place.assign(name, Integer())
+            return run
+        if isinstance(node, If):
+            return self._branches(node, place, is_shared)
+        if isinstance(node, Operation) and not isinstance(node, Tasklet):
+            return self._library_node(node, place, is_shared)
+        if isinstance(node, Sequence) or (
+            isinstance(node, Block) and not all(isinstance(each, Tasklet) for each in node.operations)
+        ):
+            return self._together([self._run(child, place, is_shared) for child in children(node)])
+        return self._statements(node, place)
+
+    def _together(self, runs: list[_Run]) -> _Run:
+        if len(runs) == 1:
+            return runs[0]
+        footprint = Footprint.union([run.footprint for run in runs])
+        phases = self._reusing([phase for run in runs for phase in run.phases], footprint, footprint)
+        trips = {loop: count for run in runs for loop, count in run.trips.items()}
+        return _Run(phases, footprint, trips, any(run.has_lanes for run in runs))
+
+    def _statements(self, node: Node, place: Place) -> _Run:
+        touched = []
+        for each in children(node) or (node,):
+            touched += _touched(each, place)
+            if (
+                isinstance(each, Tasklet)
+                and each.target.is_scalar
+                and not place.containers[each.target.name].dtype.is_float
+            ):
+                place.assign(each.target.name, Integer(place.values(each.value), place.line(each.value)))
+        footprint, slots = Footprint.of(touched), ScalarCost(place.containers).of(node)
+        return _Run([Phase(node.id, slots / SLOTS_PER_CYCLE, self._traffic(footprint))], footprint)
+
+    def _branches(self, node: If, place: Place, is_shared: bool) -> _Run:
+        tested = Footprint.of(_touched(node, place))
+        runs = [_Run([Phase(node.id, len(node.conditions), self._traffic(tested))], tested)]
+        left, rest, ends = 1.0, place, []
+        for condition, body in zip(node.conditions, node.bodies, strict=True):
+            share, inside = rest.where(condition)
+            if inside:
+                run = self._run(body, inside, is_shared)
+                runs.append(run._replace(phases=[phase.times(left * share) for phase in run.phases]))
+                ends.append((left * share, inside))
+            left *= 1 - share
+            if left < 1e-9 or not (otherwise := rest.where(negate(condition))[1]):
+                break
+            rest = otherwise
+        for name in written(node) if ends else ():
+            if known := max(ends, key=lambda end: end[0])[1].integers.get(name):
+                place.assign(name, known)
+        return self._together(runs)
+
+    def _library_node(self, node: Operation, place: Place, is_shared: bool) -> _Run:
+        dtype = place.containers[node.target.name].dtype
+        if isinstance(node, Contraction) and len(node.factors) == 2:
+            flops = 2 * prod(max(place.number(each) or _UNKNOWN_TRIPS, 0) for each in letter_extents(node).values())
+            flops /= _OF_PEAK
+        elif isinstance(node, Cholesky | Solve):
+            side = place.number(next(iter(region_shape(node.target)), None)) or _UNKNOWN_TRIPS
+            flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS
+        else:
+            used = {name: place.containers[name] for name in _with_layouts(mentioned(node), place)}
+            draft = Draft(Program("", (), used, Sequence((), id=0), last_private_id=-(1 << 40)))
+            loops = draft.sequence(expand(node, draft))
+            run = self._run(
+                loops, Place(draft.containers, self.sizes, place.integers, place.weights, place.depth), is_shared
+            )
+            return run._replace(phases=[phase._replace(node=node.id) for phase in run.phases])
+        machine, footprint = self.machine, Footprint.of(_touched(node, place))
+        per_cycle = machine.peak_gflops(dtype.real.size) / machine.threads / machine.gigahertz
+        cycles = flops * (4 if dtype.is_complex else 1) / per_cycle + footprint.totals.moved / machine.vector_bytes
+        phase = Phase(node.id, cycles + _CALL_CYCLES, self._traffic(footprint))
+        if not is_shared and cycles > _WORTH_SHARING * _TEAM_CYCLES:
+            phase = phase._replace(threads=machine.threads, waiting=_TEAM_CYCLES)
+        return _Run([phase], footprint)
+
+    def _remembered(self, loop: Loop | While, place: Place, is_shared: bool) -> _Run:
+        used = sorted(_with_layouts(mentioned(loop), place))
+        arrays = [place.containers[name] for name in used if place.containers[name].shape]
+        key = (id(loop), is_shared, place.depth, place.weights, *map(id, arrays), *map(place.integers.get, used))
+        if key not in self._known:  # The entry keeps the objects alive, and so their ids apart.
+            self._known[key] = (loop, arrays), self._loop(loop, used, place, is_shared)
+        return self._known[key][1]
+
+    def _loop(self, loop: Loop | While, used: list[str], place: Place, is_shared: bool) -> _Run:
+        trips = _trips(loop, place)
+        if not (mean := place.mean(trips)):
+            return _Run(
+                [Phase(loop.id, _LOOP_CYCLES, self._traffic(_NOTHING.footprint))], _NOTHING.footprint, {loop.id: 0}
+            )
+        entered = place.mean(tuple(map(bool, trips))) if isinstance(trips, tuple) else 1
+        wants_threads = isinstance(loop, Loop) and not is_shared and _may_share(loop) and mean > 1
+        body = self._run(loop.body, _inside(loop, used, trips, place), is_shared or wants_threads)
+        counts = {**body.trips, loop.id: mean / entered}
+        phases, has_lanes = self._iterations(loop, body, counts, place)
+        footprint = body.footprint.swept(place.depth, mean / entered)
+        phases = self._reusing([phase.times(entered) for phase in phases], body.footprint, footprint, entered)
+        if wants_threads and isinstance(loop, Loop):
+            phases = self._shared(loop, phases, trips, counts, place)
+        return _Run(phases, footprint, counts, has_lanes)
+
+    def _iterations(
+        self, loop: Loop | While, body: _Run, trips: Mapping[int, float], place: Place
+    ) -> tuple[list[Phase], bool]:
+        """The phases of one run of the loop, and whether it or a loop in it has lanes."""
+        phases, cost = [phase.times(trips[loop.id]) for phase in body.phases], ScalarCost(place.containers, trips)
+        starting = _LOOP_CYCLES + cost.own(loop) / SLOTS_PER_CYCLE
+        is_straight = not any(isinstance(each, Loop | While) or _is_library_node(each) for each in walk(loop.body))
+        if is_straight:
+            traffic = tuple(
+                map(sum, zip(*(phase.traffic for phase in phases), self._traffic(_NOTHING.footprint), strict=True))
+            )
+            phases = [Phase(loop.id, cost.whole_loop(loop) / SLOTS_PER_CYCLE, traffic)]
+        slots, vector_slots = SLOTS_PER_CYCLE * sum(phase.cycles for phase in phases), None
+        if isinstance(loop, Loop) and (loop.lanes or not body.has_lanes) and slots:
+            used = {name: place.containers[name] for name in _with_layouts(mentioned(loop) | written(loop), place)}
+            vector_slots = slots_in_lanes(loop, slots, used, trips, self.sizes, self.machine)
+        if vector_slots is not None:
+            phases = [phase._replace(cycles=phase.cycles * vector_slots / slots) for phase in phases]
+        if is_straight:
+            return [phases[0]._replace(cycles=phases[0].cycles + starting)], vector_slots is not None
+        own = Phase(loop.id, starting + trips[loop.id] * (vector_slots is None), self._traffic(_NOTHING.footprint))
+        return [*phases, own], body.has_lanes or vector_slots is not None
+
+    def _shared(
+        self, loop: Loop, phases: list[Phase], trips: tuple[int, ...] | int, counts: Mapping[int, float], place: Place
+    ) -> list[Phase]:
+        """As the threads take it. They stand by around a loop, and are started anew elsewhere."""
+        most, waiting = self.machine.threads, _BARRIER_CYCLES if place.depth else _TEAM_CYCLES
+        if most == 1 or sum(phase.cycles for phase in phases) < _WORTH_SHARING * waiting:
+            return phases
+        inner, each = only_inner_loop(loop), 1
+        if inner and _may_share(inner) and outermost_loops(inner) and loop.var not in names(*expressions(inner)):
+            each = max(round(counts.get(inner.id, 1)), 1)
+        rounds = place.mean(tuple(-(-count * each // most) for count in each_of(trips)))
+        copied = (name for name in loop.reductions if place.containers[name].shape)
+        spread = sum(min(place.layout(name).elements, place.mean(trips) * max(counts.values())) for name in copied)
+        threads = place.mean(trips) * each / rounds
+        phases = [phase._replace(threads=threads) for phase in phases]
+        return [*phases[:-1], phases[-1]._replace(waiting=waiting + spread)]
+
+
+def _may_share(loop: Loop) -> bool:
+    return loop.kind != "for" and loop.schedule not in ("sequential", "vector")
+
+
+def _is_library_node(node: Node) -> bool:
+    return isinstance(node, Operation) and not isinstance(node, Tasklet)
+
+
+def _with_layouts(used: frozenset[str], place: Place) -> set[str]:
+    return names(*(expr for name in used for expr in place.containers[name].layout_exprs)) | used
+
+
+def _touched(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
+    target = node.target if isinstance(node, Operation) else None
+    for ref in dict.fromkeys(ref for expr in expressions(node) for ref in refs(expr) if not ref.is_scalar):
+        size = place.containers[ref.name].dtype.size
+        box = Box(0, ((size, 1),), ref == target)
+        if ref.slices:
+            sides = (
+                (abs(stride * (place.number(index.step) or 1)) * size, place.number(extent(index)) or _UNKNOWN_TRIPS)
+                for index, stride in zip(ref.index, place.strides(ref), strict=True)
+                if isinstance(index, Slice)
+            )
+            for stride, count in sorted(sides):
+                box = box.swept(stride, count) if stride and count > 1 else box
+        yield Array(ref.name, place.layout(ref.name).elements * size), place.address(ref).times(size), box
+
+
+def _trips(loop: Loop | While, place: Place) -> tuple[int, ...] | int:
+    if isinstance(loop, While):
+        return _UNKNOWN_TRIPS
+    step = int(place.number(loop.step) or 1)
+    length = place.values(op("sub", loop.stop, loop.start))
+    if length is None:
+        length = place.values((poly(loop.stop) - loop.start).expr())
+    if length is None:
+        is_irregular = all(any(place.line(each).slopes) for each in (loop.start, loop.stop))
+        return _UNKNOWN_TRIPS if is_irregular else max(_reach(loop, place) // abs(step), 1)
+    if isinstance(length, tuple):
+        return tuple(max(-(-each // step), 0) for each in length)
+    return max(-(-length // step), 0)
+
+
+def _reach(loop: Loop, place: Place) -> int:
+    """For a range that is read from data: the shortest extent that the loop walks along."""
+    elements = (ref for node in walk(loop.body) for expr in expressions(node) for ref in refs(expr) if not ref.view)
+    extents = (
+        length
+        for ref in elements
+        for index, length in zip(ref.index, place.layout(ref.name).shape, strict=True)
+        if loop.var in names(index) and all(each.is_scalar for each in refs(index)) and length < 1e12
+    )
+    return int(min(extents, default=_UNKNOWN_TRIPS))
+
+
+def _inside(loop: Loop | While, used: list[str], trips: tuple[int, ...] | int, place: Place) -> Place:
+    inside, picks, iterations = place.inside(used, trips)
+    for name in written(loop) & inside.integers.keys():  # It may count the iterations.
+        inside.assign(name, Integer(None, inside.integers[name].line.plus(Line.along(place.depth))))
+    if isinstance(loop, Loop):
+        starts, step = picked(place.values(loop.start), picks), int(place.number(loop.step) or 1)
+        values = (
+            None if starts is None else tuple(a + step * b for a, b in zip(each_of(starts), iterations, strict=True))
+        )
+        inside.assign(loop.var, Integer(values, place.line(loop.start).plus(Line.along(place.depth, step))))
+    return inside

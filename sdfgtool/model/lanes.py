@@ -1,0 +1,70 @@
+"""Whether a loop will get SIMD lanes, and what it then costs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import ceil
+
+from sdfgtool.analysis.simd.divergence import liveness_in
+from sdfgtool.analysis.simd.fitness import unfit_for_lanes
+from sdfgtool.analysis.simd.selections import selections
+from sdfgtool.ir.algebra import simplify
+from sdfgtool.ir.draft import Draft
+from sdfgtool.ir.expr import const, names, refs, substitute
+from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
+from sdfgtool.ir.tree import early_exit, every, expressions, is_innermost, walk, written
+from sdfgtool.ir.typecheck import Containers
+from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, LaneCost, usual_vectors
+from sdfgtool.model.machine import Machine
+
+_START_AND_END, _MERGING = 16, 30  # Issue slots for a loop's tail, and for merging its lanes' partial results.
+_WIDEST_AT_FULL_RATE = 32  # Cores issue fewer vectors of more bytes.
+
+
+def slots_in_lanes(
+    loop: Loop,
+    scalar: float,
+    containers: Containers,
+    trips: Mapping[int, float],
+    sizes: Mapping[str, int],
+    machine: Machine,
+) -> float | None:
+    """For one run, which takes `scalar` slots without. None if the back end will give it none."""
+    if not loop.lanes and (trips[loop.id] < FEWEST_TRIPS or (loop.schedule == "sequential" and not is_innermost(loop))):
+        return None
+    chosen = []
+    if loop.kind == "for" and not loop.lanes:
+        if not is_innermost(loop) or early_exit(loop):
+            return None
+        chosen = selections(loop, liveness_in(loop, containers).private_to(loop), containers)
+        if not chosen and not _is_plain(loop, containers):
+            return None
+    if unfit_for_lanes(loop, containers):
+        return None
+    units = {name: const(1) for name in containers if sizes.get(name) == 1}
+    units |= {name: const(each.assumed) for name, each in containers.items() if each.assumed is not None}
+    if units:
+        containers = {
+            name: each.with_layout(lambda expr: simplify(substitute(expr, units))) for name, each in containers.items()
+        }
+    carried = {name for name in loop.reductions if not containers[name].shape}
+    vectors = loop.lanes or usual_vectors(loop, len(chosen) + len(loop.reductions))
+    draft = Draft(Program("", (), containers, Sequence((), id=0), last_private_id=-(1 << 40)))
+    cost = LaneCost(loop, carried, draft, vectors, trips, machine.vector_bytes)
+    slots = cost.per_iteration * (1.4 if machine.vector_bytes > _WIDEST_AT_FULL_RATE else 1)
+    if not loop.lanes and slots * trips[loop.id] * LEAST_GAIN > scalar:
+        return None
+    padded = max(ceil(trips[loop.id] / cost.lanes), 1) * cost.lanes
+    return slots * padded + _START_AND_END + _MERGING * bool(chosen or loop.reductions)
+
+
+def _is_plain(loop: Loop, containers: Containers) -> bool:
+    """Whether each iteration evidently keeps to elements of its own."""
+    stored = {each.target for each in every(Tasklet, loop) if not each.target.is_scalar}
+    used = {ref for node in walk(loop.body) for expr in expressions(node) for ref in refs(expr)}
+    if any(loop.var not in names(ref) for ref in stored) or any(
+        ref.name in written(loop) for ref in used - stored if not ref.is_scalar
+    ):
+        return False
+    scalars = {name for name in written(loop.body) if not containers[name].shape}
+    return scalars <= liveness_in(loop, containers).private_to(loop)

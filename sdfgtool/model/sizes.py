@@ -1,0 +1,138 @@
+"""Values for the sizes that nobody has given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from math import prod
+
+from sdfgtool.analysis.unit_strides import likely_unit_strides
+from sdfgtool.ir.algebra import Poly, direction, evaluate, may_fail, poly
+from sdfgtool.ir.assumptions import fixed_integers
+from sdfgtool.ir.expr import Cast, Expr, Op, Ref, map_parts, names, refs
+from sdfgtool.ir.nodes import Loop, Node, Program
+from sdfgtool.ir.tree import every, expressions, outermost_loops, walk
+
+_ELEMENTS = 6_000_000  # Of the largest array, which is beyond the caches.
+_ITERATIONS = 2e10  # Of the largest nest.
+_SHORT_ROW = 40
+_REPEATS = 100
+_HALO, _FILTER = 3, 60
+
+
+def typical_sizes(program: Program, given: Mapping[str, int]) -> list[dict[str, int]]:
+    """Those of large arrays with equal extents, and, if that differs, of tall ones with short rows.
+
+    Integers that are neither extents nor in a loop's range stay unknown.
+    """
+    guess = _Guess(program, given)
+    square, tall = guess.sizes(is_tall=False), guess.sizes(is_tall=True)
+    return [square] if square == tall else [square, tall]
+
+
+class _Guess:
+    def __init__(self, program: Program, given: Mapping[str, int]) -> None:
+        self.containers = program.containers
+        fixed = set(fixed_integers(program))
+        self.known = program.assumptions | {name: value for name, value in given.items() if name in fixed}
+        self.known |= dict.fromkeys(likely_unit_strides(program, self.known), 1)
+        self.free = fixed - self.known.keys()
+        shapes = (tuple(filter(None, array.shape)) for array in program.containers.values())
+        self.shapes = list(dict.fromkeys(filter(None, shapes)))
+        self.extents = names(*(each for shape in self.shapes for each in shape)) & self.free
+        self.loops = [loop for loop in every(Loop, program.body) if names(loop.start, loop.stop) & self.free]
+        self.nests = set(_nests(program.body, ()))
+        self.flat = [
+            [name for term in poly(ref.index[0]).terms for name in names(*term) & self.free]
+            for node in (walk(program.body) if any(None in each.shape for each in self.containers.values()) else ())
+            for expr in expressions(node)
+            for ref in refs(expr)
+            if self.containers[ref.name].shape == (None,) and not ref.slices
+        ]
+
+    def sizes(self, is_tall: bool) -> dict[str, int]:
+        values = dict(self.known)
+        lengths = [_length(loop) for loop in self.loops] + [poly(each) for shape in self.shapes for each in shape]
+        subtracted = {name for each in lengths for name, slope in self.slopes(each).items() if slope < 0}
+        extents = self.extents
+        for name in subtracted & extents:
+            is_alone = any(len(shape) == 1 and name in names(*shape) for shape in self.shapes)
+            values[name] = _FILTER if is_alone else _HALO
+        values |= dict.fromkeys(subtracted - extents, 1)
+        if is_tall:
+            first = names(*(shape[0] for shape in self.shapes))
+            values = (
+                dict.fromkeys(names(*(e for shape in self.shapes for e in shape[1:])) & self.free - first, _SHORT_ROW)
+                | values
+            )
+        values = self.filling(values) | values
+        for loop in self.loops:
+            for name in sorted(self.slopes(_length(loop)).keys() - values.keys()):
+                values[name] = self.reach(loop, values)
+        return dict.fromkeys(names(*(loop.stop for loop in self.loops)) & self.free, _REPEATS) | values
+
+    def slopes(self, length: Poly) -> dict[str, int]:
+        alone = ((term[0], factor) for term, factor in length.terms.items() if len(term) == 1)
+        return {atom.name: factor for atom, factor in alone if isinstance(atom, Ref) and atom.name in self.free}
+
+    def filling(self, values: Mapping[str, int]) -> dict[str, int]:
+        """For each extent that has no value, the largest with which none of its arrays has too many elements."""
+        found: dict[str, int] = {}
+        arrays = [
+            (
+                [name for each in shape for name in _factors(each) if name in self.free and name not in values],
+                prod(max(_value(each, values) or 1, 1) for each in shape),
+                0,
+            )
+            for shape in self.shapes
+        ]
+        # A bare pointer has a first extent too, which its subscripts do not name.
+        arrays += [([*{*used} - values.keys()], 1, 1) for used in self.flat]
+        for stops in self.nests:
+            growing = [name for each in stops for name in _factors(each) if name in self.extents - values.keys()]
+            known = prod(max(_value(each, values) or 1, 1) for each in stops)
+            arrays.append((growing, known * _ELEMENTS / _ITERATIONS, 0))
+        for open_names, rest, more in arrays:
+            for name in open_names:
+                side = int(max(_ELEMENTS / rest, 8 ** len(open_names)) ** (1 / (len(open_names) + more)))
+                found[name] = min(found.get(name, side), side)
+        return {name: side | 1 for name, side in found.items()}  # A power of two would crowd the caches.
+
+    def reach(self, loop: Loop, values: Mapping[str, int]) -> int:
+        """The shortest extent that the loop walks along. One that walks along none is a time loop."""
+        found = [
+            _value(extent, values) if extent else None
+            for node in walk(loop.body)
+            for expr in expressions(node)
+            for ref in refs(expr)
+            if not ref.view
+            for index, extent in zip(ref.index, self.containers[ref.name].shape, strict=True)
+            if loop.var in names(index)
+        ]
+        return min(filter(None, found), default=int(_ELEMENTS**0.5) if found else _REPEATS)
+
+
+def _nests(node: Node, around: tuple[Expr, ...]) -> Iterator[tuple[Expr, ...]]:
+    """The ends of the loops around each innermost statement."""
+    inner = outermost_loops(node)
+    yield from [around] * (not inner)
+    for loop in inner:
+        yield from _nests(loop, (*around, loop.stop if direction(loop.step) > 0 else loop.start))
+
+
+def _length(loop: Loop) -> Poly:
+    return (poly(_without_casts(loop.stop)) - _without_casts(loop.start)) * direction(loop.step)
+
+
+def _without_casts(expr: Expr) -> Expr:
+    return _without_casts(expr.arg) if isinstance(expr, Cast) else map_parts(expr, _without_casts)
+
+
+def _factors(extent: Expr) -> list[str]:
+    """The symbols whose product it grows with."""
+    if isinstance(extent, Op) and extent.op == "mul":
+        return [name for arg in extent.args for name in _factors(arg)]
+    return sorted(names(extent))
+
+
+def _value(expr: Expr, values: Mapping[str, int]) -> int | None:
+    return None if may_fail(expr) else evaluate(expr, values)
