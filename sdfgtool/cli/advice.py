@@ -11,7 +11,7 @@ from sdfgtool.analysis.cost.report import Report
 from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.errors import Refused
 from sdfgtool.ir.expr import ONE, const
-from sdfgtool.ir.nodes import Loop, Node, Operation, Tasklet
+from sdfgtool.ir.nodes import Loop, Node, Operation, Program, Tasklet
 from sdfgtool.ir.tree import children, every, is_innermost, only_inner_loop, outermost_loops, path_to
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.step import Context, refusing_when_stuck
@@ -19,7 +19,7 @@ from sdfgtool.transforms.step import Context, refusing_when_stuck
 _HOT_SPOTS, _LEAST_SHARE = 3, 0.02
 _LARGEST_NEST = 120  # Operations. The loops inside a larger one are looked at one by one.
 _LARGEST_PROGRAM = 1500  # Elements. Beyond it, trying a step takes longer than the whole analysis.
-_MUCH_REUSE = 16
+_LEAST_SAVING, _MOST_SUGGESTIONS = 0.15, 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def hot_spots(report: Report, bottlenecks: Bottlenecks) -> dict[int, list[Sugges
     ranked = sorted(_nests(report.program.body), key=lambda node: -(bottlenecks.share(node) or 0))
     hot = [node for node in ranked[:_HOT_SPOTS] if (bottlenecks.share(node) or 0) >= _LEAST_SHARE]
     adviser = _Adviser(report, bottlenecks)
-    return {node.id: list(adviser.suggestions(node)) if isinstance(node, Loop) else [] for node in hot}
+    return {node.id: adviser.suggestions(node) if isinstance(node, Loop) else [] for node in hot}
 
 
 def _nests(node: Node) -> Iterator[Node]:
@@ -58,64 +58,43 @@ class _Adviser:
         context.dependences = self.report.verdicts.dependences
         return context
 
-    def suggestions(self, nest: Loop) -> Iterator[Suggestion]:
+    def suggestions(self, nest: Loop) -> list[Suggestion]:
+        """Those that the model expects to save much of the nest's time, the best first."""
+        whole, found = self.bottlenecks.seconds, []
+        own = (self.bottlenecks.share(nest) or 0) * whole
+        for name, loop, parameters, effect in self.trials(nest):
+            if (program := self.after(name, loop, parameters)) and (
+                saved := whole - self.bottlenecks.estimator.seconds(program)
+            ) > _LEAST_SAVING * own:
+                step = " ".join([name, str(loop.id), *(f"{key}=true" for key in parameters)])
+                found.append((saved, Suggestion(step, f"{effect}, and should save {saved / whole:.0%} of the time")))
+        return [suggestion for _, suggestion in sorted(found, key=lambda pair: -pair[0])[:_MOST_SUGGESTIONS]]
+
+    def trials(self, nest: Loop) -> Iterator[tuple[str, Loop, dict[str, bool], str]]:
         loops = every(Loop, nest)
         around = [node for node in path_to(self.report.program.body, nest.id) if isinstance(node, Loop)]
         if any(loop.proven or loop.schedule.startswith("gpu") for loop in (*around, *loops)):
             return  # The optimizer has been here, or the steps below are not for this device.
         if len(self.report.elements) <= _LARGEST_PROGRAM and all(_is_plain(loop) for loop in loops):
-            yield from self.for_locality(nest)
+            yield "LoopsToBLAS", nest, {"matrices_only": True}, "it calls BLAS for a matrix product"
+            for first in [nest, *outermost_loops(nest)[:1]]:
+                yield "MapFusion", first, {}, "it makes one pass over memory of two"
+            for outer in (loop for loop in loops if (inner := only_inner_loop(loop)) and is_innermost(inner)):
+                yield "LoopInterchange", outer, {}, f"it makes loop {outer.var} innermost"
+            if self.bottlenecks.bound_by(nest) == "memory" and not is_innermost(nest):
+                yield "TimeTiling", nest, {}, "it keeps data in the cache from step to step"
+                yield "TileNest", nest, {}, "it uses data again while that is in the cache"
         if all(loop.schedule == "sequential" for loop in (*around, *loops)):
-            verdicts = ((loop, self.report.verdicts.of(loop)) for loop in loops)
-            if free := next((loop for loop, verdict in verdicts if verdict.kind != "carried"), None):
-                yield Suggestion(f"Parallelize {nest.id}", f"loop {free.var} could use threads and vector lanes")
+            yield "Parallelize", nest, {}, "it allows threads and SIMD lanes"
 
-    def for_locality(self, nest: Loop) -> Iterator[Suggestion]:
-        if self.applies("LoopsToBLAS", nest, matrices_only=True):
-            yield Suggestion(f"LoopsToBLAS {nest.id} matrices_only=true", "it spells out a matrix product")
-            return
-        if self.bottlenecks.bound_by(nest) != "memory":
-            return
-        is_carried = self.report.verdicts.of(nest).kind == "carried"
-        for first in [nest, *outermost_loops(nest)[:1]]:
-            if self.applies("MapFusion", first):
-                yield Suggestion(f"MapFusion {first.id}", "nests that follow each other can share one pass over memory")
-                break
-        for outer in every(Loop, nest):
-            if (inner := only_inner_loop(outer)) and self._strides_less(outer, inner):
-                if self.applies("LoopInterchange", outer):
-                    yield Suggestion(f"LoopInterchange {outer.id}", f"loop {inner.var} jumps through memory")
-                break
-        if (reuse := self.bottlenecks.reuse(nest)) >= _MUCH_REUSE and not is_innermost(nest):
-            # Tiles of each sweep on its own cannot keep data from one time step to the next.
-            sweeps = is_carried and len(outermost_loops(nest)) > 1 and self.report.footprints.is_time_loop(nest)
-            times = f"{'~' * bool(self.bottlenecks.stand_ins)}{reuse:,.0f} times"
-            for name in ["TimeTiling"] * is_carried + ["TileNest"] * (not sweeps):
-                if self.applies(name, nest):
-                    yield Suggestion(f"{name} {nest.id}", f"each byte is moved {times}, best from a cache")
-                    break
-
-    def _strides_less(self, outer: Loop, inner: Loop) -> bool:
-        """Whether more accesses would move by one element at a time with the outer loop innermost."""
-        survey = self.report.survey
-        site, places = survey.sites[inner.id], [survey.sites[loop.id].inner for loop in (outer, inner)]
-        if not is_innermost(inner) or not all(place and place.nest.frames for place in places):
-            return False
-        addresses = [touch.address for touch in survey.touches[site.touches]]
-        outside, inside = (
-            sum((line := address.linear_in(place.counter.name)) is None or abs(line[0]) > 1 for address in addresses)
-            for place in places
-            if place
-        )
-        return outside < inside
-
-    def applies(self, name: str, loop: Loop, **parameters: Any) -> bool:
+    def after(self, name: str, loop: Loop, parameters: dict[str, bool]) -> Program | None:
         step: Any = describe_step(name).step
         try:
             with refusing_when_stuck():
-                return bool(step(loop, **parameters).apply(self.context).context.program != self.report.program)
+                program: Program = step(loop, **parameters).apply(self.context).context.program
         except Refused:
-            return False
+            return None
+        return program
 
 
 def _is_plain(loop: Loop) -> bool:

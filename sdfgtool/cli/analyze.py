@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,8 +15,10 @@ from sdfgtool.cli.advice import Suggestion, hot_spots
 from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.cli.common import file_argument, json_option, print_json, read_program
 from sdfgtool.cli.cost_text import CostText, is_reported, kind_of
+from sdfgtool.cli.machine import machine_option
 from sdfgtool.cli.progress import status_line
 from sdfgtool.errors import BadArgument
+from sdfgtool.formats.machines import load_cpu
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.layout import known_shape
@@ -31,8 +34,11 @@ _COUNTS = ("flops", "bytes_read", "bytes_written", "distinct_bytes", "work", "de
     "-D", "definitions", multiple=True, metavar="NAME=VALUE", help="Bind a symbol (N=512), or give a shape (A=512x256)."
 )
 @click.option("--all", "everything", is_flag=True, help="List every loop, branch and block, however little it costs.")
+@machine_option
 @json_option
-def analyze(file: str, definitions: tuple[str, ...], everything: bool, as_json: bool) -> None:
+def analyze(
+    file: str, definitions: tuple[str, ...], everything: bool, machine_file: Path | None, as_json: bool
+) -> None:
     """Count operations and bytes, and find the hot loops and what limits them.
 
     Nothing is run. Counts are formulas in the program's symbols, and numbers with -D. One that depends on the data is
@@ -44,12 +50,12 @@ def analyze(file: str, definitions: tuple[str, ...], everything: bool, as_json: 
     """
     with status_line() as show:
         show("analyzing")
-        program = read_program(file)
+        program, machine = read_program(file), load_cpu(machine_file) if machine_file else None
         report = costs.analyze(program, _values(program, definitions) if definitions else {})
         assumptions = Assumptions(report.survey, report.values)
         for name in _COUNTS:  # The whole goes first, since hard questions share a budget.
             getattr(report.total, name)
-        bottlenecks = Bottlenecks(report, assumptions)
+        bottlenecks = Bottlenecks(report, machine)
         advice = hot_spots(report, bottlenecks)
         if as_json:
             content = _Json(report, assumptions, bottlenecks, advice).whole()
@@ -104,6 +110,7 @@ class _Json:
                 "measured": bool(self.bottlenecks.measured),
                 "gflops": machine.gflops,
                 "gbytes_per_s": machine.gbytes_per_s,
+                "seconds": self.bottlenecks.seconds,
                 "stand_ins": self.bottlenecks.stand_ins,
             },
         }

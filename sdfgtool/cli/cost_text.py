@@ -12,9 +12,10 @@ from sdfgtool.analysis.cost.assumptions import Assumptions
 from sdfgtool.analysis.cost.printing import name_of
 from sdfgtool.analysis.cost.report import Count, Report
 from sdfgtool.cli.advice import Suggestion
-from sdfgtool.cli.bottlenecks import TYPICAL_SIZE, Bottlenecks
+from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.ir.nodes import Block, Jump, Loop, Node, Operation, Sequence, Tasklet, While
 from sdfgtool.ir.tree import children, every, walk
+from sdfgtool.model.estimate import UNKNOWN_TRIPS, in_words
 
 WIDTH = 80
 _TIE = "\N{NO-BREAK SPACE}"
@@ -121,6 +122,9 @@ class CostText:
                 text += f", and {distinct:.4g} for each distinct byte"
             yield f"  {'intensity':<{_LABEL - 2}}{text}"
 
+        if not self.bottlenecks.stand_ins and not self.bottlenecks.has_unknowns:
+            yield f"  {'time':<{_LABEL - 2}}about {in_words(self.bottlenecks.seconds)}"
+
     def _stand_in(self, count: Count, unit: str = "") -> str:
         value = None if count.certainty == "unknown" else count.at(self.bottlenecks.values)
         return "" if value is None else f"~{_rounded(value, unit)}"
@@ -200,12 +204,13 @@ class CostText:
         for name in sorted(self.unknowns)[:_MOST_LISTED]:
             yield from _wrapped(f"{name_of(name)} depends on the data: {meanings[name]}.")
         taken = [f"{name}={value}" for name, value in bottlenecks.stand_ins.items()]
-        text = f"Shares and limits are estimates for {'this machine' if bottlenecks.measured else 'a typical CPU'}"
-        text += f" ({bottlenecks.machine.gflops:.0f}{_TIE}GFLOP/s, {bottlenecks.machine.gbytes_per_s:.0f}{_TIE}GB/s)."
+        machine = bottlenecks.machine
+        text = f"Shares and limits are estimates for {machine.name} ({machine.threads}{_TIE}threads,"
+        text += f" {machine.gflops:.0f}{_TIE}GFLOP/s, {machine.gbytes_per_s:.0f}{_TIE}GB/s)."
         if taken:
             text += f" They, flop/B and numbers with ~ take {_listed(taken)}; -D gives other values."
         if bottlenecks.has_unknowns:
-            text += f" They take {TYPICAL_SIZE} for each length that depends on the data."
+            text += f" They take {UNKNOWN_TRIPS} for each length that depends on the data."
         yield from _wrapped(text)
 
 

@@ -36,6 +36,7 @@ COMMANDS = (
     "debug",
     "view",
     "edit",
+    "machine",
     "config",
     "doctor",
 )

@@ -21,10 +21,12 @@ from sdfgtool.cli.common import (
     threads_option,
     write_bytes,
 )
+from sdfgtool.cli.machine import machine_option
 from sdfgtool.cli.progress import status_line
 from sdfgtool.cli.recipes import record_option, write_recipe
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
+from sdfgtool.formats.machines import load_cpu
 from sdfgtool.ir.nodes import Program
 from sdfgtool.optimize import optimizer
 from sdfgtool.optimize.lanes import lane_remarks
@@ -58,6 +60,7 @@ from sdfgtool.optimize.target import Target, target_for
     metavar="DIR",
     help="The same from `run --capture`. With --inputs, the capture is taken again.",
 )
+@machine_option
 @threads_option
 @compiler_options
 @click.option("--explain", is_flag=True, help="Tell for each nest what was done, and what stood in the way.")
@@ -73,6 +76,7 @@ def optimize(
     tune: float | None,
     inputs: Path | None,
     capture: Path | None,
+    machine_file: Path | None,
     explain: bool,
     as_json: bool,
     record: str | None,
@@ -92,13 +96,15 @@ def optimize(
     compiling_backend(backend)
     if tune is not None and math.isnan(tune):
         raise BadArgument("--tune needs a number of seconds")
+    if tune is not None and machine_file:
+        raise BadArgument("--tune measures on this computer, so it cannot plan for the one of --machine")
     if as_json and record == STANDARD:
         raise BadArgument("--json and --record - would both write to standard output")
     with status_line() as show:
         program = read_program(file)
         arguments = _arguments(program, inputs, capture, definitions, is_run=tune is not None)
         sizes = {name: int(value) for name, value in arguments.items() if _is_size(program, name)}
-        target = target_for(sizes, strict_fp, backend)
+        target = target_for(sizes, strict_fp, backend, load_cpu(machine_file) if machine_file else None)
         if not (inputs or capture):
             target = replace(target, seeded=frozenset(sizes) - {each.partition("=")[0].strip() for each in definitions})
         result, trials = optimizer.optimize(program, target, show), list[str]()

@@ -33,7 +33,7 @@ from sdfgtool.model.lanes import slots_in_lanes
 from sdfgtool.model.machine import Machine
 from sdfgtool.model.places import Integer, Line, Place, each_of, picked
 
-_UNKNOWN_TRIPS = 16
+UNKNOWN_TRIPS = 16
 _OVERLAP = 3  # Times that run side by side are added up as this norm.
 # What the start of a run of bytes costs until the prefetcher has caught up, in bytes, from the second cache outwards.
 _JUMP_BYTES = (24, 128, 320)
@@ -83,6 +83,7 @@ class Estimator:
 
     def __init__(self, machine: Machine, sizes: Mapping[str, int]) -> None:
         self.machine, self.sizes = machine, sizes
+        self._is_strict = False
         self._known: dict[Hashable, tuple[object, _Run]] = {}
 
     def seconds(self, program: Program) -> float:
@@ -90,6 +91,7 @@ class Estimator:
 
     def times(self, program: Program) -> dict[int, Time]:
         """By the id of each innermost loop and library node, and of other blocks. Calls follow each other."""
+        self._is_strict = program.strict_fp
         run = self._run(program.body, Place(program.containers, self.sizes), is_shared=False)
         found: dict[int, Time] = defaultdict(Time)
         for phase in self._reusing(run.phases, run.footprint, _NOTHING.footprint):
@@ -184,11 +186,11 @@ class Estimator:
 
     def _library_node(self, node: Operation, place: Place, is_shared: bool) -> _Run:
         dtype = place.containers[node.target.name].dtype
-        if isinstance(node, Contraction) and len(node.factors) == 2:
-            flops = 2 * prod(max(place.number(each) or _UNKNOWN_TRIPS, 0) for each in letter_extents(node).values())
+        if isinstance(node, Contraction) and not self._is_strict and _suits_blas(node, place):
+            flops = 2 * prod(max(place.number(each) or UNKNOWN_TRIPS, 0) for each in letter_extents(node).values())
             flops /= _OF_PEAK
         elif isinstance(node, Cholesky | Solve):
-            side = place.number(next(iter(region_shape(node.target)), None)) or _UNKNOWN_TRIPS
+            side = place.number(next(iter(region_shape(node.target)), None)) or UNKNOWN_TRIPS
             flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS
         else:
             used = {name: place.containers[name] for name in _with_layouts(mentioned(node), place)}
@@ -209,7 +211,15 @@ class Estimator:
     def _remembered(self, loop: Loop | While, place: Place, is_shared: bool) -> _Run:
         used = sorted(_with_layouts(mentioned(loop), place))
         arrays = [place.containers[name] for name in used if place.containers[name].shape]
-        key = (id(loop), is_shared, place.depth, place.weights, *map(id, arrays), *map(place.integers.get, used))
+        key = (
+            id(loop),
+            is_shared,
+            self._is_strict,
+            place.depth,
+            place.weights,
+            *map(id, arrays),
+            *map(place.integers.get, used),
+        )
         if key not in self._known:  # The entry keeps the objects alive, and so their ids apart.
             self._known[key] = (loop, arrays), self._loop(loop, used, place, is_shared)
         return self._known[key][1]
@@ -272,6 +282,17 @@ class Estimator:
         return [*phases[:-1], phases[-1]._replace(waiting=waiting + spread)]
 
 
+def in_words(seconds: float) -> str:
+    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("µs", 1e-6))
+    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
+
+
+def _suits_blas(node: Contraction, place: Place) -> bool:
+    dtype, *others = {place.containers[ref.name].dtype for ref in (node.target, *node.factors)}
+    summed = letter_extents(node).keys() - set(node.letters[-1])
+    return len(node.factors) == 2 and len(summed) == 1 and dtype.is_float and not others
+
+
 def _may_share(loop: Loop) -> bool:
     return loop.kind != "for" and loop.schedule not in ("sequential", "vector")
 
@@ -291,7 +312,7 @@ def _touched(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
         box = Box(0, ((size, 1),), ref == target)
         if ref.slices:
             sides = (
-                (abs(stride * (place.number(index.step) or 1)) * size, place.number(extent(index)) or _UNKNOWN_TRIPS)
+                (abs(stride * (place.number(index.step) or 1)) * size, place.number(extent(index)) or UNKNOWN_TRIPS)
                 for index, stride in zip(ref.index, place.strides(ref), strict=True)
                 if isinstance(index, Slice)
             )
@@ -302,14 +323,14 @@ def _touched(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
 
 def _trips(loop: Loop | While, place: Place) -> tuple[int, ...] | int:
     if isinstance(loop, While):
-        return _UNKNOWN_TRIPS
+        return UNKNOWN_TRIPS
     step = int(place.number(loop.step) or 1)
     length = place.values(op("sub", loop.stop, loop.start))
     if length is None:
         length = place.values((poly(loop.stop) - loop.start).expr())
     if length is None:
         is_irregular = all(any(place.line(each).slopes) for each in (loop.start, loop.stop))
-        return _UNKNOWN_TRIPS if is_irregular else max(_reach(loop, place) // abs(step), 1)
+        return UNKNOWN_TRIPS if is_irregular else max(_reach(loop, place) // abs(step), 1)
     if isinstance(length, tuple):
         return tuple(max(-(-each // step), 0) for each in length)
     return max(-(-length // step), 0)
@@ -324,7 +345,7 @@ def _reach(loop: Loop, place: Place) -> int:
         for index, length in zip(ref.index, place.layout(ref.name).shape, strict=True)
         if loop.var in names(index) and all(each.is_scalar for each in refs(index)) and length < 1e12
     )
-    return int(min(extents, default=_UNKNOWN_TRIPS))
+    return int(min(extents, default=UNKNOWN_TRIPS))
 
 
 def _inside(loop: Loop | While, used: list[str], trips: tuple[int, ...] | int, place: Place) -> Place:

@@ -12,9 +12,10 @@ from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import const, names, refs, substitute
 from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
-from sdfgtool.ir.tree import early_exit, every, expressions, is_innermost, walk, written
+from sdfgtool.ir.tree import early_exit, every, is_innermost, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, LaneCost, usual_vectors
+from sdfgtool.model.latency import longest_chain
 from sdfgtool.model.machine import Machine
 
 _START_AND_END, _MERGING = 16, 30  # Issue slots for a loop's tail, and for merging its lanes' partial results.
@@ -59,12 +60,11 @@ def slots_in_lanes(
 
 
 def _is_plain(loop: Loop, containers: Containers) -> bool:
-    """Whether each iteration evidently keeps to elements of its own."""
+    """Whether no value evidently passes between iterations. Compilers check the rest at run time."""
     stored = {each.target for each in every(Tasklet, loop) if not each.target.is_scalar}
-    used = {ref for node in walk(loop.body) for expr in expressions(node) for ref in refs(expr)}
-    if any(loop.var not in names(ref) for ref in stored) or any(
-        ref.name in written(loop) for ref in used - stored if not ref.is_scalar
+    if any(
+        loop.var not in names(ref) or not all(each.is_scalar for each in refs(ref) if each != ref) for ref in stored
     ):
         return False
     scalars = {name for name in written(loop.body) if not containers[name].shape}
-    return scalars <= liveness_in(loop, containers).private_to(loop)
+    return scalars <= liveness_in(loop, containers).private_to(loop) and not longest_chain(loop, containers)

@@ -13,25 +13,25 @@ from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import every, expressions, outermost_loops, walk
 
 _ELEMENTS = 6_000_000  # Of the largest array, which is beyond the caches.
-_ITERATIONS = 2e10  # Of the largest nest.
+_VISITS = 3000  # The most iterations of a nest, for each of those.
 _SHORT_ROW = 40
 _REPEATS = 100
 _HALO, _FILTER = 3, 60
 
 
-def typical_sizes(program: Program, given: Mapping[str, int]) -> list[dict[str, int]]:
+def typical_sizes(program: Program, given: Mapping[str, int], elements: int = _ELEMENTS) -> list[dict[str, int]]:
     """Those of large arrays with equal extents, and, if that differs, of tall ones with short rows.
 
     Integers that are neither extents nor in a loop's range stay unknown.
     """
-    guess = _Guess(program, given)
+    guess = _Guess(program, given, elements)
     square, tall = guess.sizes(is_tall=False), guess.sizes(is_tall=True)
     return [square] if square == tall else [square, tall]
 
 
 class _Guess:
-    def __init__(self, program: Program, given: Mapping[str, int]) -> None:
-        self.containers = program.containers
+    def __init__(self, program: Program, given: Mapping[str, int], elements: int) -> None:
+        self.containers, self.elements = program.containers, elements
         fixed = set(fixed_integers(program))
         self.known = program.assumptions | {name: value for name, value in given.items() if name in fixed}
         self.known |= dict.fromkeys(likely_unit_strides(program, self.known), 1)
@@ -68,6 +68,10 @@ class _Guess:
         for loop in self.loops:
             for name in sorted(self.slopes(_length(loop)).keys() - values.keys()):
                 values[name] = self.reach(loop, values)
+        for length in lengths:  # Given sizes may have left a loop empty.
+            if (value := _value(length.expr(), values)) is not None and value <= 0:
+                for name in [name for name, slope in self.slopes(length).items() if slope > 0][:1]:
+                    values[name] += values[name] - value
         return dict.fromkeys(names(*(loop.stop for loop in self.loops)) & self.free, _REPEATS) | values
 
     def slopes(self, length: Poly) -> dict[str, int]:
@@ -90,10 +94,10 @@ class _Guess:
         for stops in self.nests:
             growing = [name for each in stops for name in _factors(each) if name in self.extents - values.keys()]
             known = prod(max(_value(each, values) or 1, 1) for each in stops)
-            arrays.append((growing, known * _ELEMENTS / _ITERATIONS, 0))
+            arrays.append((growing, known / _VISITS, 0))
         for open_names, rest, more in arrays:
             for name in open_names:
-                side = int(max(_ELEMENTS / rest, 8 ** len(open_names)) ** (1 / (len(open_names) + more)))
+                side = int(max(self.elements / rest, 8 ** len(open_names)) ** (1 / (len(open_names) + more)))
                 found[name] = min(found.get(name, side), side)
         return {name: side | 1 for name, side in found.items()}  # A power of two would crowd the caches.
 
@@ -108,7 +112,7 @@ class _Guess:
             for index, extent in zip(ref.index, self.containers[ref.name].shape, strict=True)
             if loop.var in names(index)
         ]
-        return min(filter(None, found), default=int(_ELEMENTS**0.5) if found else _REPEATS)
+        return min(filter(None, found), default=int(self.elements**0.5) if found else _REPEATS)
 
 
 def _nests(node: Node, around: tuple[Expr, ...]) -> Iterator[tuple[Expr, ...]]:

@@ -10,6 +10,7 @@ from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.ir.tree import describe, outermost_loops
 from sdfgtool.model.comparison import Model
+from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.columns import block_columns, free_columns
@@ -30,7 +31,7 @@ from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.pipelines import fuse_pipelines, fuse_product_chains
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
-from sdfgtool.optimize.search import Beam, in_words
+from sdfgtool.optimize.search import Beam
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
 from sdfgtool.transforms.graph.simplify import Simplify
@@ -75,24 +76,26 @@ def _search(attempts: Attempts, target: Target) -> None:
         if target.choices.model and not target.is_gpu:
             with attempts.trying("estimating"):
                 target = replace(target, model=Model(attempts.program, target.machine, target.sizes))
-        start = attempts.state
-        _restructure(attempts, target)
+        as_read = attempts.state
+        obstacles = _normalize(attempts, target)
+        plain = attempts.state
+        _restructure(attempts, target, obstacles)
         with attempts.trying("estimating"):
-            _weigh_against(start, attempts, target)
+            _weigh_against(as_read, plain, attempts, target)
 
 
-def _weigh_against(start: State, attempts: Attempts, target: Target) -> None:
-    """The program as read competes too."""
+def _weigh_against(as_read: State, plain: State, attempts: Attempts, target: Target) -> None:
+    """The program as read competes too, also with no more than its independent loops made maps."""
     if target.model:
-        before, after = (target.model.seconds(each.context.program) for each in (start, attempts.state))
-        text = f"estimated {in_words(before)} as read, and {in_words(after)} with all steps"
-        if after > _CLEAR_LOSS * before:
-            attempts.state, text = start, f"{text}, which were taken back"
-        attempts.remark("the program", text)
+        states = [attempts.state, plain, as_read]
+        seconds = [target.model.seconds(each.context.program) for each in states]
+        best = next(at for at, each in enumerate(seconds) if each <= _CLEAR_LOSS * min(seconds))
+        attempts.state = states[best]
+        text = f"estimated {in_words(seconds[-1])} as read, and {in_words(seconds[best])} optimized"
+        attempts.remark("the program", text + f"; runner-up: {in_words(seconds[0])} with more steps" * bool(best))
 
 
-def _restructure(attempts: Attempts, target: Target) -> None:
-    obstacles = _normalize(attempts, target)
+def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...]) -> None:
     beam = Beam(attempts, target)
 
     def stage(what: str, generator: Callable[[Attempts, Target], object], may_skip: bool = False) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from sdfgtool.ir.nodes import Node
+from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.target import Target
 
@@ -57,11 +58,6 @@ def _settle(attempts: Attempts, target: Target, nest: str, states: Mapping[str, 
 def _winner(seconds: Mapping[str, float]) -> str:
     best = min(seconds.values())
     return next(name for name, each in seconds.items() if _CLEAR_GAIN * each <= best)
-
-
-def in_words(seconds: float) -> str:
-    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("µs", 1e-6))
-    return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
 
 
 class Beam:

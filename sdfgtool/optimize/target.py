@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.errors import BadArgument
 from sdfgtool.ir.nodes import Program
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.machine import Machine, this_machine, usual_cpu
@@ -74,5 +75,7 @@ def target_for(
 ) -> Target:
     """For this computer, unless `machine` is another. All GPUs get the same."""
     if compiling_backend(backend).is_for_gpu:
+        if machine:
+            raise BadArgument(f"a machine's description is that of a CPU, and the backend {backend} cannot plan for it")
         return Target(sizes=sizes, strict_fp=strict_fp, backend=backend, is_gpu=True)
     return Target(machine or this_machine(), sizes, strict_fp, backend=backend)

@@ -8,17 +8,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import orjson
-
 from sdfgtool.backends.interface import Code, compiling_backend
-from sdfgtool.errors import RunFailed
+from sdfgtool.errors import RunFailed, SdfgError
+from sdfgtool.formats.machines import VERSION, load_machine, write_machine
 from sdfgtool.model.cpus import thread_count
 from sdfgtool.model.machine import Level, Machine, cpu_info, this_machine
 from sdfgtool.runtime.atomic import write_atomically
 from sdfgtool.runtime.cache import cache_folder
 from sdfgtool.runtime.compiler import compile_library
 
-FORMAT, VERSION = "sdfgtool-machine", 1
 _SECONDS = 0.12  # For each peak.
 _LEAST_BEYOND_CACHES = 256 << 20
 
@@ -30,9 +28,8 @@ def cached_machine() -> Machine | None:
 
 def read_machine(file: Path) -> Machine | None:
     try:
-        stored = orjson.loads(file.read_bytes())["machine"]
-        return Machine(**stored | {"levels": tuple(Level(**level) for level in stored["levels"])})
-    except (OSError, ValueError, KeyError, TypeError):
+        return load_machine(file)
+    except (OSError, SdfgError):
         return None
 
 
@@ -50,7 +47,7 @@ def measure_machine() -> Machine:
 
 
 def store_machine(machine: Machine, file: Path) -> Machine:
-    write_atomically(file, orjson.dumps({"format": FORMAT, "version": VERSION, "machine": machine}))
+    write_atomically(file, write_machine(machine))
     return machine
 
 
@@ -79,7 +76,7 @@ def _measured(library: Path) -> Machine:
 def _cache_file() -> Path:
     """Machines that share a home folder keep apart by their CPU."""
     cpu = re.findall(r"^(?:model name|flags|Features|CPU part)\s*:.*", cpu_info(), re.MULTILINE)
-    return cache_file_for(cpu, len(os.sched_getaffinity(0)), thread_count())
+    return cache_file_for(cpu, len(os.sched_getaffinity(0)), thread_count(), this_machine())
 
 
 def cache_file_for(*identity: object) -> Path:

@@ -44,7 +44,9 @@ def test_hot_elements_have_colour_on_a_terminal_unless_told_otherwise():
     assert not re.search(r"\x1b\[\d+m", output(NO_COLOR="1"))
 
 
-@pytest.mark.parametrize(("given", "taken"), [((), {"N": 1000, "halo": 3}), (("-D", "halo=600"), {"N": 2200})])
+@pytest.mark.parametrize(
+    ("given", "taken"), [((), {"N": 6000001, "halo": 1}), (("-D", "halo=4000000"), {"N": 14000001})]
+)
 def test_stand_ins_leave_no_loop_empty(given, taken):
     source = "def f(A: float64[N], halo: int64):\n for i in range(halo, N - halo):\n  A[i] *= 2.0"
     report = json.loads(sdfgtool("analyze", "-", *given, "--json", stdin=source).stdout)

@@ -14,7 +14,10 @@ from sdfgtool.transforms.replayer import replay
 from support import EXAMPLES, assert_same, parse, run, sample
 
 # Tiles so small that the tests' sizes cross their edges.
-SMALL = Target(usual_cpu(threads=1, caches={1: 256, 2: 512 << 10}), choices=Choices(tile=12, time_tile=2, row_bytes=96))
+SMALL = Target(
+    usual_cpu(threads=1, caches={1: 256, 2: 512 << 10}),
+    choices=Choices(tile=12, time_tile=2, row_bytes=96, model=False),
+)
 
 
 def optimized(text, target=SMALL, backend="interpret", **sizes):

@@ -32,7 +32,8 @@ PROGRAMS, SEED = int(os.environ.get("PROGRAMS", 20)), int(os.environ.get("SEED",
 LARGEST_PROGRAM = 80
 # Tiles so small that the small test sizes cross their edges.
 TINY = Target(
-    usual_cpu(threads=1, caches={1: 128, 2: 512 << 10}), choices=Choices(tile=4, time_tile=2, row_bytes=32, copies=6)
+    usual_cpu(threads=1, caches={1: 128, 2: 512 << 10}),
+    choices=Choices(tile=4, time_tile=2, row_bytes=32, copies=6, model=False),
 )
 
 
@@ -180,8 +181,8 @@ def test_the_random_orders_find_fault_without_the_dependences(monkeypatch):
 
 
 def test_optimized_programs_keep_their_results():
-    def without_failures(program, _):
-        result = optimize(program, TINY)
+    def without_failures(program, chance):
+        result = optimize(program, chance.choice([TINY, TINY, Target()]))
         assert not result.failures
         return result.program
 

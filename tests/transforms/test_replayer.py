@@ -146,7 +146,7 @@ def test_each_offer_replays_alone_and_each_refusal_is_one(program):
 
 def test_the_most_promising_offer_comes_first():
     product = files.load(EXAMPLES / "matmul.sdfg.py")
-    assert [offer.step["transformation_type"] for offer in offers(product)[:2]] == ["LoopsToBLAS", "Parallelize"]
+    assert [offer.step["transformation_type"] for offer in offers(product)[:2]] == ["LoopsToBLAS", "PackProducts"]
 
 
 def test_the_schema_takes_real_recipes_and_refuses_faulty_ones():
