@@ -57,7 +57,8 @@ def _machine(stored: Any) -> Machine:
         raise InvalidProgram("in machine.levels, each cache has capacity_bytes, and the memory comes last with null")
     if any((each.capacity_bytes or 0) < _RANGES["capacity_bytes"][0] * values["threads"] for each in levels[:-1]):
         raise InvalidProgram("in machine.levels, capacity_bytes must be the sum over all threads")
-    return Machine(**values | {"levels": levels})
+    values["levels"] = levels
+    return Machine(**values)
 
 
 def _checked(kind: Any, stored: Any, place: str) -> dict[str, Any]:

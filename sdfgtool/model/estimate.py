@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
 from sdfgtool.ir.expr import Slice, names, negate, op, refs
 from sdfgtool.ir.layout import extent, region_shape
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import (
     Block,
     Cholesky,
@@ -26,7 +27,7 @@ from sdfgtool.ir.nodes import (
     Tasklet,
     While,
 )
-from sdfgtool.ir.tree import children, expressions, mentioned, only_inner_loop, outermost_loops, walk, written
+from sdfgtool.ir.tree import children, expressions, only_inner_loop, outermost_loops, touched, walk, written
 from sdfgtool.model.core import SLOTS_PER_CYCLE, ScalarCost
 from sdfgtool.model.footprints import Array, Box, Footprint
 from sdfgtool.model.lanes import slots_in_lanes
@@ -84,7 +85,6 @@ class Estimator:
     def __init__(self, machine: Machine, sizes: Mapping[str, int]) -> None:
         self.machine, self.sizes = machine, sizes
         self._is_strict = False
-        self._known: dict[Hashable, tuple[object, _Run]] = {}
 
     def seconds(self, program: Program) -> float:
         return sum(time.seconds for time in self.times(program).values())
@@ -153,20 +153,20 @@ class Estimator:
         return _Run(phases, footprint, trips, any(run.has_lanes for run in runs))
 
     def _statements(self, node: Node, place: Place) -> _Run:
-        touched = []
+        found: list[tuple[Array, Line, Box]] = []
         for each in children(node) or (node,):
-            touched += _touched(each, place)
+            found += _boxes(each, place)
             if (
                 isinstance(each, Tasklet)
                 and each.target.is_scalar
                 and not place.containers[each.target.name].dtype.is_float
             ):
                 place.assign(each.target.name, Integer(place.values(each.value), place.line(each.value)))
-        footprint, slots = Footprint.of(touched), ScalarCost(place.containers).of(node)
+        footprint, slots = Footprint.of(found), ScalarCost(place.containers).of(node)
         return _Run([Phase(node.id, slots / SLOTS_PER_CYCLE, self._traffic(footprint))], footprint)
 
     def _branches(self, node: If, place: Place, is_shared: bool) -> _Run:
-        tested = Footprint.of(_touched(node, place))
+        tested = Footprint.of(_boxes(node, place))
         runs = [_Run([Phase(node.id, len(node.conditions), self._traffic(tested))], tested)]
         left, rest, ends = 1.0, place, []
         for condition, body in zip(node.conditions, node.bodies, strict=True):
@@ -193,14 +193,14 @@ class Estimator:
             side = place.number(next(iter(region_shape(node.target)), None)) or UNKNOWN_TRIPS
             flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS
         else:
-            used = {name: place.containers[name] for name in _with_layouts(mentioned(node), place)}
+            used = {name: place.containers[name] for name in touched(node, place.containers)}
             draft = Draft(Program("", (), used, Sequence((), id=0), last_private_id=-(1 << 40)))
             loops = draft.sequence(expand(node, draft))
             run = self._run(
                 loops, Place(draft.containers, self.sizes, place.integers, place.weights, place.depth), is_shared
             )
             return run._replace(phases=[phase._replace(node=node.id) for phase in run.phases])
-        machine, footprint = self.machine, Footprint.of(_touched(node, place))
+        machine, footprint = self.machine, Footprint.of(_boxes(node, place))
         per_cycle = machine.peak_gflops(dtype.real.size) / machine.threads / machine.gigahertz
         cycles = flops * (4 if dtype.is_complex else 1) / per_cycle + footprint.totals.moved / machine.vector_bytes
         phase = Phase(node.id, cycles + _CALL_CYCLES, self._traffic(footprint))
@@ -209,20 +209,9 @@ class Estimator:
         return _Run([phase], footprint)
 
     def _remembered(self, loop: Loop | While, place: Place, is_shared: bool) -> _Run:
-        used = sorted(_with_layouts(mentioned(loop), place))
-        arrays = [place.containers[name] for name in used if place.containers[name].shape]
-        key = (
-            id(loop),
-            is_shared,
-            self._is_strict,
-            place.depth,
-            place.weights,
-            *map(id, arrays),
-            *map(place.integers.get, used),
-        )
-        if key not in self._known:  # The entry keeps the objects alive, and so their ids apart.
-            self._known[key] = (loop, arrays), self._loop(loop, used, place, is_shared)
-        return self._known[key][1]
+        known = {name: place.integers[name] for name in touched(loop, place.containers) & place.integers.keys()}
+        given = is_shared, self._is_strict, place.depth, place.weights, known
+        return remembered(loop, place.containers, self, lambda: self._loop(loop, list(known), place, is_shared), given)
 
     def _loop(self, loop: Loop | While, used: list[str], place: Place, is_shared: bool) -> _Run:
         trips = _trips(loop, place)
@@ -255,7 +244,7 @@ class Estimator:
             phases = [Phase(loop.id, cost.whole_loop(loop) / SLOTS_PER_CYCLE, traffic)]
         slots, vector_slots = SLOTS_PER_CYCLE * sum(phase.cycles for phase in phases), None
         if isinstance(loop, Loop) and (loop.lanes or not body.has_lanes) and slots:
-            used = {name: place.containers[name] for name in _with_layouts(mentioned(loop) | written(loop), place)}
+            used = {name: place.containers[name] for name in touched(loop, place.containers)}
             vector_slots = slots_in_lanes(loop, slots, used, trips, self.sizes, self.machine)
         if vector_slots is not None:
             phases = [phase._replace(cycles=phase.cycles * vector_slots / slots) for phase in phases]
@@ -301,11 +290,7 @@ def _is_library_node(node: Node) -> bool:
     return isinstance(node, Operation) and not isinstance(node, Tasklet)
 
 
-def _with_layouts(used: frozenset[str], place: Place) -> set[str]:
-    return names(*(expr for name in used for expr in place.containers[name].layout_exprs)) | used
-
-
-def _touched(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
+def _boxes(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
     target = node.target if isinstance(node, Operation) else None
     for ref in dict.fromkeys(ref for expr in expressions(node) for ref in refs(expr) if not ref.is_scalar):
         size = place.containers[ref.name].dtype.size

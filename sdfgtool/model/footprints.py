@@ -89,7 +89,7 @@ class Footprint:
 
     @staticmethod
     def of(touched: Iterable[tuple[Array, Line, Box]]) -> Footprint:
-        boxes = defaultdict(list)
+        boxes = defaultdict[Group, list[Box]](list)
         for array, address, box in touched:
             boxes[array, _trimmed(address.slopes)].append(box._replace(start=address.start + box.start))
         return Footprint({group: _merged(own) for group, own in boxes.items()})
@@ -98,7 +98,7 @@ class Footprint:
     def union(parts: list[Footprint]) -> Footprint:
         if len(parts) == 1:
             return parts[0]
-        boxes = defaultdict(list)
+        boxes = defaultdict[Group, list[Box]](list)
         for part in parts:
             for group, own in part.boxes.items():
                 boxes[group] += own
@@ -106,7 +106,7 @@ class Footprint:
 
     def swept(self, depth: int, trips: float) -> Footprint:
         """Over all iterations of the loop at this depth, which is the innermost."""
-        boxes = defaultdict(list)
+        boxes = defaultdict[Group, list[Box]](list)
         for (array, slopes), own in self.boxes.items():
             stride = slopes[depth] if len(slopes) > depth and trips > 1 else 0
             boxes[array, _trimmed(slopes[:depth])] += [box.swept(stride, trips) for box in own] if stride else own
@@ -114,7 +114,7 @@ class Footprint:
 
     @cached_property
     def totals(self) -> Totals:
-        by_array = defaultdict(list)
+        by_array = defaultdict[Array, list[Box]](list)
         for (array, _), own in self.boxes.items():
             by_array[array] += own
         held = moved = jumps = crowded = 0.0

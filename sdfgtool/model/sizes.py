@@ -81,7 +81,7 @@ class _Guess:
     def filling(self, values: Mapping[str, int]) -> dict[str, int]:
         """For each extent that has no value, the largest with which none of its arrays has too many elements."""
         found: dict[str, int] = {}
-        arrays = [
+        arrays: list[tuple[list[str], float, int]] = [
             (
                 [name for each in shape for name in _factors(each) if name in self.free and name not in values],
                 prod(max(_value(each, values) or 1, 1) for each in shape),

@@ -31,7 +31,7 @@ from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.pipelines import fuse_pipelines, fuse_product_chains
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
-from sdfgtool.optimize.search import Beam
+from sdfgtool.optimize.search import ESTIMATING, Beam
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
 from sdfgtool.transforms.graph.simplify import Simplify
@@ -54,7 +54,8 @@ class Optimized:
 def optimize(program: Program, target: Target, progress: Callable[[str], None] = lambda text: None) -> Optimized:
     """Whatever breaks down in the search costs only the candidate that it was about."""
     _search(attempts := Attempts(State(Context(program)), progress), target)
-    if first_fault(program, attempts.program):  # Again, to find the step that is to blame.
+    is_suspect = any(each.text.startswith(ESTIMATING) for each in attempts.failures)
+    if is_suspect or first_fault(program, attempts.program):  # Again, to find the step that is to blame.
         _search(attempts := Attempts(State(Context(program)), progress, validates=True), target)
     failures = tuple(dict.fromkeys(attempts.failures))
     remarks = tuple(dict.fromkeys((*attempts.state.remarks, *failures)))
@@ -74,13 +75,13 @@ def _search(attempts: Attempts, target: Target) -> None:
     with attempts.trying("checking the maps"):  # All later steps rely on them.
         attempts.check_maps()
         if target.choices.model and not target.is_gpu:
-            with attempts.trying("estimating"):
+            with attempts.trying(ESTIMATING):
                 target = replace(target, model=Model(attempts.program, target.machine, target.sizes))
         as_read = attempts.state
         obstacles = _normalize(attempts, target)
         plain = attempts.state
         _restructure(attempts, target, obstacles)
-        with attempts.trying("estimating"):
+        with attempts.trying(ESTIMATING):
             _weigh_against(as_read, plain, attempts, target)
 
 

@@ -41,7 +41,7 @@ class _Outside:
 
 def find_orders(model: Model, target: Target, has_threads: bool) -> dict[str, Plan]:
     """By name: the order with all that the nest admits, and then those without its tiles or its register blocks."""
-    whole, plans = Remainder.of(model), {}
+    whole, plans = Remainder.of(model), dict[str, Plan]()
 
     def plan(**without: Any) -> None:
         planner = _Planner(model, replace(target, choices=replace(target.choices, **without)))

@@ -12,7 +12,7 @@ from sdfgtool.optimize.target import Target
 
 Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls them. Each applies steps to the attempts.
 
-UNCHANGED = "no change"
+UNCHANGED, ESTIMATING = "no change", "estimating"
 _CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
 _BEAM_WIDTH, _HOPELESS = 2, 3
 
@@ -32,7 +32,7 @@ def compete(attempts: Attempts, target: Target, subject: Node | None, candidates
             return True
         attempts.state = start
     if len(states) > 1:
-        with attempts.trying("estimating", subject):
+        with attempts.trying(ESTIMATING, subject):
             _settle(attempts, target, nest, states)
     if is_unchanged := attempts.state.steps is start.steps:
         attempts.state = replace(attempts.state, remarks=(*attempts.state.remarks, *obstacles))
@@ -77,7 +77,7 @@ class Beam:
             skipped += [state] * (may_skip and attempts.state.steps is not state.steps)
         self.states = changed
         if skipped and self.model:
-            with attempts.trying("estimating"):
+            with attempts.trying(ESTIMATING):
                 ranked = self._ranked([*changed, *skipped])
                 self.states = [state for seconds, state in ranked if seconds <= _HOPELESS * ranked[0][0]][:_BEAM_WIDTH]
 
@@ -85,7 +85,7 @@ class Beam:
         """Leaves the best state in the attempts."""
         self.attempts.state = self.states[0]
         if len(self.states) > 1:
-            with self.attempts.trying("estimating"):
+            with self.attempts.trying(ESTIMATING):
                 self.attempts.state = self._ranked(self.states)[0][1]
 
     def _ranked(self, states: list[State]) -> list[tuple[float, State]]:
