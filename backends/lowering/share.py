@@ -5,7 +5,8 @@ for i in map_range(N, schedule="parallel"):  ->   for part in map_range(parts, s
     A[i] = 0                                          for i in map_range(first, last):
                                                           A[i] = 0
 
-Each part reduces into a copy of its own. The copies are merged in order, so the result does not depend on timing.
+Each part reduces into a copy of its own, but the first works on the arrays themselves. The copies are merged in order,
+so the result does not depend on timing.
 Adjacent loops whose parts need not wait for each other become one.
 """
 
@@ -130,12 +131,7 @@ class _Parts:
         each = (poly(_divided(self.total, (poly(self.parts) * granule).expr())) * granule).expr()
         cut = [self.set(self.chunk, each), self.set(self.parts, _divided(self.total, self.chunk))]
         is_shared = op("gt", self.parts, ONE)
-        if not self.copied:
-            return [*ahead, self.set(self.chunk, self.total), self.draft.when(is_shared, cut), self.in_parts()]
-        # A single part would pay for a copy and gain nothing.
-        alone = self.draft.copy(self.draft.sequence([_sequential(self.loops[0])]))
-        bodies = (self.draft.sequence([*cut, self.in_parts()]), alone)
-        return [*ahead, If((is_shared, TRUE), bodies, id=self.draft.private_id())]
+        return [*ahead, self.set(self.chunk, self.total), self.draft.when(is_shared, cut), self.in_parts()]
 
     def count(self) -> Expr:
         per_iteration = reduce(partial(op, "add"), (most_work(loop.body, loop) for loop in self.loops))
@@ -161,17 +157,27 @@ class _Parts:
             after.append(draft.assignment(result := Ref(results, (self.part,)), total))
             merges.append(draft.assignment(total, identity(fold, dtype)))
             merges.append(draft.loop(self.part, ZERO, self.parts, [draft.assignment(total, op(fold, total, result))]))
-        for name, fold in self.copied:
-            copies = _Copies(name, fold, self.length(name) or ZERO, self.parts, self.part, draft)
-            owned.append(copies.name)
-            before.append(copies.clearing())
-            merges.append(copies.merging())
-            loops[0] = copies.redirected(loops[0])
         loops[0] = replace(loops[0], body=map_operations(loops[0].body, self.made_atomic))
-        own = [self.both_levels(loops[0])] if len(self.levels) > 1 else [_cut(loop, first, last) for loop in loops]
+        own: list[Statement] = (
+            [self.both_levels(loops[0])] if len(self.levels) > 1 else [_cut(loop, first, last) for loop in loops]
+        )
+        if copies := [
+            _Copies(*each, self.length(each[0]) or ZERO, self.parts, self.part, draft) for each in self.copied
+        ]:
+            owned += (each.name for each in copies)
+            own = [self.first_part_in_place(_cut(loops[0], first, last), copies)]
+            merging = (new for each in copies for new in _Parts([each.merging()], draft).statements())
+            merges.append(draft.when(op("gt", self.parts, ONE), list(merging)))
         shared = draft.loop(self.part, ZERO, self.parts, [*before, *own, *after])
         shared = replace(shared, kind="map", schedule="parallel", source=loops[0].source)
         return replace(draft.sequence([shared, *merges]), locals=tuple(owned))
+
+    def first_part_in_place(self, loop: Loop, copies: list[_Copies]) -> If:
+        draft, in_place = self.draft, self.draft.copy(self.draft.sequence([loop]))
+        for each in copies:
+            loop = each.redirected(loop)
+        apart = draft.sequence([*(each.clearing() for each in copies), loop])
+        return If((op("eq", self.part, ZERO), TRUE), (in_place, apart), id=draft.private_id())
 
     def made_atomic(self, node: Operation) -> Operation:
         if (
@@ -195,14 +201,14 @@ class _Parts:
 
 
 class _Copies:
-    """Of an array that the parts reduce into, one after another in one allocation."""
+    """Of an array that the parts after the first reduce into, one after another in one allocation."""
 
     def __init__(self, array: str, fold: str, length: Expr, parts: Ref, part: Ref, draft: Lowering) -> None:
         self.array, self.fold, self.length, self.draft = draft.containers[array], fold, length, draft
         self.parts, self.part, self.at = parts, part, draft.scalar("at")
         self.pitch = poly(length) + _COPIES_APART
-        self.name = draft.declare(f"{array}_copies", self.array.dtype, (parts, self.pitch.expr()))
-        self.element = Ref(self.name, (part, self.at))
+        self.name = draft.declare(f"{array}_copies", self.array.dtype, ((poly(parts) - 1).expr(), self.pitch.expr()))
+        self.element = Ref(self.name, ((poly(part) - 1).expr(), self.at))
 
     def clearing(self) -> Loop:
         start = self.draft.assignment(self.element, identity(self.fold, self.array.dtype))
@@ -210,9 +216,11 @@ class _Copies:
 
     def merging(self) -> Loop:
         draft, total = self.draft, Ref(self.array.name, (self.at,), View(ZERO, (self.length,), (ONE,)))
-        merge = draft.assignment(total, op(self.fold, total, self.element))
-        needed = draft.when(has_effect(self.element, self.fold, self.array.dtype), [merge])
-        return draft.loop(self.part, ZERO, self.parts, [draft.loop(self.at, ZERO, self.length, [needed])])
+        partial_result = Ref(self.name, (copy := draft.scalar("copy"), self.at))
+        merge = draft.assignment(total, op(self.fold, total, partial_result))
+        needed = draft.when(has_effect(partial_result, self.fold, self.array.dtype), [merge])
+        each_copy = draft.loop(copy, ZERO, (poly(self.parts) - 1).expr(), [needed])
+        return replace(draft.loop(self.at, ZERO, self.length, [each_copy]), kind="map", schedule="parallel")
 
     def redirected(self, loop: Loop) -> Loop:
         def change(node: Operation) -> Operation:
@@ -221,7 +229,7 @@ class _Copies:
             if (node.target.name, node.op) != (self.array.name, self.fold):
                 return node
             view = node.target.view or View(ZERO, known_shape(self.array) or (), self.array.strides)
-            moved = View((self.pitch * self.part + view.offset).expr(), view.shape, view.strides)
+            moved = View((self.pitch * (poly(self.part) - 1) + view.offset).expr(), view.shape, view.strides)
             own = Ref(self.name, node.target.index, moved)
             return replace(node, target=own, value=replaced(node.value, node.target, own))
 

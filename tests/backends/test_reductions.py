@@ -94,7 +94,7 @@ def test_nested_and_conditional_reductions(compiler):
                     r[4] += A[i, j]
                 r[5] += r[4]
     """)
-    assert source(program).count("= sdfg::share(") == 4
+    assert source(program).count("= sdfg::share(") == 5  # One merges the copies of an array.
     for rows, columns in ((0, 3), (1, 1), (9, 37)):
         rng = np.random.default_rng(1)
         given = {"A": rng.random((rows, columns)), "r": rng.random(6), "S": np.zeros(rows), "T": np.ones(columns)}
