@@ -317,7 +317,7 @@ def test_a_temporary_that_grows_is_expanded_at_its_largest():
         ("for i in range(N):\n V[i] = 0.0", "V", "outlives the call"),
         ("t = 0.0\nfor i in range(N):\n t += V[i]\n V[i] = t", "t", "carries a value"),
         ("for i in range(N):\n n = i\n for j in range(n):\n  V[j] = 0.0", "n", "part of a range"),
-        ("for i in range(0, N, 2):\n t = V[i]\n V[i] = t * t", "t", "its step"),
+        ("for i in range(0, N, N):\n t = V[i]\n V[i] = t * t", "t", "its step"),
         ("for i in range(2 ** 60):\n t = V[i]\n if t > 0:\n  break", "t", "end loop i early"),
         (f"T: float64[M]\nfor i in range(N):\n {ROW}\nout[0] = T[0]", "T", "reads T outside"),
         ("T: float64[2]\nT[:] = 0.0\nfor i in range(N):\n V[i] = T[0]\n T[0] = i", "T", "may not have written"),

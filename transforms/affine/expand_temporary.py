@@ -8,7 +8,7 @@ from sdfgtool.analysis.coverage import is_covered
 from sdfgtool.analysis.delinearize import common_indices
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.errors import Refused, suggestion
-from sdfgtool.ir.algebra import Poly, maximum, may_fail, poly
+from sdfgtool.ir.algebra import Poly, floor_div, maximum, may_fail, poly
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Expr, Ref, map_parts, names
@@ -62,10 +62,11 @@ class ExpandTemporary(Step):
         old = _at_its_largest(draft.containers[name], loop)
         _require_own_values(old, path, loop, context)
         first, last = _widest_range(loop, path)
-        shape = (maximum(last - first + 1, 0), *(known_shape(old) or ()))
+        stride = abs(poly(loop.step).constant or 1)
+        shape = (maximum(floor_div(last - first, stride) + 1, 0), *(known_shape(old) or ()))
         new = draft.numbered_name(f"{name}_")
         draft.containers[new] = Container(new, old.dtype, shape, row_major(shape))
-        row = (poly(Ref(loop.var)) - first).expr()
+        row = floor_div(poly(Ref(loop.var)) - first, stride).expr()
 
         def expanded(expr: Expr) -> Expr:
             expr = map_parts(expr, expanded)
@@ -173,8 +174,8 @@ def _reader_outside(name: str, node: Node, loop: Loop) -> Node | None:
 def _widest_range(loop: Loop, path: list[Node]) -> tuple[Poly, Poly]:
     """Over all iterations of the loops around it where that is known, so that the array's size holds still."""
     first, last = value_range(loop.start, loop.stop, loop.step)
-    if abs(poly(loop.step).constant or 0) != 1 or any(map(may_fail, expressions(loop))):
-        raise Refused("its step is not 1 or -1, or its range is read from an array")
+    if not poly(loop.step).constant or any(map(may_fail, expressions(loop))):
+        raise Refused("its step is not a constant, or its range is read from an array")
     for outer in reversed([node for node in path[:-1] if isinstance(node, Loop)]):
         values = value_range(outer.start, outer.stop, outer.step)
         low, high = extreme(first, outer.var, values, upper=False), extreme(last, outer.var, values, upper=True)
