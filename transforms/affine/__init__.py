@@ -3,5 +3,7 @@
 STEPS: dict[str, tuple[str, ...]] = {
     "affine_schedule": ("AffineSchedule",),
     "expand_temporary": ("ExpandTemporary",),
+    "accumulate_in_place": ("AccumulateInPlace",),
+    "reload_scalar": ("ReloadScalar",),
     "sink_scalars": ("SinkScalars",),
 }
