@@ -16,6 +16,8 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.linear import change, dimensions
 from sdfgtool.optimize.traffic import FAR, SHORT, stride_cost
 
+_MOST_COMPONENTS = 27  # The neighbours of a cell in three dimensions, and the cell itself.
+
 
 @dataclass(frozen=True)
 class Placed:
@@ -59,6 +61,19 @@ def walks_small_blocks(nest: Loop, containers: Containers) -> bool:
         return False
     stores = (replace(each, elements=each.elements[:1]) for each in deepest(nest, containers))
     return any(each.cost_innermost(nest, containers) >= 2 * FAR for each in stores)
+
+
+def loops_over_components(loop: Loop, containers: Containers) -> bool:
+    """Whether it walks along rows, and its inner loops across a few of them: a lattice's directions, or species."""
+    inner = every(Loop, loop.body)
+    lengths = (as_assumed(trip_count(each.start, each.stop, each.step), containers).constant for each in inner)
+    if not inner or not all(length is not None and length <= _MOST_COMPONENTS for length in lengths):
+        return False
+    if loop.kind != "map" or loop.schedule == "sequential" or loop.proven or is_short(loop, containers):
+        return False
+    placed = list(tasklets(loop, containers))
+    across = [each.cost_innermost(component, containers) for component in inner for each in placed]
+    return sum(each.cost_innermost(loop, containers) for each in placed) * len(inner) < sum(across)
 
 
 def multiplies_small_blocks(nest: Loop, containers: Containers) -> bool:

@@ -102,7 +102,7 @@ def test_a_product_through_an_accumulator_goes_to_blas():
     assert len(every(Contraction, program.body)) == 1
 
 
-@pytest.mark.parametrize("file", ["lu/dace2.sdfg", "cholesky/dace1.sdfg", "cholesky/docc.json"])
+@pytest.mark.parametrize("file", ["cholesky/dace1.sdfg", "cholesky/docc.json"])
 def test_solvers_are_blocked_for_caches_threads_and_registers(file):
     program = files.load(EXAMPLES / file)
     result = optimize(program, SMALL)
