@@ -10,6 +10,7 @@ from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Op, Ref, names, refs, subexpressions
 from sdfgtool.ir.layout import address
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Tasklet
 from sdfgtool.ir.tree import children, every, expressions
 from sdfgtool.ir.typecheck import Containers
@@ -85,13 +86,24 @@ def multiplies_small_blocks(nest: Loop, containers: Containers) -> bool:
 
 def is_dense(nest: Loop, containers: Containers, depth: int = 3) -> bool:
     """Whether it uses each element many times in so many loops, as a product does, rather than once in each sweep."""
+    return remembered(nest, containers, ("dense", depth), lambda: _is_dense(nest, containers, depth))
+
+
+def _is_dense(nest: Loop, containers: Containers, depth: int) -> bool:
     private = {name for scope in every(Sequence, nest) for name in scope.locals}
     groups: dict[tuple[str, ...], set[Ref]] = defaultdict(set)
     for each in tasklets(nest, containers):
         groups[tuple(loop.var for loop in each.loops)].update(ref for ref in each.elements if ref.name not in private)
     for variables, elements in groups.items():
         counters = [name for name in variables if name in names(*elements)]
-        ranks = [dimensions(element.index, counters) for element in elements] if len(counters) >= depth else []
-        if ranks and max(ranks) < len(counters) and sum(rank >= depth - 1 for rank in ranks) >= 2:
+        if len(counters) < depth or any(_has_a_subscript_for_each(element, counters) for element in elements):
+            continue
+        ranks = [dimensions(element.index, counters) for element in elements]
+        if max(ranks) < len(counters) and sum(rank >= depth - 1 for rank in ranks) >= 2:
             return True
     return False
+
+
+def _has_a_subscript_for_each(element: Ref, counters: list[str]) -> bool:
+    alone = [used for index in element.index if len(used := names(index).intersection(counters)) == 1]
+    return len(set().union(*alone)) == len(counters)

@@ -15,7 +15,7 @@ from sdfgtool.ir.expr import Expr, Op, Ref, parts, refs, subexpressions
 from sdfgtool.ir.nodes import Effect, Foreign, Loop, Node, Program, Statement
 from sdfgtool.ir.rewriting import with_counter
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import describe, early_exit, every, expressions, mentioned, path_to, rewrite, written
+from sdfgtool.ir.tree import describe, early_exit, every, expressions, ids_in, mentioned, path_to, rewrite, written
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.step import Context
 
@@ -97,7 +97,8 @@ def require_value_at(loop: Loop, name: str, expr: Expr, context: Context) -> Non
 def loaded_size(draft: Draft) -> str | None:
     """An array whose layout has come to use an element of another, which only scalars may do."""
     for name, container in draft.containers.items():
-        if not all(ref.is_scalar for expr in container.layout_exprs for ref in refs(expr)):
+        is_new = container is not draft.base.containers.get(name)
+        if is_new and not all(ref.is_scalar for expr in container.layout_exprs for ref in refs(expr)):
             return name
     return None
 
@@ -141,4 +142,7 @@ def reproven(program: Program, moved: Iterable[int]) -> Context:
             return [classified(node, concurrency(node, context.dependences, trust=False))]
         return [node]
 
-    return context.rescheduled(replace(program, body=rewrite(program.body, check))) if doubtful else context
+    if not doubtful:
+        return context
+    body = rewrite(program.body, check, within=lambda node: not doubtful.isdisjoint(ids_in(node)))
+    return context.rescheduled(replace(program, body=body))
