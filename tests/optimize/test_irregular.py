@@ -9,10 +9,10 @@ from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every
 from sdfgtool.model.machine import usual_cpu
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import Target
+from sdfgtool.optimize.target import Choices, Target
 from support import EXAMPLES, assert_same, parse, run
 
-TARGET = Target(usual_cpu(vector_bytes=16))
+TARGET = Target(usual_cpu(vector_bytes=16), choices=Choices(model=False))
 
 
 def optimized(text, target=TARGET, **inputs):

@@ -2,12 +2,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Annotated, Self
 
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, const, op, substitute
+from sdfgtool.ir.expr import ZERO, Expr, Ref, const, op, substitute
 from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import clone, renamed, widened, with_counter
 from sdfgtool.ir.tree import every, flatten, splice
@@ -67,10 +68,12 @@ class _Delay:
             operand: self.array("operands", type_of(operand, draft.containers), const(size), longest[axis])
             for operand, axis in update.operands.items()
         }
-        if picks := sum(map(len, update.picks.values())):
+        self.picks = sum(map(len, update.picks.values()))
+        if self.picks:
+            self.lines = self.array("picked", DType.int64, const(size * self.picks))
             self.applied = self.array("applied", DType.int64, longest[self.picked])
             dtype = draft.containers[update.tasklet.target.name].dtype
-            self.kept = self.array("kept", dtype, const(size * picks), longest[1 - self.picked])
+            self.kept = self.array("kept", dtype, const(size * self.picks), longest[1 - self.picked])
 
     def starts_at(self, step: Poly) -> list[Poly]:
         return [poly(substitute(each.start, {self.loop.var: step.expr()})) for each in self.update.loops]
@@ -81,9 +84,10 @@ class _Delay:
         return name
 
     def blocked(self, statements: list[Statement]) -> tuple[Sequence, Loop]:
-        body, noted = list[Statement](), self.step
+        body, noted, numbers = list[Statement](), self.step, count()
         for statement in statements:
-            body += (self.picking(line, noted) for line in self.update.picks.get(statement.id, ()))
+            for line in self.update.picks.get(statement.id, ()):
+                body += self.picking(line, next(numbers), noted)
             is_update = statement.id == self.update.loops[0].id
             body += self.eager_part() if is_update else [statement]
             noted += is_update
@@ -93,7 +97,7 @@ class _Delay:
         block: list[Statement] = [steps, self.when(self.has_delayed_part(), [product])]
         if self.update.picks:
             clearing = self.over(self.picked, lambda line: [self.draft.assignment(self.applied_to(line), ZERO)])
-            around = [*self.picked_lines(self.put_aside), product, *self.picked_lines(self.put_back)]
+            around: list[Statement] = [self.picked_lines(self.put_aside), product, self.picked_lines(self.put_back)]
             block = [clearing, steps, self.when(self.has_delayed_part(), around)]
         blocks = replace(self.blocks, body=replace(self.blocks.body, children=tuple(block)))
         return replace(self.draft.sequence([blocks]), locals=tuple(self.owned)), product
@@ -132,10 +136,14 @@ class _Delay:
 
         return self.over(1 - axis, updating)
 
-    def picking(self, line: Expr, steps: Poly) -> Statement:
+    def picking(self, line: Expr, number: int, steps: Poly) -> list[Statement]:
+        slot = Ref(self.lines, ((self.step * self.picks + number).expr(),))
+        noting = self.draft.assignment(slot, widened(line, self.draft.containers))
+        return [noting, self.when(self.has_delayed_part(), [self.if_delayed(line, self.catching_up(line, steps))])]
+
+    def if_delayed(self, line: Expr, body: list[Statement]) -> If:
         cut, end = self.cuts[self.picked].expr(), self.ends[self.picked].expr()
-        is_delayed = op("and", op("le", cut, line), op("lt", line, end))
-        return self.when(op("and", self.has_delayed_part(), is_delayed), self.catching_up(line, steps))
+        return self.when(op("and", op("le", cut, line), op("lt", line, end)), body)
 
     def catching_up(self, line: Expr, steps: Poly) -> list[Statement]:
         draft, first = self.draft, self.counter("first")
@@ -146,18 +154,14 @@ class _Delay:
     def applied_to(self, line: Expr) -> Ref:
         return Ref(self.applied, ((poly(line) - self.cuts[self.picked]).expr(),))
 
-    def picked_lines(self, action: Callable[[Ref, Ref], list[Statement]]) -> list[Statement]:
+    def picked_lines(self, action: Callable[[Ref, Ref], list[Statement]]) -> Loop:
         """The product runs over them too, which keeps it dense. So they are finished before it, and restored after."""
-        draft, count = self.draft, self.counter("count")
 
-        def visit(line: Ref) -> list[Statement]:
-            counted = [*action(line, count), draft.assignment(count, op("add", count, ONE))]
-            return [self.when(op("gt", self.applied_to(line), ZERO), counted)]
+        def visit(slot: Ref) -> list[Statement]:
+            line = self.counter("line")
+            return [self.draft.assignment(line, Ref(self.lines, (slot,))), self.if_delayed(line, action(line, slot))]
 
-        return [
-            draft.assignment(count, ZERO),
-            replace(self.over(self.picked, visit), kind="for", schedule="sequential"),
-        ]
+        return self.new_loop("pick", poly(0), self.steps * self.picks, visit)
 
     def put_aside(self, line: Ref, slot: Ref) -> list[Statement]:
         return [*self.catching_up(line, self.steps), self.copying(line, slot, direction=1)]
