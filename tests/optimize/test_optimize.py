@@ -115,8 +115,8 @@ def test_solvers_are_blocked_for_caches_threads_and_registers(file):
 
 
 def test_time_steps_are_tiled():
-    _, said = optimized(files.load(EXAMPLES / "jacobi_2d/dace2.sdfg"), backend="cpu", N=17, M=16, steps=5)
-    assert "tiled t by 2" in said and "wavefronts" in said
+    result, _ = optimized(files.load(EXAMPLES / "jacobi_2d/dace2.sdfg"), backend="cpu", N=47, M=16, steps=5)
+    assert "TilePipeline" in [step["transformation_type"] for step in result.history.steps]
 
 
 def test_a_loop_is_split_around_its_pivot():

@@ -1,0 +1,205 @@
+"""FusePipeline and TilePipeline."""
+
+import os
+from random import Random
+
+import pytest
+
+from random_nests import with_maps_reversed
+from sdfgtool.errors import Refused
+from sdfgtool.ir.algebra import evaluate
+from sdfgtool.transforms.storage import pipeline
+from support import assert_same, parse, run, sample
+from transforming import assert_refused, transformed
+
+FUSE, TILE = "FusePipeline i k strips=4", "TilePipeline t steps=2 strips=4"
+HEADER = "def f(A: float64[N, M], B: float64[N, M], s: float64[1], N: int64, M: int64, S: int64):"
+
+
+def sweep(var, statement, rows="1, N - 1", kind="map_range", into=""):
+    return [f"for {var} in {kind}({rows}{into}):", f"    for j in {kind}(M{into}):", f"        {statement}"]
+
+
+def along_row(statement):
+    return ["for j in map_range(M):", f"    {statement}"]
+
+
+def text(*parts, in_time=False, ahead=(), behind=()):
+    lines = [line for part in parts for line in part]
+    if in_time:
+        lines = ["for t in range(S):", *(f"    {line}" for line in lines)]
+    return "\n    ".join([HEADER, *ahead, *lines, *behind]) + "\n"
+
+
+def assert_agree(before, after, rows=(3, 4, 9, 37), backend="interpret", columns=2):
+    for count in rows:
+        inputs = sample(before, N=count, M=columns, S=3)
+        expected = run(before, backend, **inputs)
+        assert_same(
+            run(with_maps_reversed(after), **inputs) if backend == "interpret" else run(after, backend, **inputs),
+            expected,
+        )
+
+
+def fused(source, step, **options):
+    result = transformed(program := parse(source), step)
+    assert_agree(program, result, **options)
+    return result
+
+
+def rows_of_transients(program, rows=10_000):
+    arrays = (each for name, each in program.containers.items() if each.shape and name not in program.arguments)
+    return sorted(evaluate(each.shape[0], {"N": rows, "M": 1}) for each in arrays)
+
+
+LOCAL = ["T: float64[N, M]"]
+COPY = sweep("i", "T[i, j] = A[i, j]", "N")
+BLUR = sweep("k", "A[k, j] = T[k - 1, j] + 0.5 * T[k + 1, j]")
+PERIODIC = along_row("A[0, j] = A[N - 2, j]") + along_row("A[N - 1, j] = A[1, j]")
+
+
+def test_an_update_in_place_keeps_a_few_rows_of_its_copy():
+    (rows,) = rows_of_transients(fused(text(LOCAL, COPY, BLUR), FUSE, rows=(0, 1, 2, 3, 9, 37)))
+    assert rows < 50
+
+
+def test_time_steps_overlap_across_periodic_boundaries_and_scalars():
+    source = text(
+        LOCAL, ["x = 0.5 * t"], COPY, BLUR, PERIODIC, sweep("m", "B[m, j] = B[m, j] + x * A[m, j]"), in_time=True
+    )
+    assert max(rows_of_transients(fused(source, TILE))) < 100
+    fused(source, TILE, rows=(700,), backend="cpu", columns=300)
+
+
+def test_a_sum_for_a_test_of_convergence_joins_the_pipeline():
+    total = sweep("k", "x = x + A[k, j]", "N", "reduce_range", ", into=[x]")
+    fused(text(LOCAL, COPY, sweep("m", "A[m, j] = T[m + 1, j]"), ["x = 0.0"], total, ["s[0] = x"]), FUSE)
+
+
+@pytest.mark.parametrize(
+    ("source", "is_folded"),
+    [
+        (text(COPY, BLUR, ahead=LOCAL, behind=sweep("m", "B[m, j] = T[m, j]")), False),
+        (text(COPY, BLUR, in_time=True, ahead=LOCAL + sweep("m", "T[m, j] = 0", "N")), True),
+        (
+            text(
+                sweep("i", "T[i, j] = T[i, j] + A[i, j]"),
+                BLUR,
+                in_time=True,
+                ahead=LOCAL + sweep("m", "T[m, j] = 0", "N"),
+            ),
+            False,
+        ),
+    ],
+)
+def test_a_transient_is_folded_only_if_no_value_enters_or_leaves(source, is_folded):
+    assert (min(rows_of_transients(fused(source, FUSE, rows=(37,)))) < 100) == is_folded
+
+
+def test_rows_may_be_the_second_dimension_and_start_at_one():
+    source = """
+    def f(A: array(float64[M, N], strides=[1, M]), N: int64, M: int64, S: int64):
+        T: array(float64[M, N], strides=[1, M])
+        for i in map_range(1, N + 1):
+            for j in map_range(M):
+                T[j, i - 1] = A[j, i - 1]
+        for k in map_range(2, N):
+            for j in map_range(M):
+                A[j, k - 1] = T[j, k - 2] - T[j, k]
+    """
+    assert evaluate(fused(source, FUSE).containers["T_rows"].shape[1], {"N": 10_000}) < 50
+
+
+def test_flat_arrays_are_folded_too():
+    stages = sweep("i", "T[i * M + j] = A[i, j]", "N"), sweep("k", "A[k, j] = T[(k - 1) * M + j] - T[k * M + M + j]")
+    assert max(rows_of_transients(fused(text(["T: float64[N * M]"], *stages), FUSE))) < 50
+
+
+@pytest.mark.parametrize(
+    ("between", "because"),
+    [
+        (sweep("m", "T[m, j] = T[m - 1, j]", kind="range"), "rows that depend on each other"),
+        (sweep("m", "B[m, j] = T[N - 1 - m, j]"), "does not keep to the rows of T"),
+        (sweep("m", "B[m, j] = T[m, j]", "N // 2"), "not about as long"),
+        (along_row("T[N // 2, j] = 0"), "at neither end"),
+        (["x = T[0, 0]", *sweep("m", "B[m, j] = x")], "shares the scalar x"),
+        (["if s[0] > 0:", "    return"], "has a return"),
+    ],
+)
+def test_what_does_not_fit_is_refused(between, because):
+    assert_refused(text(LOCAL, COPY, between, BLUR), FUSE, because=because)
+
+
+def test_steps_that_differ_in_their_rows_are_refused():
+    assert_refused(text(sweep("i", "A[i, j] = 1", "t, N"), in_time=True), TILE, because="not known ahead")
+    damped = sweep("i", "A[i, j] = x * A[i, j]")
+    assert_refused(text(["x = 2 * x"], damped, in_time=True, ahead=["x = 1.0"]), TILE, because="shares the scalar x")
+
+
+def test_a_scalar_that_the_boundary_hands_to_the_next_step_is_refused():
+    source = text(["y = x"], sweep("i", "A[i, j] = y * A[i, j]"), ["x = A[0, 0]"], in_time=True, ahead=["x = 1.0"])
+    assert_refused(source, TILE, because="x is used at the start of each step")
+
+
+def test_conditions_may_keep_the_stages_inside_a_shorter_array():
+    rows = "if 12 <= {0} and {0} < N - 12: "
+    stages = (
+        sweep("i", rows.format("i") + "T[i - 12, j] = A[i, j]"),
+        sweep("k", rows.format("k") + "B[k, j] = T[k - 12, j]"),
+    )
+    fused(text(["T: float64[N - 24, M]"], *stages), FUSE, rows=(25, 61))
+
+
+def random_pipeline(random):
+    def row(var):
+        return f"{var} + {random.randint(-2, 2)}"
+
+    def end():
+        return random.choice(("{}", "N - 1 - {}")).format(random.randint(0, 2))
+
+    def stage(var):
+        target, *sources = random.sample("ABTU", 3)
+        place = f"{target}[{row(var)}, j]"
+        value = f"0.3 * {place} + 0.3 * {sources[0]}[{row(var)}, j] - 0.4 * {sources[1]}[{row(var)}, M - 1 - j]"
+        return sweep(var, f"{place} = {value}", f"{random.randint(2, 3)}, N - {random.randint(2, 3)}")
+
+    def boundary():
+        target, source = random.choices("ABTU", k=2)
+        if random.random() < 0.3:
+            return ["for m in map_range(N):", f"    {target}[m, 0] = -{source}[m, M - 1]"]
+        return along_row(f"{target}[{end()}, j] = 0.9 * {source}[{end()}, j]")
+
+    middle = [stage("m") if random.random() < 0.5 else boundary() for _ in range(random.randint(0, 3))]
+    start = [*LOCAL, "U: float64[N, M]", *COPY, *sweep("m", "U[m, j] = B[m, j]", "N")]
+    return text(start, *middle, stage("k"), in_time=True)
+
+
+def check_random_pipelines(count):
+    applied = 0
+    for seed in range(count):
+        random = Random(seed)
+        step = f"{random.choice(('FusePipeline i k', 'TilePipeline t steps=2'))} strips={random.randint(1, 4)}"
+        try:
+            fused(
+                random_pipeline(random),
+                step,
+                rows=(random.randint(3, 14), random.randint(20, 70)),
+                columns=1 + seed % 2,
+            )
+        except Refused:
+            continue
+        applied += 1
+    assert applied > count / 2
+
+
+def test_random_pipelines():
+    check_random_pipelines(int(os.environ.get("PIPELINES", "6")))
+
+
+def test_random_pipelines_notice_a_missing_margin(monkeypatch):
+    distances = pipeline._distances
+    monkeypatch.setattr(
+        pipeline, "_distances", lambda *spans: (found := distances(*spans)) and (found[0] - 1, found[1])
+    )
+    with pytest.raises((AssertionError, Warning)):
+        check_random_pipelines(10)
