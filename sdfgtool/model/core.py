@@ -23,6 +23,7 @@ LEAST_GAIN = 1.5  # Below it, a loop gets lanes only on request.
 _IN_FLIGHT = 150  # The slots that a core looks ahead.
 _COMPOUND = (Sequence, Loop, While, If)
 _CALL, _DIVISION, _BRANCH = 60, 12, 12  # A branch on data is sometimes mispredicted.
+_MASKED_STORE = 10
 _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
 _OWN_WALK = 5  # In a long inner loop, lanes that gather each walk through memory on their own.
 _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
@@ -147,8 +148,9 @@ class LaneCost(ScalarCost):
             return super().own_cost(expr) / self.vectors
         if not isinstance(expr, Ref):
             return self.in_all_lanes(expr)
-        if self.stays(expr):
-            return 0
+        if self.stays(expr):  # An element that an inner loop updates is loaded and stored each time, perhaps masked.
+            is_updated = not expr.is_scalar and expr.name in (self.changing or ())
+            return is_updated * (_MASKED_STORE if self.divergence.divergent else 2)
         self.walks_memory |= bool(self._long_loops) and expr.name not in self.divergence.private_arrays
         step, halves = abs(self.divergence.step(expr)), 1 + self.containers[expr.name].dtype.is_complex
         if step == 1 or not self.divergence.is_varying(*parts(expr)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from math import ceil, prod
 from typing import NamedTuple
 
-from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
 from sdfgtool.ir.expr import Slice, names, negate, op, refs
@@ -35,9 +35,9 @@ from sdfgtool.model.machine import Machine
 from sdfgtool.model.places import Integer, Line, Place, each_of, picked
 
 UNKNOWN_TRIPS = 16
-_OVERLAP = 3  # Times that run side by side are added up as this norm.
+_OVERLAP = 2  # Times that run side by side are added up as this norm.
 # What the start of a run of bytes costs until the prefetcher has caught up, in bytes, from the second cache outwards.
-_JUMP_BYTES = (24, 128, 320)
+_JUMP_BYTES = (96, 128, 224)
 _TEAM_CYCLES, _BARRIER_CYCLES = 9000, 1500
 _WORTH_SHARING = 3  # Times the above.
 _LOOP_CYCLES, _CALL_CYCLES = 4, 150
@@ -123,9 +123,7 @@ class Estimator:
             hits = min(max((1.3 - needed * self.machine.threads / (level.capacity_bytes or 1)) / 0.7, 0), 1)
             total = sum(phase.traffic[at] for phase in phases)
             factors.append(1 - hits * (1 - min(share * least / total, 1)) if total else 1)
-        if min(factors, default=1) == 1:
-            return phases
-        return [each._replace(traffic=tuple(map(prod, zip(each.traffic, factors, strict=True)))) for each in phases]
+        return _scaled(phases, factors)
 
     def _run(self, node: Node, place: Place, is_shared: bool) -> _Run:
         """`is_shared` tells whether a loop around the node has the threads."""
@@ -220,15 +218,28 @@ class Estimator:
                 [Phase(loop.id, _LOOP_CYCLES, self._traffic(_NOTHING.footprint))], _NOTHING.footprint, {loop.id: 0}
             )
         entered = place.mean(tuple(map(bool, trips))) if isinstance(trips, tuple) else 1
-        wants_threads = isinstance(loop, Loop) and not is_shared and _may_share(loop) and mean > 1
+        wants_threads = isinstance(loop, Loop) and not is_shared and _may_share(loop)
+        wants_threads &= not isinstance(loop, Loop) or trip_count(loop.start, loop.stop, loop.step).constant != 1
         body = self._run(loop.body, _inside(loop, used, trips, place), is_shared or wants_threads)
         counts = {**body.trips, loop.id: mean / entered}
         phases, has_lanes = self._iterations(loop, body, counts, place)
-        footprint = body.footprint.swept(place.depth, mean / entered)
-        phases = self._reusing([phase.times(entered) for phase in phases], body.footprint, footprint, entered)
+        footprint, kept = body.footprint.swept(place.depth, mean / entered), body.footprint
+        if isinstance(loop, Loop) and loop.lanes and body.trips:
+            phases, kept = self._side_by_side(
+                phases, kept, place.depth, min(loop.lanes * self.machine.vector_bytes / 8, mean / entered)
+            )
+        phases = self._reusing([phase.times(entered) for phase in phases], kept, footprint, entered)
         if wants_threads and isinstance(loop, Loop):
             phases = self._shared(loop, phases, trips, counts, place)
         return _Run(phases, footprint, counts, has_lanes)
+
+    def _side_by_side(
+        self, phases: list[Phase], single: Footprint, depth: int, width: float
+    ) -> tuple[list[Phase], Footprint]:
+        """So many iterations go through the inner loops together, and share the cache lines there."""
+        together = single.swept(depth, width)
+        pairs = zip(self._traffic(together), self._traffic(single), strict=True)
+        return _scaled(phases, [min(both / (width * one), 1) if one else 1 for both, one in pairs]), together
 
     def _iterations(
         self, loop: Loop | While, body: _Run, trips: Mapping[int, float], place: Place
@@ -280,6 +291,13 @@ def _suits_blas(node: Contraction, place: Place) -> bool:
     dtype, *others = {place.containers[ref.name].dtype for ref in (node.target, *node.factors)}
     summed = letter_extents(node).keys() - set(node.letters[-1])
     return len(node.factors) == 2 and len(summed) == 1 and dtype.is_float and not others
+
+
+def _scaled(phases: list[Phase], factors: list[float]) -> list[Phase]:
+    """With less traffic at each level."""
+    if min(factors, default=1) == 1:
+        return phases
+    return [each._replace(traffic=tuple(map(prod, zip(each.traffic, factors, strict=True)))) for each in phases]
 
 
 def _may_share(loop: Loop) -> bool:

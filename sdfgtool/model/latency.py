@@ -12,7 +12,7 @@ from sdfgtool.ir.nodes import Loop, Tasklet, While
 from sdfgtool.ir.tree import every, written
 from sdfgtool.ir.typecheck import Containers
 
-_FLOAT, _DIVISION, _CALL, _THROUGH_MEMORY = 3.5, 14, 40, 3  # Cycles.
+_FLOAT, _DIVISION, _CALL = 3, 14, 40  # Cycles.
 
 _Delays = dict[Hashable, float]  # The cycles since each value that the previous iteration stored.
 
@@ -35,8 +35,7 @@ def longest_chain(loop: Loop | While, containers: Containers) -> float:
     ready: dict[Hashable, _Delays] = {}
     for target in (each.target for each in tasklets):
         if target.is_scalar or names(*parts(target)) & changing <= {getattr(loop, "var", "")}:
-            is_moving = element(target, back=True) != element(target)
-            ready[element(target, back=True)] = {element(target): _THROUGH_MEMORY * is_moving}
+            ready[element(target, back=True)] = {element(target): 0}
 
     def delays(expr: Expr, is_float: bool) -> _Delays:
         if isinstance(expr, Ref):

@@ -17,7 +17,7 @@ _CPUS, _CPU_INFO = Path("/sys/devices/system/cpu"), Path("/proc/cpuinfo")
 _GIGAHERTZ = 3.0
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10, 3: 4 << 20}  # For each thread.
 # Bytes that a core moves in a cycle. The first cache gives two vectors.
-_SECOND_CACHE_RATE, _LAST_CACHE_RATE, _MEMORY_RATE = 24, 16, 6
+_SECOND_CACHE_RATE, _LAST_CACHE_RATE, _MEMORY_RATE = 32, 20, 7
 _CORES_THAT_FILL_THE_BUS = 8
 
 
