@@ -43,7 +43,7 @@ def arguments_for(program, sizes):
 
 def milliseconds(launchers, arguments):
     """The best call of each, in turns. What is far behind after two rounds is out."""
-    originals = {name: each.copy() for name, each in arguments.items() if each.shape}
+    originals = {name: each.copy("K") for name, each in arguments.items() if np.ndim(each)}
     watches = [Stopwatch(launcher, arguments, originals) for launcher in launchers]
     best = [watch.sample().milliseconds for watch in watches]
     for turn in range(ROUNDS):
