@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from sdfgtool.ir.algebra import poly
@@ -14,7 +13,7 @@ from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_short, loops_over_components
+from sdfgtool.optimize.shapes import has_bent_subscripts, is_short, loops_over_components
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.graph.simplify import Simplify
 from sdfgtool.transforms.loops.delay_update import DelayUpdate
@@ -45,8 +44,9 @@ def schedule_irregular(attempts: Attempts, target: Target) -> None:
             if attempts.loop(loop.id) is loop:
                 compete(attempts, target, loop, {"delayed updates": delaying, "tiles": tiling})
     for loop in every(Loop, attempts.program.body)[::-1]:
-        if candidates := _splits(loop, attempts):
-            compete(attempts, target, loop, candidates)
+        if present := attempts.loop(loop.id):
+            with attempts.trying("splitting a range", present):
+                _straighten(present, attempts, target)
     for loop in every(Loop, attempts.program.body):
         if loops_over_components(loop, attempts.containers):
             compete(attempts, target, loop, {"lanes around the components": partial(_lanes_around, loop.id, attempts)})
@@ -70,19 +70,19 @@ def _step_over(loop_id: int, attempts: Attempts) -> None:
         attempts.apply(Parallelize())
 
 
-def _splits(loop: Loop, attempts: Attempts) -> dict[str, Callable[[], None]]:
-    """For a loop that will have the lanes."""
+def _straighten(loop: Loop, attempts: Attempts, target: Target) -> None:
+    """For a loop that will have the lanes. Affine subscripts are a normal form, whereas tests may stay as masks."""
     if is_short(loop, attempts.containers) or loop.proven or poly(loop.step).constant not in (1, -1):
-        return {}
+        return
     if not (is_innermost(loop) or loop.lanes or loops_over_components(loop, attempts.containers)):
-        return {}
-    candidates: dict[str, Callable[[], None]] = {}
-    wraps = [wrap for wrap, _ in wraps_once(loop, attempts.program)]
-    if len(wraps) == 1 and names(wraps[0].args[0]) - names(wraps[0].args[1]) != {loop.var}:
-        candidates["a split at the wrap"] = partial(_split, SplitAtWrap, loop.id, attempts)
-    if Interior(loop, attempts.program).limits:
-        candidates["loops for the edges"] = partial(_split, SplitInterior, loop.id, attempts)
-    return candidates
+        return
+    wraps, interior = wraps_once(loop, attempts.program), Interior(loop, attempts.program)
+    if [names(wrap.args[0]) - names(wrap.args[1]) != {loop.var} for wrap, _ in wraps] == [True]:
+        _split(SplitAtWrap, loop.id, attempts)
+    elif interior.limits and has_bent_subscripts(loop, attempts.containers):
+        _split(SplitInterior, loop.id, attempts)
+    elif interior.limits:
+        compete(attempts, target, loop, {"loops for the edges": partial(_split, SplitInterior, loop.id, attempts)})
 
 
 def _split(step: type[SplitAtWrap | SplitInterior], loop_id: int, attempts: Attempts) -> None:

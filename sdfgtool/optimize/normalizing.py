@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from sdfgtool.ir.algebra import Poly, poly
 from sdfgtool.ir.expr import names
-from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.nodes import Loop, Node
 from sdfgtool.ir.tree import every, mentioned, outermost_loops, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import deepest, is_dense, tasklets
@@ -20,11 +20,13 @@ from sdfgtool.transforms.affine.reload_scalar import ReloadScalar, loaded_before
 from sdfgtool.transforms.graph.simplify import Simplify
 from sdfgtool.transforms.loops.shift import LoopShift
 
+_MOST_LOOPS = 30  # A larger nest is an application, which may have solvers in it.
+
 
 def normalize(attempts: Attempts, target: Target) -> None:
     """It comes after fusion, which turns the vectors that slices make into scalars."""
     start = attempts.state
-    for nest in [each for each in outermost_loops(attempts.program.body) if _is_solver(each, attempts)]:
+    for nest in list(_solvers(attempts.program.body, attempts)):
         with attempts.trying("normalizing", nest):
             for loop_id in [loop.id for loop in every(Loop, nest)]:
                 _reload_scalars(loop_id, attempts)
@@ -33,6 +35,14 @@ def normalize(attempts: Attempts, target: Target) -> None:
                 _count_subscripts(loop_id, nest, attempts)
     if attempts.state is not start:
         attempts.apply(Simplify())
+
+
+def _solvers(node: Node, attempts: Attempts) -> Iterator[Loop]:
+    for loop in outermost_loops(node):
+        if len(every(Loop, loop)) > _MOST_LOOPS:
+            yield from _solvers(loop, attempts)
+        elif _is_solver(loop, attempts):
+            yield loop
 
 
 def _is_solver(nest: Loop, attempts: Attempts) -> bool:

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sdfgtool.ir.algebra import trip_count
+from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
-from sdfgtool.ir.expr import Op, Ref, names, refs, subexpressions
+from sdfgtool.ir.expr import Expr, Op, Ref, map_parts, names, refs, subexpressions
 from sdfgtool.ir.layout import address
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Tasklet
-from sdfgtool.ir.tree import children, every, expressions
+from sdfgtool.ir.tree import children, every, expressions, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.linear import change, dimensions
 from sdfgtool.optimize.traffic import FAR, SHORT, stride_cost
@@ -30,7 +30,7 @@ class Placed:
 
     def cost_innermost(self, loop: Loop, containers: Containers) -> int:
         def cost(element: Ref) -> int:
-            distance = change(address(element, containers[element.name]).expr(), {loop.var: loop.step})
+            distance = change(_straight(address(element, containers[element.name]).expr()), {loop.var: loop.step})
             return stride_cost(as_assumed(distance, containers), element == self.tasklet.target)
 
         return sum(map(cost, self.elements))
@@ -62,6 +62,20 @@ def walks_small_blocks(nest: Loop, containers: Containers) -> bool:
         return False
     stores = (replace(each, elements=each.elements[:1]) for each in deepest(nest, containers))
     return any(each.cost_innermost(nest, containers) >= 2 * FAR for each in stores)
+
+
+def has_bent_subscripts(loop: Loop, containers: Containers) -> bool:
+    """Whether one is no linear function of its variable, or is worked out by its body."""
+    computed = written(loop.body) - {each.var for each in every(Loop, loop.body)}
+    subscripts = (index for each in tasklets(loop, containers) for ref in each.elements for index in ref.index)
+    return any(names(index) & computed or not poly(index).linear_in(loop.var) for index in subscripts)
+
+
+def _straight(index: Expr) -> Expr:
+    """As it runs between its wraps."""
+    if isinstance(index, Op) and index.op in ("mod", "trem"):
+        return _straight(index.args[0])
+    return map_parts(index, _straight)
 
 
 def loops_over_components(loop: Loop, containers: Containers) -> bool:

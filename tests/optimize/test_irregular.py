@@ -136,3 +136,14 @@ def test_a_sweep_over_one_colour_steps_over_the_other():
                         A[i, j] = 0.25 * (A[i - 1, j] + A[i + 1, j] + A[i, j - 1] + A[i, j + 1])
     """
     assert "StepOverResidues" in optimized(text, A=matrix(6))[0]
+
+
+def test_clamped_subscripts_are_straightened_along_the_rows():
+    text = """
+    def f(A: float64[N, M], B: float64[N, M]):
+        for j in range(M):
+            for i in range(N):
+                B[i, j] = A[(i + 1) % N, max(j - 1, 0)] + A[(i - 1) % N, min(j + 1, M - 1)]
+    """
+    steps, program = optimized(text, A=matrix(4), B=matrix(4))
+    assert "SplitInterior" in steps and len(every(Loop, program.body)) == 4
