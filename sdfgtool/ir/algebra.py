@@ -37,10 +37,12 @@ _CACHED = 1 << 16
 class Poly:
     """A polynomial with integer coefficients. Its atoms are references and whatever else is not a sum or product."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_expr", "_hash", "terms")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._hash: int | None = None
+        self._expr: Expr | None = None
 
     def __add__(self, other: Poly | Expr | int) -> Poly:
         terms = defaultdict(int, self.terms)
@@ -52,7 +54,10 @@ class Poly:
         return Poly({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __sub__(self, other: Poly | Expr | int) -> Poly:
-        return self + -poly(other)
+        terms = defaultdict(int, self.terms)
+        for monomial, factor in poly(other).terms.items():
+            terms[monomial] -= factor
+        return Poly(terms)
 
     def __mul__(self, other: Poly | Expr | int) -> Poly:
         terms: dict[Monomial, int] = defaultdict(int)
@@ -72,7 +77,9 @@ class Poly:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
 
     @property
     def constant(self) -> int | None:
@@ -89,6 +96,8 @@ class Poly:
 
     def expr(self) -> Expr:
         """In the order that people write: products first, subtractions and the constant last."""
+        if self._expr is not None:
+            return self._expr
         total: Expr | None = None
         for monomial, factor in sorted(self.terms.items(), key=_term_order):
             size = factor if total is None else abs(factor)
@@ -98,7 +107,8 @@ class Poly:
                 factors = [*monomial] if monomial and size == 1 else [const(size), *monomial]
             term = reduce(lambda left, right: op("mul", left, right), factors)
             total = term if total is None else op("add" if factor > 0 else "sub", total, term)
-        return total or const(0)
+        self._expr = total or const(0)
+        return self._expr
 
 
 def _term_order(term: tuple[Monomial, int]) -> tuple[bool, bool, int, list[str]]:

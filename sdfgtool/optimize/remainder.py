@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import islpy
 from islpy import dim_type
 
 from sdfgtool.ir.algebra import Monomial, Poly, poly
-from sdfgtool.ir.expr import Expr, Ref
+from sdfgtool.ir.expr import Ref
 from sdfgtool.optimize.linear import independent_rows, solved
 from sdfgtool.transforms.affine.model import Model, Unit, kind_of, union
 
@@ -36,21 +36,22 @@ class Remainder:
 
     @classmethod
     def of(cls, model: Model) -> Remainder:
-        conflicts = model.conflicts()
+        conflicts = {id(each.pairs): each for each in model.conflicts()}.values()
         strict, sums = (union(each.pairs for each in conflicts if each.commute == kind) for kind in (False, True))
         return cls(model, tuple(model.units), strict, sums)
 
-    def times(self, member: Mapping[Unit, Poly | Expr]) -> islpy.UnionMap:
-        return union(self.model.times(unit, [member[unit]]) for unit in self.units)
+    def simultaneous(self, member: Member) -> islpy.UnionMap:
+        return self.model.simultaneous(tuple((unit, member[unit]) for unit in self.units))
 
     def within(self, member: Member) -> Remainder:
         """Inside one iteration of the loop."""
-        times = self.times(member)
-        same = times.apply_range(times.reverse())
+        same = self.simultaneous(member)
         dependences, sums = (each.intersect(same).coalesce() for each in (self.dependences, self.sums))
         return replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, member))
 
     def only(self, units: tuple[Unit, ...]) -> Remainder:
+        if units == self.units:
+            return self
         instances = _instances(self.model, units)
         dependences, sums = (
             each.intersect_domain(instances).intersect_range(instances) for each in (self.dependences, self.sums)
@@ -58,8 +59,8 @@ class Remainder:
         return replace(self, units=units, dependences=dependences, sums=sums)
 
     def carries(self, member: Member, sums: bool = False) -> bool:
-        times = self.times(member)
-        return not (self.sums if sums else self.dependences).is_subset(times.apply_range(times.reverse()))
+        pairs = self.sums if sums else self.dependences
+        return not pairs.is_empty() and not pairs.is_subset(self.simultaneous(member))
 
     def freedom(self, unit: Unit, members: tuple[Member, ...] = ()) -> int:
         """How many more loops the unit needs."""
@@ -147,13 +148,18 @@ def _instances(model: Model, units: tuple[Unit, ...]) -> islpy.UnionSet:
     return reduce(islpy.UnionSet.union, (islpy.UnionSet.from_set(model.domain(unit)) for unit in units))
 
 
-def slopes(unit: Unit, member: Member) -> list[Fraction]:
-    return [Fraction(member[unit].terms.get((Ref(frame.atom),), 0)) for frame in unit.frames]
+def slopes(unit: Unit, member: Member) -> tuple[int, ...]:
+    return _slopes(member[unit], unit.atoms)
+
+
+@lru_cache(maxsize=1 << 12)
+def _slopes(time: Poly, atoms: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(time.terms.get((Ref(atom),), 0) for atom in atoms)
 
 
 def independent(unit: Unit, members: tuple[Member, ...]) -> list[Member]:
     """Those of the members that say something about the unit's instance which the ones before them do not."""
-    return [members[at] for at in independent_rows(slopes(unit, member) for member in members)]
+    return [members[at] for at in independent_rows(tuple([slopes(unit, member) for member in members]))]
 
 
 def direction_of(unit: Unit, member: Member, others: tuple[Member, ...]) -> list[Fraction]:
@@ -161,4 +167,4 @@ def direction_of(unit: Unit, member: Member, others: tuple[Member, ...]) -> list
     own = tuple({unit: poly(Ref(frame.atom))} for frame in unit.frames)
     if (chosen := independent(unit, (*others, member)))[-1:] != [member] or member in others:
         return [Fraction(0)] * len(own)
-    return solved([[*slopes(unit, each), Fraction(each is member)] for each in independent(unit, (*chosen, *own))])
+    return list(solved(tuple((*slopes(unit, each), each is member) for each in independent(unit, (*chosen, *own)))))

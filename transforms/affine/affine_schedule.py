@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 from sdfgtool.analysis.presburger import TooHard, solver
 from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.nodes import Loop, Program
-from sdfgtool.ir.tree import every, outermost_loops, splice, written
+from sdfgtool.ir.nodes import Loop, Node, Program
+from sdfgtool.ir.tree import children, every, outermost_loops, splice, written
 from sdfgtool.transforms.loops.legality import reproven
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -36,19 +36,27 @@ class AffineSchedule(Step):
         from sdfgtool.transforms.affine.orders import read_orders
         from sdfgtool.transforms.affine.timetable import timetable
 
-        draft, model = Draft(context.program), Model(self.nest, context)
+        draft, model = Draft(context.program), Model.of(self.nest, context)
         if not model.units:
             raise Refused("it does nothing")
         orders = read_orders(self.order, model)
         try:
+            # Each part has a budget of its own, so that the verdict is the same whichever are remembered.
+            with solver(BUDGET):
+                conflicts = model.conflicts()
             with solver(BUDGET):
                 table = timetable(model, orders)
-                statements = generate(model, table, carried(table.slots, model.conflicts()), draft)
+                dependences = carried(table.slots, conflicts)
+            with solver(BUDGET):
+                statements = generate(model, table, dependences, draft)
         except TooHard:
             raise Refused("the order is too intricate to be proven right in a few seconds") from None
         program = draft.finish(splice(context.program.body, self.nest.id, statements, tuple(model.hoisted)))
         loops = outermost_loops(draft.sequence(statements))
-        return Outcome(_with_true_maps(program, written(self.nest)), selections={"loops": [loop.id for loop in loops]})
+        return Outcome(
+            _with_true_maps(program, written(self.nest) - {each.var for each in every(Loop, self.nest)}),
+            selections={"loops": [loop.id for loop in loops]},
+        )
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
@@ -56,12 +64,20 @@ class AffineSchedule(Step):
         return []
 
 
+def _writing(node: Node, scalars: set[str]) -> Iterator[Loop]:
+    for child in children(node):
+        if not scalars.isdisjoint(written(child)):
+            if isinstance(child, Loop):
+                yield child
+            yield from _writing(child, scalars)
+
+
 def _with_true_maps(program: Program, changed: frozenset[str]) -> Context:
     """Under the new conditions, a read may seem to miss its write. The scalar is then no longer private to any map."""
     context, scalars = Context(program), {name for name in changed if not program.containers[name].shape}
     doubtful = [
         loop.id
-        for loop in every(Loop, program.body)
+        for loop in _writing(program.body, scalars)
         if loop.kind != "for" and scalars & written(loop.body) - context.liveness.private_to(loop) - {*loop.reductions}
     ]
     return reproven(program, doubtful) if doubtful else context

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import product
 
 import islpy
@@ -39,23 +39,29 @@ _LARGEST_CONSTANT = 2**42
 def generate(model: Model, table: Timetable, dependences: list[Carried], draft: Draft) -> list[Statement]:
     slots = {f"P{at}": slot for at, slot in enumerate(table.slots)}
     schedule = union(_scanned(slot).set_tuple_name(dim_type.in_, name) for name, slot in slots.items())
+    tree = _syntax_tree(str(schedule), _whole_outer_loops(table))
+    return _Generator(model, table, slots, dependences, draft).statements(tree, [])
+
+
+@lru_cache(maxsize=64)
+def _syntax_tree(times: str, options: str) -> islpy.AstNode:
+    """The bulk of the step's time. It goes by text, so that nests of one shape share it."""
+    schedule = islpy.UnionMap(times)
     islpy.DEFAULT_CONTEXT.set_ast_build_atomic_upper_bound(1)
     build = islpy.AstBuild.from_context(islpy.Set.universe(schedule.get_space().params()))
-    build = build.set_options(_whole_outer_loops(table))
-    generator = _Generator(model, table, slots, dependences, draft)
-    return generator.statements(build.node_from_schedule_map(schedule), [])
+    return build.set_options(islpy.UnionMap(options)).node_from_schedule_map(schedule)
 
 
 def _tiles(time: Expr) -> int:
     return sum(isinstance(atom, Op) and atom.op == "floordiv" for term in poly(time).terms for atom in term)
 
 
-def _whole_outer_loops(table: Timetable) -> islpy.UnionMap:
+def _whole_outer_loops(table: Timetable) -> str:
     """Left to itself, isl would cut each loop wherever a statement starts or ends: more code, and fewer threads."""
     length = len(next(iter(table.expressions.values())))
     varying = (at for times in table.expressions.values() for at, time in enumerate(times) if names(time))
     chosen = f"at != {max(varying, default=-1)}"
-    return islpy.UnionMap(f"{{ [{', '.join(f't{at}' for at in range(length))}] -> atomic[at] : {chosen} }}")
+    return f"{{ [{', '.join(f't{at}' for at in range(length))}] -> atomic[at] : {chosen} }}"
 
 
 def _scanned(slot: Slot) -> islpy.Map:

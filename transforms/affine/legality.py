@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import islpy
@@ -34,15 +34,22 @@ def carried(slots: list[Slot], conflicts: list[Conflicts]) -> list[Carried]:
     origins = list(dict.fromkeys(slot.origin for slot in slots))
     jams = {slot.origin: slot for slot in slots if slot.jam}
     found: list[Carried] = []
+    known: dict[int, list[Carried]] = {}
     for conflict in conflicts:
-        for source, sink, pairs in _between(product(origins, origins), conflict.pairs):
-            timed = pairs.apply_domain(source.times).apply_range(sink.times)
-            found += _carriers(source, sink, pairs, timed, conflict)
-            for boxes in () if conflict.commute else jams.values():
-                _require_forward_lanes(boxes, timed, conflict.container)
-        for boxes, _, pairs in _between(((slot, slot) for slot in jams.values()), conflict.pairs):
-            found += _carriers(boxes, boxes, pairs, pairs.apply_domain(boxes.times).apply_range(boxes.times), conflict)
+        if id(conflict.pairs) not in known:
+            known[id(conflict.pairs)] = list(_carried(origins, list(jams.values()), conflict))
+        found += (replace(each, container=conflict.container) for each in known[id(conflict.pairs)])
     return found
+
+
+def _carried(origins: list[Slot], jams: list[Slot], conflict: Conflicts) -> Iterator[Carried]:
+    for source, sink, pairs in _between(product(origins, origins), conflict.pairs):
+        timed = pairs.apply_domain(source.times).apply_range(sink.times)
+        yield from _carriers(source, sink, pairs, timed, conflict)
+        for boxes in () if conflict.commute else jams:
+            _require_forward_lanes(boxes, timed, conflict.container)
+    for boxes, _, pairs in _between(((slot, slot) for slot in jams), conflict.pairs):
+        yield from _carriers(boxes, boxes, pairs, pairs.apply_domain(boxes.times).apply_range(boxes.times), conflict)
 
 
 def _between(slots: Iterable[tuple[Slot, Slot]], pairs: islpy.UnionMap) -> Iterator[tuple[Slot, Slot, islpy.Map]]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, cached_property, partial, reduce
+from itertools import islice, product
 from typing import Any
 
 import islpy
@@ -19,6 +20,7 @@ from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Op, Ref, names
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Block, Effect, Loop, Sequence, Statement
 from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, walk, written
 from sdfgtool.transforms.affine.temporaries import require_size_before, without_unused_locals
@@ -26,6 +28,7 @@ from sdfgtool.transforms.fusion.excerpt import Place, touched
 from sdfgtool.transforms.step import Context
 
 BUDGET = 20_000_000  # isl's count of operations for one nest: a few seconds.
+_MOST_OFFSETS = 32  # Of accesses that differ only in those. Pairs of more take too long, so a box stands for them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,10 @@ class Unit:
     counters: tuple[str, ...]
     position: tuple[int, ...]
     body: Sequence
+
+    @cached_property
+    def atoms(self) -> tuple[str, ...]:
+        return tuple(frame.atom for frame in self.frames)
 
     @property
     def instance(self) -> str:
@@ -78,13 +85,22 @@ class Model:
         self.unit_of = {node.id: unit for unit in self.units for each in unit.body.children for node in walk(each)}
         self.indices = self._shared_accesses()
         self._domains = {unit: self._constraints(Scope(unit.frames)) for unit in self.units}
-        self._relations = {access: self._relation(access) for access in self.indices}
+        self._relations = self._access_relations()
         self.parameters = {
             name: atoms
             for (atoms, _), name in self.system.variables.items()
             if not max(map(self.accesses.depth, atoms))
         }
         self._prefix = f"[{', '.join(self.parameters)}] ->"
+        self._conflicts: list[Conflicts] | None = None
+        self._simultaneous: dict[tuple[tuple[Unit, Poly], ...], islpy.UnionMap] = {}
+
+    @classmethod
+    def of(cls, nest: Loop, context: Context) -> Model:
+        """One for all the orders that are tried on the nest, and for their proofs."""
+        program, liveness = context.program, context.liveness
+        live = (liveness.after[nest.id] | liveness.before[nest.id]) & touched(nest, program.containers)
+        return remembered(nest, program.containers, cls, lambda: cls(nest, context), (live, program.strict_fp))
 
     def frame(self, loop: Loop) -> Frame:
         return self.accesses.frames[loop.id]
@@ -162,10 +178,30 @@ class Model:
         self.system.constraints = []
         return self.system.within(scope).constraints
 
-    def _relation(self, access: Access) -> str:
+    def _access_relations(self) -> dict[str, dict[str, dict[str, None]]]:
+        """By container, and then by what is done to it: a read, a write, or an update with some operator."""
+        families: dict[object, dict[Index, Access]] = defaultdict(dict)
+        for access, index in self.indices.items():
+            shape = tuple(position - position.terms.get((), 0) for position in index)
+            key = access.ref.name, self._kind(access), self.unit_of[access.node.id], id(access.scope), shape
+            families[key].setdefault(index, access)
+        kinds: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+        for family in families.values():
+            boxes = [(access, index, index) for index, access in family.items()]
+            if len(boxes) > _MOST_OFFSETS:
+                sides = [sorted(side, key=lambda each: each.terms.get((), 0)) for side in zip(*family, strict=True)]
+                boxes = [(boxes[0][0], tuple(side[0] for side in sides), tuple(side[-1] for side in sides))]
+            for access, low, high in boxes:
+                kinds[access.ref.name][self._kind(access)][self._relation(access, low, high)] = None
+        return kinds
+
+    def _relation(self, access: Access, index: Index, last: Index) -> str:
         """Whatever is not affine is free to take any value, so the relation can only be too large."""
-        unit, index = self.unit_of[access.node.id], self.indices[access]
-        places = [f"e{at} = {self.system.term(position)}" for at, position in enumerate(index)]
+        unit, term = self.unit_of[access.node.id], self.system.term
+        places = [
+            f"e{at} = {term(low)}" if low == high else f"{term(low)} <= e{at} <= {term(high)}"
+            for at, (low, high) in enumerate(zip(index, last, strict=True))
+        ]
         constraints = " and ".join([*self._constraints(access.scope), *places])
         free = [
             name
@@ -185,6 +221,24 @@ class Model:
         constraints = [*self._domains[unit], *(f"t{at} = {term}" for at, term in enumerate(terms))]
         return islpy.Map(f"{self._prefix} {{ {unit.instance} -> [{time}] : {' and '.join(constraints)} }}")
 
+    def simultaneous(self, times: tuple[tuple[Unit, Poly], ...]) -> islpy.UnionMap:
+        """The pairs of points that have the same time, whether or not they are instances."""
+        if times not in self._simultaneous:
+            functions = "; ".join(f"{unit.instance} -> [t] : t = {self.system.term(time)}" for unit, time in times)
+            each = islpy.UnionMap(f"{self._prefix} {{ {functions} }}")
+            self._simultaneous[times] = each.apply_range(each.reverse())
+        return self._simultaneous[times]
+
+    def gaps(self, unit: Unit) -> list[Poly]:
+        """Between a subscript that the unit writes and one that it reads, either way. Constant ones are left out."""
+        sides: dict[tuple[str, int], tuple[dict[Poly, None], dict[Poly, None]]] = defaultdict(lambda: ({}, {}))
+        for access, index in self.indices.items():
+            for at, position in enumerate(index if self.unit_of[access.node.id] is unit else ()):
+                sides[access.ref.name, at][access.is_write][position] = None
+        pairs = (pair for sets in sides.values() for pair in product(*(islice(each, _MOST_OFFSETS) for each in sets)))
+        gaps = (gap for read, write in pairs for gap in (write - read, read - write))
+        return [gap for gap in dict.fromkeys(gaps) if gap.constant is None]
+
     def cases(self, unit: Unit, order: Iterable[Expr]) -> list[islpy.Set]:
         """The parts of the unit's instances on which no time needs a case distinction."""
         cases = [self.domain(unit)]
@@ -200,23 +254,27 @@ class Model:
         return order + [poly(0)] * (2 * max(len(each.loops) for each in self.units) - len(order))
 
     def conflicts(self) -> list[Conflicts]:
-        times = union(self.times(unit, self.present_order(unit)) for unit in self.units)
-        earlier, found = times.lex_lt_union_map(times), []
-        # By container, and then by what is done to it: a read, a write, or an update with some operator.
-        kinds: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
-        for access, relation in self._relations.items():
-            kinds[access.ref.name][self._kind(access)][relation] = None
-        for name, texts in kinds.items():
-            maps = {kind: islpy.UnionMap(f"{self._prefix} {{ {'; '.join(each)} }}") for kind, each in texts.items()}
-            meetings = defaultdict(list)
-            for first in maps:
-                for second in maps:
-                    if (first, second) != ("read", "read"):
-                        meetings[first == second != "write"].append(maps[first].apply_range(maps[second].reverse()))
-            for commute, each in meetings.items():
-                if not (pairs := union(each).intersect(earlier)).is_empty():
-                    found.append(Conflicts(name, commute, pairs.coalesce()))
-        return found
+        """Containers that are accessed alike share one object for their `pairs`."""
+        if self._conflicts is None:
+            times = union(self.times(unit, self.present_order(unit)) for unit in self.units)
+            among = cache(partial(self._meetings, times.lex_lt_union_map(times)))
+            self._conflicts = [
+                Conflicts(name, commute, pairs)
+                for name, kinds in self._relations.items()
+                for commute, pairs in among(tuple((kind, "; ".join(each)) for kind, each in kinds.items()))
+            ]
+        return self._conflicts
+
+    def _meetings(
+        self, earlier: islpy.UnionMap, texts: tuple[tuple[str, str], ...]
+    ) -> list[tuple[bool, islpy.UnionMap]]:
+        maps = {kind: islpy.UnionMap(f"{self._prefix} {{ {text} }}") for kind, text in texts}
+        meetings = defaultdict(list)
+        for first, second in product(maps, maps):
+            if (first, second) != ("read", "read"):
+                meetings[first == second != "write"].append(maps[first].apply_range(maps[second].reverse()))
+        found = ((commute, union(each).intersect(earlier)) for commute, each in meetings.items())
+        return [(commute, pairs.coalesce()) for commute, pairs in found if not pairs.is_empty()]
 
     def _kind(self, access: Access) -> str:
         # Rounding to float16 is so coarse that updates in another order would give another result.
