@@ -15,7 +15,7 @@ from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.on_demand import ById, LivenessOnDemand
 from sdfgtool.analysis.updates import update_op
-from sdfgtool.ir.algebra import Poly, poly, simplify
+from sdfgtool.ir.algebra import Poly, simplify
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import (
     ONE,
@@ -36,6 +36,7 @@ from sdfgtool.ir.expr import (
     subexpressions,
 )
 from sdfgtool.ir.intervals import Interval, Intervals, is_polynomial_in, wraps_once
+from sdfgtool.ir.layout import linearized
 from sdfgtool.ir.nodes import (
     Block,
     Contraction,
@@ -98,7 +99,7 @@ class Access:
 
     @property
     def address(self) -> Poly:
-        return sum((poly(i) * stride for i, stride in zip(self.index, self.strides, strict=True)), poly(self.offset))
+        return linearized(self.index, self.strides, self.offset)
 
     def over_loops(self, value: Poly | None, upper: bool, depth: int = 0) -> Poly | None:
         """A bound of the value while the loops around the access run, but for the outermost `depth`."""

@@ -11,7 +11,8 @@ from itertools import cycle, product
 from sdfgtool.analysis.accesses import OUTSIDE, Access, Accesses, collect, variable_of
 from sdfgtool.analysis.delinearize import Index, common_indices
 from sdfgtool.analysis.forwarding import forward_scalars
-from sdfgtool.analysis.pairing import meetings, pins
+from sdfgtool.analysis.pairing import meetings
+from sdfgtool.analysis.pinning import never_meet
 from sdfgtool.analysis.presburger import System, TooHard
 from sdfgtool.ir.algebra import direction
 from sdfgtool.ir.effects import queue_name
@@ -170,11 +171,8 @@ class Dependences:
     ) -> Dependence | None:
         frames = first.scope.frames[depth:]
         pairs = list(zip(indices[first], indices[second], strict=True))
-        for frame, relation in zip(frames, order, strict=False):
-            if relation in "<>" and any(
-                left == right and pins(left, frame, self.accesses, depth) for left, right in pairs
-            ):
-                return None
+        if never_meet([left for left, right in pairs if left == right], frames, order, depth, self.accesses):
+            return None
         system = System(self.accesses, depth).within(first.scope, 0).within(second.scope, 1)
         for left, right in pairs:
             system.require(f"{system.term(left, 0)} = {system.term(right, 1)}")

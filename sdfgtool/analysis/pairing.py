@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from sdfgtool.analysis.accesses import Access, Accesses, Frame, Scope, is_unknown
+from sdfgtool.analysis.accesses import Access, Accesses, Scope, is_unknown
 from sdfgtool.analysis.delinearize import Index
-from sdfgtool.ir.algebra import Poly, poly
+from sdfgtool.analysis.pinning import never_meet
+from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.expr import names
 
 _MOST_SCOPES = 64  # Of accesses that may meet. Beyond, conditions on data no longer tell them apart.
@@ -41,24 +42,11 @@ def meetings(
     yield from ((first, second) for first, _, writes in sets if first.model.is_write for second in writes)
 
 
-def pins(position: Poly, frame: Frame, accesses: Accesses, depth: int) -> bool:
-    """Whether a subscript has another value in each iteration of the frame. Spares loading isl."""
-    linear = position.linear_in(frame.atom)
-    return linear is not None and linear[0] != 0 and accesses.depth(linear[1].expr()) <= depth
-
-
 def _is_pinned(
     group: list[Access], indices: Mapping[Access, Index], accesses: Accesses, depth: int, order: str
 ) -> bool:
-    """Whether they meet only within an iteration of a loop in which they are to differ."""
-    first = group[0]
-    common = [own for at, own in enumerate(indices[first]) if all(indices[each][at] == own for each in group)]
-    return any(
-        relation in "<>"
-        and all(each.scope.frames[at : at + 1] == (frame,) for each in group)
-        and any(pins(position, frame, accesses, depth) for position in common)
-        for at, (frame, relation) in enumerate(zip(first.scope.frames[depth:], order, strict=False), depth)
-    )
+    common = [own for at, own in enumerate(indices[group[0]]) if all(indices[each][at] == own for each in group)]
+    return never_meet(common, group[0].scope.frames[depth:], order, depth, accesses)
 
 
 def _apart(indices: Mapping[Access, Index], accesses: Accesses, depth: int) -> list[list[Access]]:

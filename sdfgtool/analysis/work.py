@@ -9,6 +9,7 @@ from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, ceil_div, direction, mi
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import MATH, ONE, Const, Expr, Op, Ref, const, integer, map_parts, names, op, parts, refs
 from sdfgtool.ir.layout import region_shape
+from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Cholesky, Contraction, Effect, Loop, Node, Operation, Reduce, Solve, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import children, expressions, path_to, walk, written
@@ -101,7 +102,7 @@ def _widest(length: Poly, loops: tuple[Loop, ...], changing: frozenset[str]) -> 
 
 def operations(node: Node) -> int:
     """The cost of the operations in the node, if each ran once."""
-    return sum(_cost(expr) for each in walk(node) for expr in expressions(each))
+    return remembered(node, {}, operations, lambda: sum(_cost(e) for each in walk(node) for e in expressions(each)))
 
 
 def _without_division_by_zero(expr: Expr) -> Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 from sdfgtool.ir.algebra import Poly, poly, product, trip_count
@@ -46,7 +47,12 @@ def address(ref: Ref, container: Container) -> Poly:
     """The distance from the container's start to the reference's first element."""
     offset, strides = (ref.view.offset, ref.view.strides) if ref.view else (ZERO, container.strides)
     first = (index.start if isinstance(index, Slice) else index for index in ref.index)
-    return sum((poly(index) * stride for index, stride in zip(first, strides, strict=True)), poly(offset))
+    return linearized(tuple(first), strides, offset)
+
+
+@lru_cache(maxsize=1 << 14)
+def linearized(index: tuple[Expr, ...], strides: tuple[Expr, ...], offset: Expr) -> Poly:
+    return sum((poly(each) * stride for each, stride in zip(index, strides, strict=True)), poly(offset))
 
 
 def extent(indices: Slice) -> Expr:

@@ -225,6 +225,11 @@ def mentioned(node: Node) -> frozenset[str]:
     return _union(frozenset(names(*expressions(node))), map(mentioned, children(node)))
 
 
+def mentioning(nodes: Iterable[N], name: str) -> list[N]:
+    """Without a call for each node, since there may be thousands."""
+    return [node for node in nodes if name in (getattr(node, "_mentioned", None) or mentioned(node))]
+
+
 def touched(node: Node, containers: Mapping[str, Container]) -> frozenset[str]:
     """What the node may read or write, the scalars in the layouts of its arrays included."""
     used = mentioned(node) | written(node)

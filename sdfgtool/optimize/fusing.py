@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.memo import remembered
-from sdfgtool.ir.nodes import Contraction, Loop, Node, Statement
+from sdfgtool.ir.nodes import Contraction, Loop, Node
 from sdfgtool.ir.tree import (
     children,
     describe,
@@ -17,34 +19,38 @@ from sdfgtool.ir.tree import (
     flatten,
     is_innermost,
     mentioned,
+    mentioning,
     only_inner_loop,
     written,
 )
 from sdfgtool.ir.typecheck import Containers
-from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.attempts import Attempts, State
+from sdfgtool.optimize.fusion_judges import judge_for
 from sdfgtool.optimize.shapes import deepest, is_dense, is_short, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
-from sdfgtool.transforms.fusion.map_fusion import MapFusion
-from sdfgtool.transforms.fusion.neighbours import line_of, lines
+from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
+from sdfgtool.transforms.fusion.neighbours import lines
 from sdfgtool.transforms.fusion.on_the_fly import OTFMapFusion
 from sdfgtool.transforms.fusion.shrink_array import ShrinkArray
 from sdfgtool.transforms.fusion.shrinking import confining_loops
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 
-_LARGEST_BODY = 1500  # In the units of `operations`.
-_CHEAP = 6  # So little that computing it again is better than fusing, which may keep the array.
-_OVER_AND_OVER = 1000
-_MOST_STREAMS = 24  # Arrays in one innermost loop. Beyond that, the prefetchers and the first cache give out.
+# These bound the time of the optimizer and of the compiler. Sizes are in the units of `operations`.
+_LARGEST_BODY, _FIRST_ROOM = 1500, 32
+_FEW_NESTS = 24  # In a row. More are fused in rounds of doubling size, since each step goes through the whole body.
 _REACH = 12  # How many nests ahead a partner is looked for.
+_OVER_AND_OVER = 1000
+_Attempt = tuple[str, Loop, *tuple[Loop, ...]]
 
 
 class Fuser:
     def __init__(self, attempts: Attempts, target: Target) -> None:
-        self.attempts, self.recomputing, self.is_gpu = attempts, target.choices.recomputing, target.is_gpu
-        self.failed: set[tuple[str, Loop, Loop]] = set()
+        self.attempts, self.is_gpu, self.judge = attempts, target.is_gpu, judge_for(target)
+        self.failed = _Failures()
         self.refusals: dict[tuple[int, int], str] = {}
+        self.room, self.lacks_room = _LARGEST_BODY, False
 
     def explain(self) -> None:
         """Why the nests that are left still pass arrays to each other."""
@@ -62,14 +68,29 @@ class Fuser:
         """Tries the cheapest kind of fusion on all nests before the next."""
         before = self.attempts.state.steps
         self.shrink()
-        cheap = partial(self.recompute, most=min(_CHEAP, self.recomputing))
-        for fuse in (self.inline_once, cheap, self.join, partial(self.recompute, most=self.recomputing)):
-            found = [each.id for line in lines(self.attempts.program.body) for each in line if isinstance(each, Loop)]
-            # What recomputing costs is known only once the later nests have taken theirs.
-            for loop_id in found[::-1] if isinstance(fuse, partial) else found:
-                while (loop := self.attempts.loop(loop_id)) and self.tries("fusion", fuse, loop):
-                    pass
+        self.on_each_nest(self.inline_once)
+        # What recomputing costs is known only once the later nests have taken theirs.
+        self.on_each_nest(partial(self.recompute, may_join=True), backwards=True)
+        self.on_each_nest(self.join)
+        self.on_each_nest(partial(self.recompute, may_join=False), backwards=True)
         return self.attempts.state.steps is not before
+
+    def on_each_nest(self, fuse: Callable[[Loop], bool], backwards: bool = False) -> None:
+        rows = ([each.id for each in line if isinstance(each, Loop)] for line in lines(self.attempts.program.body))
+        waiting = [(each, _FIRST_ROOM if len(row) > _FEW_NESTS else _LARGEST_BODY) for row in rows for each in row]
+        pending = deque(reversed(waiting) if backwards else waiting)
+        while pending:
+            (loop_id, self.room), self.lacks_room = pending.popleft(), False
+            while (loop := self.attempts.loop(loop_id)) and self.tries("fusion", fuse, loop):
+                pass
+            if self.lacks_room:
+                pending.append((loop_id, min(2 * self.room, _LARGEST_BODY)))
+
+    def fit(self, *nests: Loop) -> bool:
+        """Whether they may become one body in this round."""
+        size = sum(map(operations, nests))
+        self.lacks_room |= self.room < size <= _LARGEST_BODY
+        return size <= self.room
 
     def tries(self, what: str, change: Callable[[Loop], bool], loop: Loop) -> bool:
         """Whether it has changed the program."""
@@ -82,11 +103,11 @@ class Fuser:
         program = self.attempts.program
         for name in sorted(self.arrays(written(program.body)).difference(program.arguments)):
             for home in filter(is_innermost, confining_loops(self.attempts.program.body, name)[-1:]):
-                is_new = name not in flatten(home.body).locals and ("shrink", home, home) not in self.failed
+                is_new = name not in flatten(home.body).locals and ("shrink", home) not in self.failed
                 if is_new and self.attempts.apply(ShrinkArray(home)):
                     self.attempts.remark(self.attempts.nest_of(home), f"kept {name} out of memory")
                 else:
-                    self.failed.add(("shrink", home, home))
+                    self.failed.add(("shrink", home))
 
     def is_heavy(self, nest: Loop) -> bool:
         """Such nests are scheduled on their own."""
@@ -94,10 +115,6 @@ class Fuser:
         return remembered(
             nest, containers, is_dense, lambda: is_dense(nest, containers) or bool(every(Contraction, nest))
         )
-
-    def later(self, loop: Loop) -> tuple[Statement, ...]:
-        line = line_of(self.attempts.program, loop)
-        return line[[each.id for each in line].index(loop.id) + 1 :]
 
     def arrays(self, used: frozenset[str]) -> set[str]:
         return {name for name in used if self.attempts.program.containers[name].shape}
@@ -111,7 +128,7 @@ class Fuser:
         if any(loop.kind != "map" for loop in chain):
             return [], 0
         (name,), found, uses = outputs, [], 0
-        for user in (each for each in self.later(producer) if name in mentioned(each)):
+        for user in mentioning(later_statements(program, producer), name):
             if not isinstance(user, Loop) or name in written(user):
                 return [], 0
             found.append(user)
@@ -124,39 +141,79 @@ class Fuser:
 
     def inline_once(self, producer: Loop) -> bool:
         consumers, uses = self.consumers(producer)
-        return uses == 1 and self.inline(producer, consumers)
+        if uses != 1 or not self.may_inline(producer, consumers):
+            return False
+        # It takes no more operations and saves an array. But in a nest without a map, it may lose its lanes.
+        before, has_map = self.attempts.state, any(each.kind != "for" for each in every(Loop, consumers[0]))
+        return self.inline(producer, consumers) and (has_map or self.keep(before, ("inline", producer, *consumers)))
 
-    def recompute(self, producer: Loop, most: int) -> bool:
-        consumers, uses = self.consumers(producer)
-        return uses > 1 and (uses - 1) * (operations(producer.body) - 1) <= most and self.inline(producer, consumers)
+    def recompute(self, producer: Loop, may_join: bool) -> bool:
+        """Its rivals are to store the array, and to join the nests, so that a part of it stays in the cache."""
+        (consumers, uses), attempts = self.consumers(producer), self.attempts
+        extra = (uses - 1) * (operations(producer.body) - 1)
+        if uses < 2 or extra > self.judge.most_recomputed(may_join) or not self.may_inline(producer, consumers):
+            return False
+        stored = attempts.state
+        if not self.inline(producer, consumers):
+            return False
+        if not self.judge.has_estimates:
+            return True
+        self.join_all(consumers)
+        recomputed, attempts.state = attempts.state, stored
+        self.join_all([producer, *consumers])
+        attempts.state = self.judge.fastest(stored, attempts.state, recomputed)
+        if attempts.state is not recomputed:
+            self.failed.add(("inline", producer, *consumers))
+        return attempts.state is not stored
+
+    def may_inline(self, producer: Loop, consumers: list[Loop]) -> bool:
+        if ("inline", producer, *consumers) in self.failed or any(map(self.is_heavy, consumers)):
+            return False
+        return all(self.fit(producer, consumer) for consumer in consumers)
 
     def inline(self, producer: Loop, consumers: list[Loop]) -> bool:
         attempts, before = self.attempts, self.attempts.state
-        if ("inline", producer, consumers[0]) in self.failed or any(map(self.is_heavy, consumers)):
-            return False
         (made,), gone = self.arrays(written(producer)), attempts.nest_of(producer)
         for consumer in consumers:
-            is_small = operations(consumer) + operations(producer) <= _LARGEST_BODY
-            if not is_small or not attempts.apply(OTFMapFusion(producer, consumer)):
+            if not attempts.apply(OTFMapFusion(producer, consumer)):
                 attempts.state = before
-                self.failed.add(("inline", producer, consumers[0]))
+                self.failed.add(("inline", producer, *consumers))
                 return False
         for consumer in consumers:
             attempts.merge_remarks([gone], attempts.nest_of(consumer))
             attempts.remark(attempts.nest_of(consumer), f"computed {made} where it is needed")
         return True
 
+    def keep(self, before: State, attempt: _Attempt, must_gain: bool = False) -> bool:
+        """Takes the last steps back unless they pay."""
+        if objection := self.judge.objection(before, self.attempts.state, must_gain):
+            self.attempts.state, self.refusals[attempt[1].id, attempt[-1].id] = before, objection
+            self.failed.add(attempt)
+        return not objection
+
     def join(self, first: Loop) -> bool:
-        used = self.arrays(mentioned(first))
-        for second in [each for each in self.later(first) if isinstance(each, Loop)][:_REACH]:
-            shared = used & mentioned(second)
-            if not shared or not ranges_agree(first, second) or ("join", first, second) in self.failed:
-                continue
-            is_small = operations(first) + operations(second) <= _LARGEST_BODY
-            is_narrow = len(used | self.arrays(mentioned(second))) <= _MOST_STREAMS or shared & written(first)
-            if is_small and is_narrow and not self.is_heavy(second) and self.try_joining(first, second):
-                return True
-            self.failed.add(("join", first, second))
+        later = (each for each in later_statements(self.attempts.program, first) if isinstance(each, Loop))
+        return any(self.join_pair(first, second) for second in islice(later, _REACH) if not self.lacks_room)
+
+    def join_all(self, nests: list[Loop]) -> None:
+        head, *others = [each.id for each in nests]
+        for other in others:
+            first, second = self.attempts.loop(head), self.attempts.loop(other)
+            head = head if first and second and self.join_pair(first, second, is_bounded=False) else other
+
+    def join_pair(self, first: Loop, second: Loop, is_bounded: bool = True) -> bool:
+        shared, before = self.arrays(mentioned(first) & mentioned(second)), self.attempts.state
+        if not shared or not ranges_agree(first, second) or ("join", first, second) in self.failed:
+            return False
+        hands_over = not shared.isdisjoint(written(first))
+        if not hands_over and len(self.arrays(mentioned(first) | mentioned(second))) > self.judge.most_streams:
+            return False
+        is_small = self.fit(first, second) if is_bounded else operations(first) + operations(second) <= _LARGEST_BODY
+        if not is_small or self.is_heavy(second):
+            return False
+        if self.try_joining(first, second):
+            return self.keep(before, ("join", first, second), must_gain=not hands_over)
+        self.failed.add(("join", first, second))
         return False
 
     def try_joining(self, first: Loop, second: Loop, depth: int = 0) -> bool:
@@ -201,7 +258,7 @@ class Fuser:
         while only_inner_loop(moving):
             if not (outcome := attempts.apply(LoopInterchange(moving))):
                 attempts.state = start
-                self.failed.add(("reorder", loop, loop))
+                self.failed.add(("reorder", loop))
                 return False
             moving = attempts.context.loop(outcome.results["inner"])
         attempts.merge_remarks([nest], attempts.nest_of(moving))
@@ -210,7 +267,7 @@ class Fuser:
 
     def belongs_innermost(self, loop: Loop) -> bool:
         chain, containers = perfect_chain(loop), self.attempts.program.containers
-        if len(chain) < 2 or not is_innermost(chain[-1]) or ("reorder", loop, loop) in self.failed:
+        if len(chain) < 2 or not is_innermost(chain[-1]) or ("reorder", loop) in self.failed:
             return False
         if is_short(loop, containers) or is_short(chain[-1], containers):
             return False
@@ -219,6 +276,19 @@ class Fuser:
             return False
         costs = [sum(each.cost_innermost(own, containers) for each in placed) for own in chain]
         return costs[0] + 4 < costs[-1] and costs[0] == min(costs)
+
+
+class _Failures:
+    """By the identity of the nests, since comparing them would take as long as they are."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[tuple[object, ...], _Attempt] = {}  # The values keep the nests alive, and their ids apart.
+
+    def add(self, attempt: _Attempt) -> None:
+        self._attempts[attempt[0], *map(id, attempt[1:])] = attempt
+
+    def __contains__(self, attempt: _Attempt) -> bool:
+        return (attempt[0], *map(id, attempt[1:])) in self._attempts
 
 
 def _sums_by_atomics(nest: Loop, containers: Containers) -> bool:
@@ -236,4 +306,6 @@ def _count_users(node: Node, name: str, known: set[int]) -> int:
     """The elements outside the known ones that use the array."""
     if node.id in known or name not in mentioned(node):
         return 0
-    return (name in names(*expressions(node))) + sum(_count_users(child, name, known) for child in children(node))
+    return (name in names(*expressions(node))) + sum(
+        _count_users(each, name, known) for each in mentioning(children(node), name)
+    )

@@ -43,20 +43,27 @@ class Remainder:
     def simultaneous(self, member: Member) -> islpy.UnionMap:
         return self.model.simultaneous(tuple((unit, member[unit]) for unit in self.units))
 
+    @cached_property
+    def _derived(self) -> dict[object, Remainder]:
+        """The variants of an order mostly take the same way, and so share the work of isl's scheduler."""
+        return {}
+
     def within(self, member: Member) -> Remainder:
         """Inside one iteration of the loop."""
-        same = self.simultaneous(member)
-        dependences, sums = (each.intersect(same).coalesce() for each in (self.dependences, self.sums))
-        return replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, member))
+        if (key := tuple(member.items())) not in self._derived:
+            same = self.simultaneous(member)
+            dependences, sums = (each.intersect(same).coalesce() for each in (self.dependences, self.sums))
+            self._derived[key] = replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, member))
+        return self._derived[key]
 
     def only(self, units: tuple[Unit, ...]) -> Remainder:
-        if units == self.units:
-            return self
-        instances = _instances(self.model, units)
-        dependences, sums = (
-            each.intersect_domain(instances).intersect_range(instances) for each in (self.dependences, self.sums)
-        )
-        return replace(self, units=units, dependences=dependences, sums=sums)
+        if units != self.units and units not in self._derived:
+            instances = _instances(self.model, units)
+            dependences, sums = (
+                each.intersect_domain(instances).intersect_range(instances) for each in (self.dependences, self.sums)
+            )
+            self._derived[units] = replace(self, units=units, dependences=dependences, sums=sums)
+        return self._derived.get(units, self)
 
     def carries(self, member: Member, sums: bool = False) -> bool:
         pairs = self.sums if sums else self.dependences

@@ -8,14 +8,24 @@ from dataclasses import replace
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
-from sdfgtool.ir.tree import children, expressions, ids_in, map_bodies, mentioned, owned_by, reduced_in, rewrite
+from sdfgtool.ir.tree import (
+    children,
+    expressions,
+    ids_in,
+    map_bodies,
+    mentioned,
+    mentioning,
+    owned_by,
+    reduced_in,
+    rewrite,
+)
 
 
 def home(root: Node, name: str) -> list[Node]:
     """The path to the innermost node that holds all uses of a container."""
     path = [root]
     while name not in names(*expressions(path[-1])):
-        users = [child for child in children(path[-1]) if name in mentioned(child)]
+        users = mentioning(children(path[-1]), name)
         if len(users) != 1:
             break
         path += users
