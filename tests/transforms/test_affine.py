@@ -12,7 +12,7 @@ from sdfgtool.analysis.presburger import TooHard, solver
 from sdfgtool.errors import Refused
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every, rewrite
-from sdfgtool.transforms.affine import model
+from sdfgtool.transforms.affine import generation, model
 from sdfgtool.transforms.step import Context
 from support import parse, run, sample, shown
 from transforming import assert_equivalent, assert_refused, assert_rewrites, replayed, transformed
@@ -274,6 +274,7 @@ def test_an_order_names_each_unit_once():
 @pytest.mark.parametrize("budget", [100, 1000, 10_000, 40_000])
 def test_a_spent_budget_is_a_refusal(budget, monkeypatch):
     monkeypatch.setattr(model, "BUDGET", budget)
+    generation._syntax_tree.cache_clear()
     refused(PRODUCT.replace("TYPE", "float64"), BLOCKED, because="too intricate")
 
 

@@ -100,7 +100,9 @@ class Model:
         """One for all the orders that are tried on the nest, and for their proofs."""
         program, liveness = context.program, context.liveness
         live = (liveness.after[nest.id] | liveness.before[nest.id]) & touched(nest, program.containers)
-        return remembered(nest, program.containers, cls, lambda: cls(nest, context), (live, program.strict_fp))
+        return remembered(
+            nest, program.containers, "affine model", lambda: cls(nest, context), (live, program.strict_fp)
+        )
 
     def frame(self, loop: Loop) -> Frame:
         return self.accesses.frames[loop.id]
