@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from sdfgtool.backends.cxx.expressions import ATOM, INFIX, OPERAND_PRECEDENCE, UNARY, ExpressionPrinter, Printed
 from sdfgtool.backends.cxx.names import Names, c_type
+from sdfgtool.backends.lowering.simd.blending import BlendedStore
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
     COMPARISONS,
@@ -62,6 +63,9 @@ class VectorExpressions(ExpressionPrinter):
         dtype, masks = self.containers[node.target.name].dtype, self._masks(node.mask)
         if node.step:
             operands = [f"&{self.element(node.target)}", self._as(node.value, dtype)[0], *masks]
+            if isinstance(node, BlendedStore):
+                operands += self._masks(node.room)
+                return f"sdfg::v::store_blended({', '.join(operands)});"
             return f"{_home(dtype)}store<{node.step}>({', '.join(operands)});"
         assert self.region
         with self._in_lane(True):

@@ -21,9 +21,21 @@ from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.lowered import Launch, Lowered, Lowering
 from sdfgtool.ir.nodes import Foreign, If, Loop, Node, Operation, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.rewriting import with_counter
-from sdfgtool.ir.tree import every, expressions, map_bodies, map_expressions, mentioned, rewrite, walk, written
+from sdfgtool.ir.tree import (
+    every,
+    expressions,
+    is_innermost,
+    map_bodies,
+    map_expressions,
+    mentioned,
+    outermost_loops,
+    rewrite,
+    walk,
+    written,
+)
 
 Facts = Mapping[str, int]
+_MOST_PARTS = 12  # Of a loop that is copied whole. In a longer one, the nests that gain get versions of their own.
 
 
 def specialize(program: Lowered) -> Lowered:
@@ -59,22 +71,25 @@ class _Specializer:
         self.containers = self.draft.containers
         self.extents = names(*(extent for array in self.containers.values() for extent in array.shape if extent))
 
-    def sequence(self, sequence: Sequence, unowned: Iterable[str] = ()) -> Sequence:
+    def sequence(self, sequence: Sequence, unowned: Iterable[str] = (), is_thrifty: bool = False) -> Sequence:
         """Statements that share a transient of an assumed size share their check, so that each version has its own."""
         statements, spans = sequence.children, {}
-        for name in filter(self.has_assumed_size, (*sequence.locals, *unowned)):
+        for name in () if is_thrifty else filter(self.has_assumed_size, (*sequence.locals, *unowned)):
             users = [at for at, child in enumerate(statements) if name in mentioned(child)]
-            if users and all(map(_may_be_copied, statements[users[0] : users[-1] + 1])):
+            if users and all(
+                _may_be_copied(each) and not _is_wide(each) for each in statements[users[0] : users[-1] + 1]
+            ):
                 spans[name] = users[0], users[-1] + 1
         children: list[Statement] = []
         for start, stop in _groups(len(statements), spans.values()):
             owned = tuple(name for name, (first, _) in spans.items() if start <= first < stop)
-            if owned or _is_nest(statements[start]):
-                children += self.versions(replace(self.draft.sequence(statements[start:stop]), locals=owned))
-            elif isinstance(child := statements[start], Sequence):
-                children.append(self.sequence(child))
+            child = statements[start]
+            if owned or (_is_nest(child) and not _is_wide(child)):
+                general = replace(self.draft.sequence(statements[start:stop]), locals=owned)
+                children += [child] if is_thrifty and not self.gains_much(general) else self.versions(general)
             else:
-                children.append(map_bodies(child, self.sequence))
+                inside = partial(self.sequence, is_thrifty=is_thrifty or _is_nest(child))
+                children.append(inside(child) if isinstance(child, Sequence) else map_bodies(child, inside))
         kept = tuple(name for name in sequence.locals if name not in spans)
         return replace(sequence, children=tuple(children), locals=kept)
 
@@ -82,6 +97,14 @@ class _Specializer:
         array = self.containers[name]
         used = names(*array.layout_exprs)
         return not array.persistent and used <= self.fixed and not used.isdisjoint(self.facts)
+
+    def gains_much(self, nest: Sequence) -> bool:
+        """Whether an innermost loop would get a known length, or an element a known neighbour."""
+        ranges = (expr for loop in every(Loop, nest) if is_innermost(loop) for expr in expressions(loop))
+        strides = (each for name in mentioned(nest) for each in self.containers[name].strides)
+        ones = {name for name, value in self.facts.items() if value == 1} - self.extents
+        steps = (each for each in strides if names(each) and names(each) <= self.facts.keys())
+        return not names(*ranges).isdisjoint(self.facts) or not ones.isdisjoint(mentioned(nest)) or any(steps)
 
     def versions(self, general: Sequence) -> list[Statement]:
         """Other sizes are far likelier than other strides, so the unit strides get a version of their own too."""
@@ -140,6 +163,12 @@ def _is_nest(node: Statement) -> bool:
     if isinstance(node, Loop | While):
         return _may_be_copied(node)
     return not isinstance(node, Sequence | If) and any(not isinstance(each, Tasklet) for each in every(Operation, node))
+
+
+def _is_wide(node: Statement) -> bool:
+    """As opposed to the long code of a tiled nest, whose loops are all `proven`."""
+    loops = (loop for loop in every(Loop, node) if not loop.lanes)
+    return any(sum(not each.proven for each in outermost_loops(loop)) > _MOST_PARTS for loop in loops)
 
 
 def _may_be_copied(node: Node) -> bool:

@@ -12,6 +12,7 @@ A few operations without a branch are not worth a mask, and end with a scalar lo
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
 
 from sdfgtool.analysis.simd.divergence import Divergence
@@ -19,6 +20,7 @@ from sdfgtool.analysis.simd.normal_form import has_call, normal_form
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.work import operations
 from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips, value_at
+from sdfgtool.backends.lowering.simd.blending import unshared_arrays
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
 from sdfgtool.backends.lowering.simd.copies import Copies
 from sdfgtool.backends.lowering.simd.masks import Masking
@@ -38,16 +40,19 @@ _FEWEST_TO_ALIGN = 256  # Iterations.
 
 
 def vectorize(program: Lowered) -> Lowered:
-    draft, is_thrifty = Lowering(program), is_long(program)
+    draft, is_thrifty, unshared = Lowering(program), is_long(program), unshared_arrays(program)
 
     def visit(node: Statement) -> list[Statement]:
-        return [_Vectorizer(node, draft).region(is_thrifty) if isinstance(node, Loop) and node.lanes else node]
+        if not isinstance(node, Loop) or not node.lanes:
+            return [node]
+        return [_Vectorizer(node, draft, unshared[node.id]).region(is_thrifty)]
 
     return draft.finish(rewrite(program.body, visit))
 
 
 class _Vectorizer:
-    def __init__(self, loop: Loop, draft: Lowering) -> None:
+    def __init__(self, loop: Loop, draft: Lowering, unshared: Set[str]) -> None:
+        self.unshared = unshared
         self.draft, self.containers, self.vectors = draft, draft.containers, loop.lanes
         self.original, self.copies = loop, (copies := Copies(draft))
         self.position = draft.scalar("position", DType.int32)
@@ -167,7 +172,7 @@ class _Vectorizer:
             return op("add", cast(DType.int32, count), self.copies.index)
 
         values = Values(self.divergence, self.copies, done, {self.position.name: position})
-        body = Masking(values, keeps_ids).body(masks)
+        body = Masking(values, keeps_ids, self.unshared).body(masks)
         assigned = {each.target.name for each in every(Tasklet, self.loop) if each.target.is_scalar}
         private = sorted((assigned | owned_by(self.loop)) - self.lasting - self.divergence.private_arrays)
         owned = [name for name in private if name not in self.divergence.varying]

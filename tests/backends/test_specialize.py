@@ -137,3 +137,10 @@ def test_a_product_takes_any_strides(backend):
     """
     for r, c in ((5, 1), (1, 5), (10, 2)):
         specialized(text, backend, N=(0, 5), r=(r,), c=(c,))
+
+
+def test_a_loop_with_many_nests_is_not_copied_whole():
+    head = "def f(A: float64[W, 2, N], N: int64, W: assume(int64, 3)):\n    for k in range(2):\n"
+    sweeps = "        for i in range(N): A[0, k, i] += 1\n" * 13 + "        for w in range(W): A[w, k, 0] *= 2\n"
+    (loop,) = specialized(head + sweeps, N=(2,), W=(2, 3)).body.children
+    assert [type(child) for child in loop.body.children] == [Loop] * 13 + [If]

@@ -216,6 +216,16 @@ template <int step, class V, class M> SDFG_LANEWISE void store(Element<V>* first
   else each(mask, [&](int lane) SDFG_LAMBDA { first[lane] = a[lane]; });
 }
 
+// For an array that no other thread has, in which the lanes that are off may store their old values again.
+template <class V, class M> SDFG_LANEWISE void store_blended(Element<V>* first, V a, M mask) {
+  if constexpr (sizeof(V) == 64) store<1>(first, a, mask);  // There, masks cost nothing.
+  else store<1>(first, blend(mask, a, load<V, 1>(first)));
+}
+template <class V, class M> SDFG_LANEWISE void store_blended(Element<V>* first, V a, M mask, M room) {
+  if (__builtin_expect(all(room), true)) store_blended(first, a, mask);
+  else store<1>(first, a, mask);
+}
+
 // In memory, truth is a byte of 1.
 template <class V, int step, class... M> SDFG_LANEWISE V load(const bool* first, M... mask) {
   return -convert<V>(load<Vector<int8_t, lanes<V>>, step>(reinterpret_cast<const int8_t*>(first), mask...));

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sdfgtool.analysis.simd.normal_form import has_call
 from sdfgtool.analysis.updates import identity
 from sdfgtool.analysis.work import operations
+from sdfgtool.backends.lowering.simd.blending import BlendedStore, has_room
 from sdfgtool.backends.lowering.simd.values import On, Values, both
 from sdfgtool.ir.algebra import direction
 from sdfgtool.ir.dtypes import DType
@@ -32,11 +33,11 @@ class _Frame(NamedTuple):
 
 
 class Masking:
-    """Loops keep their ids if `keeps_ids`, which only one version of them may."""
+    """Loops keep their ids if `keeps_ids`, which only one version of them may. No other thread has the `unshared`."""
 
-    def __init__(self, values: Values, keeps_ids: bool) -> None:
+    def __init__(self, values: Values, keeps_ids: bool, unshared: Set[str]) -> None:
         self.values, self.draft, self.divergence = values, values.draft, values.divergence
-        self.containers, self.keeps_ids = values.containers, keeps_ids
+        self.containers, self.keeps_ids, self.unshared = values.containers, keeps_ids, unshared
         self.frame: _Frame | None = None
         self.root: list[Expr] = []
 
@@ -78,7 +79,8 @@ class Masking:
         held = [self.values.held("on", mask) for mask in masks]
         on = [each.within(mask, False) for each, mask in zip(outer, held, strict=True)]
         calls = (has_call(expr) for node in walk(body) for expr in expressions(node))
-        if operations(body) > _WORTH_SKIPPING or any(calls) or any(isinstance(n, Loop | While) for n in walk(body)):
+        is_long = operations(body) > _WORTH_SKIPPING or any(isinstance(node, Loop | While) for node in walk(body))
+        if is_long or any(calls) or any(self.needs_lanes(each.target, on[0]) for each in every(Tasklet, body)):
             self.if_any(on, partial(self.sequence, body))
         else:
             self.sequence(body, on)
@@ -224,8 +226,23 @@ class Masking:
             # Those lanes have stored the element already, so it is theirs to store again.
             new = op("blend", on.mask, new, values.load(target, on))
             on = replace(on, mask=known.mask, has_lanes=known.has_lanes)
-        values.emit(Store(values.element(target, on), new, step, on.mask, id=tasklet.id, source=source))
+        element, room = values.element(target, on), self.root[on.vector]
+        if on.mask != room and on.has_lanes and self.may_blend(target):
+            values.emit(BlendedStore(element, new, step, on.mask, room, id=tasklet.id, source=source))
+        else:
+            values.emit(Store(element, new, step, on.mask, id=tasklet.id, source=source))
         values.touch(target, on, is_write=True)
+
+    def needs_lanes(self, target: Ref, on: On) -> bool:
+        """Whether the store could be blended, were its address known to be valid."""
+        known = on.touched.get(target)
+        return not target.is_scalar and not (known and known.is_write) and self.may_blend(target)
+
+    def may_blend(self, target: Ref) -> bool:
+        dtype = self.containers[target.name].dtype
+        if target.name not in self.unshared or dtype.is_complex or dtype is DType.bool or self.values.step(target) != 1:
+            return False
+        return has_room(target, self.values.loop, self.containers)
 
     def lane_by_lane(self, expr: Expr, target: Ref, on: On) -> Expr:
         """Several lanes may update one element, so only the operands are computed as vectors."""
