@@ -1,3 +1,9 @@
-"""Steps that act on a region of many nests at once."""
+"""Steps for the long bodies of applications: on columns, invariants, temporaries and indirect subscripts."""
 
-STEPS: dict[str, tuple[str, ...]] = {}
+STEPS: dict[str, tuple[str, ...]] = {
+    "block_columns": ("BlockColumns",),
+    "unswitching": ("LoopUnswitching",),
+    "privatizing": ("PrivatizeScalar",),
+    "addresses": ("HoistAddresses",),
+    "permute_layout": ("PermuteLayout",),
+}

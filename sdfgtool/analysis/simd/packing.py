@@ -44,7 +44,7 @@ class _Packer:
         if isinstance(node, Loop):
             copies: dict[tuple[Ref, tuple[int, ...]], Ref] = {}
             packed: dict[int, dict[Ref, Ref]] = {}
-            for ref, tasklet, path in _sure_loads(node, ()):
+            for ref, tasklet, path in sure_loads(node, ()):
                 if (moving := self.moving_loops(ref, path)) is not None:
                     if (key := (ref, tuple(loop.id for loop in path))) not in copies:
                         copies[key] = self.pack(ref, moving, path, ahead)
@@ -80,7 +80,7 @@ class _Packer:
         return copy
 
 
-def _sure_loads(node: Statement, path: tuple[Loop, ...]) -> Iterator[tuple[Ref, Tasklet, tuple[Loop, ...]]]:
+def sure_loads(node: Statement, path: tuple[Loop, ...]) -> Iterator[tuple[Ref, Tasklet, tuple[Loop, ...]]]:
     """Those that each iteration of the loops around them makes."""
     if isinstance(node, Block):
         for tasklet in node.operations:
@@ -88,9 +88,9 @@ def _sure_loads(node: Statement, path: tuple[Loop, ...]) -> Iterator[tuple[Ref, 
             yield from ((ref, tasklet, path) for ref in _unconditional(tasklet.value))
     elif isinstance(node, Sequence) and not escaping_jumps(node):
         for child in node.children:
-            yield from _sure_loads(child, path)
+            yield from sure_loads(child, path)
     elif isinstance(node, Loop):
-        yield from _sure_loads(node.body, (*path, node))
+        yield from sure_loads(node.body, (*path, node))
 
 
 def _unconditional(expr: Expr) -> list[Ref]:

@@ -1,0 +1,64 @@
+"""Finds the flags and temporaries that alone keep a loop sequential."""
+
+from __future__ import annotations
+
+from sdfgtool.analysis.updates import update_op
+from sdfgtool.ir.expr import TRUE, names, parts
+from sdfgtool.ir.nodes import If, Loop, Tasklet
+from sdfgtool.ir.tree import describe, every, is_innermost, owned_by, written
+from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.shapes import is_short
+from sdfgtool.transforms.regions.invariants import split_condition
+from sdfgtool.transforms.regions.privatizing import PrivatizeScalar, guarded_scalars
+from sdfgtool.transforms.regions.unswitching import LoopUnswitching
+
+_MOST_TESTS = 3  # For one loop, since each doubles its code.
+
+
+def privatize_scalars(attempts: Attempts) -> None:
+    for name in guarded_scalars(attempts.context):
+        if attempts.apply(PrivatizeScalar(name)):
+            attempts.remark("the program", f"gave each iteration its own {name}")
+
+
+def unswitch_loops(attempts: Attempts) -> None:
+    for loop_id in [
+        loop.id for loop in every(Loop, attempts.program.body) if loop.kind == "for" and is_innermost(loop)
+    ]:
+        for _ in range(_MOST_TESTS):
+            loop = attempts.loop(loop_id)
+            if not loop or is_short(loop, attempts.containers) or not (found := _tying_branch(attempts, loop)):
+                break
+            branch, better = found
+            if not (outcome := attempts.apply(LoopUnswitching(loop, branch))):
+                break
+            loop_id = outcome.results[better]
+            attempts.remark(
+                attempts.nest_of(attempts.context.loop(loop_id)), f"moved an invariant test out of {describe(loop)}"
+            )
+
+
+def _tying_branch(attempts: Attempts, loop: Loop) -> tuple[If, str] | None:
+    """One under which the iterations share an element, and the outcome of its test under which they would not."""
+    if not (branches := every(If, loop)):
+        return None
+    steady, changed = attempts.containers.keys() - written(loop), written(loop)
+    for branch in branches:
+        split = [split_condition(condition, steady) for condition in branch.conditions if condition != TRUE]
+        if not split or any(fixed == TRUE for fixed, _ in split):
+            continue
+        own = attempts.context.liveness.private_to(loop) | owned_by(loop)
+        shared = [
+            {each.target for each in every(Tasklet, body) if not update_op(each, attempts.containers)}
+            for body in branch.bodies
+        ]
+        shared = [
+            {ref for ref in each if ref.name not in own and changed.isdisjoint(names(*parts(ref)))} for each in shared
+        ]
+        has_else = len(split) < len(shared)
+        is_chain = not has_else and len(split) > 1 and all(rest == TRUE for _, rest in split)
+        if is_chain and any(ref.is_scalar for ref in set.intersection(*shared)):
+            return branch, "taken"
+        if any(shared[: len(split)]) and not (has_else and shared[-1]):
+            return branch, "skipped"
+    return None
