@@ -6,7 +6,7 @@ from sdfgtool.ir.expr import ONE
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every, outermost_loops
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.target import Target
+from sdfgtool.optimize.target import Choices, Target
 from sdfgtool.transforms.recipe import parse_recipe
 from sdfgtool.transforms.replayer import replay
 from support import assert_same, parse, run, sample, shown
@@ -58,7 +58,7 @@ def f(A: float64[B, 90, P], out: float64[B, 90, P], block: int32[B, P], place: i
 
 
 def optimized(program, **sizes):
-    result = optimize(program, Target(sizes=sizes))
+    result = optimize(program, Target(sizes=sizes, choices=Choices(model=False)))
     assert not result.failures
     steps = result.program.history.steps
     assert shown(replay(program, parse_recipe(list(steps), "test")).program) == shown(result.program)
