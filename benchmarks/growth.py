@@ -68,6 +68,38 @@ def stencils(is_chained, is_repeated):
     return program
 
 
+def branches(count):
+    lines = [f"if B[i] > {at}: A[i] = A[i] * 0.5 + B[i]" for at in range(count)]
+    return function("A: float64[N], B: float64[N]", [], inside(["for i in range(N):"], lines))
+
+
+def scalars(count):
+    lines = [f"x{at + 1} = x{at} * x{at} + B[i]" for at in range(count)]
+    body = ["x0 = B[i]", *lines, f"A[i] = x{count}"]
+    return function("A: float64[N], B: float64[N]", [], inside(["for i in range(N):"], body))
+
+
+def on_arrays(statements, loops=()):
+    """The same statements again and again, each time from one array to the next."""
+
+    def program(count):
+        arrays = ", ".join(f"X{at}: float64[N, N]" for at in range(count + 1))
+        parts = (
+            inside(loops, [each.format(f"X{at}", f"X{at + 1}", at=at) for each in statements]) for at in range(count)
+        )
+        return function(f"{arrays}, W: float64[N, N]", [], [line for part in parts for line in part])
+
+    return program
+
+
+DOWN_COLUMNS = on_arrays(
+    ["{1}[i, j] = {1}[i - 1, j] + {0}[N - 1 - i, j]"], ["for j in range(N):", "for i in range(1, N):"]
+)
+PRODUCTS = on_arrays(["{1}[i, j] += {0}[i, k] * W[k, j]"], [f"for {var} in range(N):" for var in "ijk"])
+NORMS = on_arrays(["s{at}: float64[1]", 's{at}[0] = reduce("add", {0}, initial=0.0)', "{1}[:, :] = {0} / s{at}[0]"])
+JOINABLE = on_arrays(["{1}[i, j] = {0}[i, j] * W[i, j]"], ["for i in range(N):", "for j in range(N):"])
+
+
 def nest(depth, start, arguments, statement):
     loops = [f"for i{at} in range({start}, N):" for at in range(depth)]
     arrays = ", ".join(f"{name}: float64[{', '.join('N' * rank)}]" for name, rank in arguments.items())
@@ -105,6 +137,12 @@ LONG = {
     "statements on a column each": (columns, 100),
     "statements on shifted elements": (shifts, 100),
     "statements on an array each": (fields, 100),
+    "statements on scalars": (scalars, 100),
+    "statements in branches": (branches, 100),
+    "nests to join": (JOINABLE, 30),
+    "nests to interchange": (DOWN_COLUMNS, 30),
+    "products in loops": (PRODUCTS, 30),
+    "sums and their users": (NORMS, 30),
     "independent stencils": (stencils(False, False), 30),
     "chained stencils": (stencils(True, False), 30),
     "independent stencils in time": (stencils(False, True), 30),

@@ -87,6 +87,7 @@ def sound_part(program: Program, findings: Findings) -> Program:
 class _Checker:
     def __init__(self, program: Program, findings: Findings) -> None:
         self.program, self.containers, self.findings = program, program.containers, findings
+        self.arguments = set(program.arguments)
         self.broken: set[str] = set()
         self.streams = {name for name, container in self.containers.items() if container.storage == "stream"}
         self.sound_refs: set[Ref] = set()
@@ -110,7 +111,7 @@ class _Checker:
             raise InvalidProgram(f"it has {len(container.shape)} dimensions but {len(container.strides)} strides")
         if container.is_extent and (container.shape or not container.dtype.is_integer):
             raise InvalidProgram("only an integer scalar can be an extent")
-        is_argument = container.name in self.program.arguments
+        is_argument = container.name in self.arguments
         if (assumed := container.assumed) is not None:
             if container.shape or not container.dtype.is_integer or not is_argument:
                 raise InvalidProgram("only an integer scalar that is an argument can have an assumed value")
@@ -128,7 +129,7 @@ class _Checker:
             for ref in refs(expr):
                 if not ref.is_scalar or self.containers[ref.name].shape:
                     raise InvalidProgram(f"its layout uses {spell(ref)}, which is not a scalar")
-                if (is_argument or container.persistent) and ref.name not in self.program.arguments:
+                if (is_argument or container.persistent) and ref.name not in self.arguments:
                     raise InvalidProgram(f"its layout uses {ref.name}, which is not an argument")
 
     def constant(self, container: Container) -> None:
@@ -145,7 +146,7 @@ class _Checker:
         owned = node.locals if isinstance(node, Sequence) else ()
         everywhere = [name for name in self.containers if name not in hidden] if node is self.program.body else []
         for name in owned:
-            is_transient = name in self.containers and name not in self.program.arguments
+            is_transient = name in self.containers and name not in self.arguments
             if not is_transient or name not in hidden or self.containers[name].persistent:
                 raise InvalidProgram(f"{name} cannot be a local of sequence {node.id}")
             hidden.remove(name)
@@ -166,7 +167,7 @@ class _Checker:
         changes: dict[str, list[int]] = defaultdict(list)
         for at, child in enumerate(sequence.children):
             for name in mentioned(child):
-                first.setdefault(name, 0 if name in self.program.arguments else at)
+                first.setdefault(name, 0 if name in self.arguments else at)
                 last[name] = at
             for name in written(child):
                 changes[name].append(at)
