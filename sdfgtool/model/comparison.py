@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from math import isclose
 from statistics import geometric_mean
 
 from sdfgtool.ir.difference import changed_part
+from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import ids_in
 from sdfgtool.model.estimate import Estimator
 from sdfgtool.model.machine import Machine
 from sdfgtool.model.sizes import typical_sizes
 
+_CLEAR_LOSS, _TRIFLE = 1.15, 20e-6
 _LONG = 300  # Elements. In a longer program, a change is estimated without the statements that share its caches.
 
 
@@ -20,7 +23,10 @@ class Model:
     """For a program and all that steps make of it. Where sizes are missing, it takes a mean over typical ones."""
 
     def __init__(self, program: Program, machine: Machine, given: Mapping[str, int] | None = None) -> None:
-        self.cases = [Estimator(machine, sizes) for sizes in typical_sizes(program, given or {})]
+        self.cases = cases = [Estimator(machine, sizes) for sizes in typical_sizes(program, given or {})]
+        extents = names(*(extent for array in program.containers.values() for extent in array.shape if extent))
+        self.guessed = extents & cases[0].sizes.keys() - (given or {}).keys() - program.assumptions.keys()
+        self._with = cache(lambda name, value: Estimator(machine, {**cases[0].sizes, name: value}))
 
     def seconds(self, program: Program) -> float:
         return _mean(case.seconds(program) for case in self.cases)
@@ -38,6 +44,11 @@ class Model:
             kept = (sum(seconds for node, seconds in stood.items() if node not in before) for before, _ in changes)
             by_case.append([sum(stood.values()), *(own + new for own, (_, new) in zip(kept, changes, strict=True))])
         return [_mean(own) for own in zip(*by_case, strict=True)]
+
+    def loses_at(self, name: str, value: int, old: Program, new: Program) -> bool:
+        """Whether the new version is clearly the slower one if this size has that value, and the others stay large."""
+        before, after = _change(self._with(name, value), changed_part(old, new), changed_part(new, old))
+        return after > _CLEAR_LOSS * sum(before.values()) + _TRIFLE
 
 
 def _change(case: Estimator, old: Program, new: Program) -> tuple[dict[int, float], float]:

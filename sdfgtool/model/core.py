@@ -16,6 +16,7 @@ from sdfgtool.ir.typecheck import Containers, type_of
 from sdfgtool.model.latency import longest_chain
 
 FEWEST_TRIPS = 8  # A shorter loop is better unrolled.
+MOST_LOOPS = 12  # In one piece of vector code. Compilers take too long over more.
 _USUAL_TRIPS = 64
 _VECTOR_BYTES = 32
 SLOTS_PER_CYCLE = 3
@@ -175,6 +176,8 @@ class LaneCost(ScalarCost):
 
 def lanes_gain(loop: Loop, carried: Set[str], vectors: int, program: Program) -> float:
     """How many times as fast the loop runs in lanes. Of the `carried` containers, only the scalars matter."""
+    if len(every(Loop, loop)) > MOST_LOOPS:
+        return 0
     containers = program.containers
     scalars = {name for name in carried if not containers[name].shape}
     return ScalarCost(containers).iteration(loop) / LaneCost(loop, scalars, Draft(program), vectors).per_iteration

@@ -14,7 +14,7 @@ from sdfgtool.ir.expr import const, names, refs, substitute
 from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
 from sdfgtool.ir.tree import early_exit, every, is_innermost, written
 from sdfgtool.ir.typecheck import Containers
-from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, LaneCost, usual_vectors
+from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, MOST_LOOPS, LaneCost, usual_vectors
 from sdfgtool.model.latency import longest_chain
 from sdfgtool.model.machine import Machine
 
@@ -32,6 +32,8 @@ def slots_in_lanes(
 ) -> float | None:
     """For one run, which takes `scalar` slots without. None if the back end will give it none."""
     if not loop.lanes and (trips[loop.id] < FEWEST_TRIPS or (loop.schedule == "sequential" and not is_innermost(loop))):
+        return None
+    if not loop.lanes and len(every(Loop, loop)) > MOST_LOOPS:
         return None
     chosen = []
     if loop.kind == "for" and not loop.lanes:
@@ -55,7 +57,8 @@ def slots_in_lanes(
     slots = cost.per_iteration * (1.4 if machine.vector_bytes > _WIDEST_AT_FULL_RATE else 1)
     if not loop.lanes and slots * trips[loop.id] * LEAST_GAIN > scalar:
         return None
-    padded = max(ceil(trips[loop.id] / cost.lanes), 1) * cost.lanes
+    width = cost.lanes * (1 if is_innermost(loop) else vectors)  # Around inner loops, the tail masks all vectors.
+    padded = max(ceil(trips[loop.id] / width), 1) * width
     return slots * padded + _START_AND_END + _MERGING * bool(chosen or loop.reductions)
 
 

@@ -13,7 +13,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, OPERATORS
-from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice, integer
+from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice, const, integer
 from sdfgtool.ir.typecheck import Containers
 
 SAMPLES = 96
@@ -91,8 +91,10 @@ class Place:
         if type(expr) is not Op or expr.op not in OPERATORS:
             return integer(expr)
         operands = [each for arg in expr.args if (each := self.values(arg)) is not None]
-        if len(operands) < len(expr.args):
-            return None
+        if len(operands) < len(expr.args):  # Data seldom cuts a range short, and may shift one anywhere in its period.
+            if expr.op == "mod" and self.values(expr.args[0]) is None:
+                return self.values(Op("floordiv", (expr.args[1], const(2))))
+            return operands[0] if operands and expr.op in ("min", "max") else None
         try:
             if all(type(each) is int for each in operands):
                 return int(OPERATORS[expr.op](*operands))

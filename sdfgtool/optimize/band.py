@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cache
-from itertools import product
 
-from sdfgtool.ir.algebra import Poly, poly
+from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.expr import Expr, names
 from sdfgtool.optimize.remainder import Member, Remainder, direction_of, slopes
 from sdfgtool.optimize.traffic import Traffic
@@ -76,19 +74,12 @@ class Band:
     def split(self, rest: Remainder, at: int) -> Expr | None:
         """What sorts the loop's iterations into three parts that carry nothing, as `sign(i - k)` may around a pivot."""
         member, leader = self.members[at], self.leader
-        for gap in self._gaps() if rest.units == (leader,) else ():
+        for gap in rest.model.gaps(leader) if rest.units == (leader,) else ():
             is_pivot_fixed = rest.freedom(leader, ({leader: gap - member[leader]},)) == rest.freedom(leader)
             is_usable = is_pivot_fixed and rest.model.is_affine([gap.expr()], leader.frames, known_only=True)
             if is_usable and not rest.within({leader: poly(sign(gap.expr()))}).carries(member):
                 return sign(gap.expr())
         return None
-
-    def _gaps(self) -> Iterator[Poly]:
-        indices = self.rest.model.indices
-        for write, read in product(filter(indices.__contains__, self.traffic.accesses), repeat=2):
-            if write.is_write and not read.is_write and write.ref.name == read.ref.name:
-                for left, right in zip(indices[write], indices[read], strict=True):
-                    yield from (left - right, right - left)
 
     def name(self, at: int) -> str:
         moved = zip(self.leader.loops, slopes(self.leader, self.members[at]), strict=True)

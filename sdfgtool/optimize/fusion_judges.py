@@ -7,7 +7,7 @@ from math import inf
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.attempts import State
-from sdfgtool.optimize.search import _CLEAR_GAIN as CLEAR_GAIN
+from sdfgtool.optimize.search import CLEAR_GAIN
 from sdfgtool.optimize.target import Target
 
 _CHEAP = 6  # Operations. So few that computing them again is better than joining, which may keep the array.

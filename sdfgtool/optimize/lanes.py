@@ -12,14 +12,12 @@ from sdfgtool.analysis.updates import update_op
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.ir.nodes import If, Loop, Node, Program, Tasklet
 from sdfgtool.ir.tree import describe, every, is_innermost, outermost_loops, splice
-from sdfgtool.model.core import usual_vectors
+from sdfgtool.model.core import MOST_LOOPS, usual_vectors
 from sdfgtool.optimize.attempts import Attempts, Remark, nest_name
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_short, multiplies_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.schedules.vectorize import VectorLanes
-
-_MOST_LOOPS = 12  # Compilers take long over more than these in one piece of vector code.
 
 
 def place_lanes(attempts: Attempts, target: Target, node: Node | None = None) -> None:
@@ -49,7 +47,7 @@ def _inside(attempts: Attempts, target: Target, loop: Loop) -> None:
 def _vectors_for(loop: Loop, attempts: Attempts) -> int:
     """0 unless it is an outer loop that could have lanes."""
     loops, containers = every(Loop, loop), attempts.containers
-    if loop.kind == "for" or not 1 < len(loops) <= _MOST_LOOPS or any(each.proven or each.lanes for each in loops):
+    if loop.kind == "for" or not 1 < len(loops) <= MOST_LOOPS or any(each.proven or each.lanes for each in loops):
         return 0
     if is_short(loop, containers) or unfit_for_lanes(loop, containers) or multiplies_small_blocks(loop, containers):
         return 0

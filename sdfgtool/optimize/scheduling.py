@@ -15,7 +15,7 @@ from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.ordering import Plan, find_orders
-from sdfgtool.optimize.search import compete
+from sdfgtool.optimize.search import compete, for_large_sizes
 from sdfgtool.optimize.shapes import deepest, is_dense, is_short, walks_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import FAR
@@ -44,7 +44,13 @@ class Scheduler:
 
     def run(self) -> None:
         for nest in outermost_loops(self.attempts.program.body):
-            self.nest(nest, has_threads=False)
+            with self.attempts.trying("scheduling", nest):
+                for_large_sizes(self.attempts, self.target, nest, partial(self.nest_and_lanes, nest))
+
+    def nest_and_lanes(self, nest: Loop) -> None:
+        self.nest(nest, has_threads=False)
+        if kept := self.attempts.loop(nest.id):
+            place_lanes(self.attempts, self.target, kept)
 
     def nest(self, nest: Loop, has_threads: bool) -> bool:
         """Whether it has changed."""
@@ -127,7 +133,7 @@ class Scheduler:
     def plans(self, nest: Loop, has_threads: bool) -> dict[str, Plan]:
         try:
             with solver(BUDGET):
-                model = Model(nest, self.attempts.context)
+                model = Model.of(nest, self.attempts.context)
                 if len(model.units) > _MOST_UNITS:
                     raise Refused(f"it has more than {_MOST_UNITS} statements")
                 for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if self.is_long(loop)):

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from sdfgtool.ir.nodes import Node
+from sdfgtool.ir.expr import names
+from sdfgtool.ir.nodes import Loop, Node
+from sdfgtool.ir.tree import every, expressions
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.target import Target
+from sdfgtool.transforms.schedules.versioning import LoopVersioning
 
 Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls them. Each applies steps to the attempts.
 
 UNCHANGED, ESTIMATING = "no change", "estimating"
-_CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
+CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
+_SMALL = (6, 16)
 _BEAM_WIDTH, _HOPELESS = 2, 3
 
 
@@ -57,7 +61,27 @@ def _settle(attempts: Attempts, target: Target, nest: str, states: Mapping[str, 
 
 def _winner(seconds: Mapping[str, float]) -> str:
     best = min(seconds.values())
-    return next(name for name, each in seconds.items() if _CLEAR_GAIN * each <= best)
+    return next(name for name, each in seconds.items() if CLEAR_GAIN * each <= best)
+
+
+def for_large_sizes(attempts: Attempts, target: Target, nest: Loop, schedule: Callable[[], object]) -> None:
+    """If the schedule would lose where a size that was only guessed is small, a copy of the nest stays for that."""
+    start, model = attempts.state, target.model
+    schedule()
+    scheduled, versions = attempts.state, (start.context.program, attempts.program)
+    if not model or scheduled.steps is start.steps:
+        return
+    ranges = names(*(expr for loop in every(Loop, nest) for expr in expressions(loop)))
+    if losing := [name for name in sorted(ranges & model.guessed) if model.loses_at(name, _SMALL[0], *versions)]:
+        least = 2 * _SMALL[any(model.loses_at(name, _SMALL[1], *versions) for name in losing)]
+        attempts.state = start
+        if attempts.apply(LoopVersioning(nest, ",".join(losing), least)):
+            attempts.remark(attempts.nest_of(nest), f"kept a copy for {' or '.join(losing)} below {least}")
+            versioned = attempts.state
+            schedule()
+            if attempts.state.steps is not versioned.steps:
+                return
+        attempts.state = scheduled
 
 
 class Beam:

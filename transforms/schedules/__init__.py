@@ -1,6 +1,7 @@
 """Steps that change how a loop runs."""
 
 STEPS: dict[str, tuple[str, ...]] = {
+    "versioning": ("LoopVersioning",),
     "assume": ("Assume",),
     "loop_to_map": ("LoopToMap",),
     "parallelize": ("Parallelize",),
