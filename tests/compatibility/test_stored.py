@@ -11,7 +11,7 @@ import pytest
 import sdfgtool as api
 from compatibility.interface import STORED
 from sdfgtool.editor.storage import positions_in
-from sdfgtool.formats import native
+from sdfgtool.formats import machines, native
 from sdfgtool.profiling import report
 from sdfgtool.runtime import captures, folder
 from support import sdfgtool
@@ -26,7 +26,7 @@ def assert_scales(function):
 
 
 def test_each_format_version_has_its_files():
-    for module in (native, report, captures, folder):
+    for module in (native, report, captures, folder, machines):
         assert STORED.with_name(str(module.VERSION)).is_dir(), module.__name__
 
 
@@ -51,6 +51,11 @@ def test_an_output_without_a_name_becomes_the_effect_outside(name):
     assert sdfgtool("run", STORED / name, "-D", "N=4").stdout.startswith("0,1,2,3,")
     refusal = sdfgtool("transform", STORED / name, "-t", "GPUTransformMap i")
     assert refusal.returncode == 1 and "acts outside the program" in refusal.stderr
+
+
+def test_a_machine_loses_nothing():
+    file = STORED / "machine.json"
+    assert json.loads(machines.write_machine(machines.load_cpu(file))) == json.loads(file.read_text())
 
 
 def test_the_origin_of_a_history_is_migrated_too():
