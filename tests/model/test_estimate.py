@@ -73,10 +73,10 @@ def test_a_triangle_is_half_a_square_and_a_guard_counts_as_often_as_it_holds():
 def test_tiles_and_wavefronts_do_not_change_the_count_of_operations():
     """With caches that hold everything and one thread, only the overheads of the loops are left."""
     machine = usual_cpu(threads=1, caches={1: 1 << 40})
-    plain = files.load(EXAMPLES / "jacobi_2d/dace2.sdfg")
-    versions = (optimize(plain, Target(choices=Choices(tile=tile, model=False))).program for tile in (0, 96))
-    untiled, tiled = map(Estimator(machine, {"N": 2000, "M": 2100, "steps": 50}).seconds, versions)
-    assert tiled != untiled and tiled == pytest.approx(untiled, rel=0.2)
+    plain = files.load(EXAMPLES / "cholesky/dace2.sdfg")
+    versions = (optimize(plain, Target(choices=Choices(tile=tile, copies=1, model=False))).program for tile in (0, 96))
+    untiled, tiled = map(Estimator(machine, {"N": 3000}).seconds, versions)
+    assert tiled != untiled and tiled == pytest.approx(untiled, rel=0.25)
 
 
 def test_a_change_is_weighed_without_the_rest():

@@ -43,7 +43,7 @@ def steps_of(program):
 
 def search(text, **sizes):
     program = parse(text)
-    return Attempts(State(Context(program))), Target(model=Model(program, usual_cpu(), sizes))
+    return Attempts(State(Context(program))), Target(model=Model(program, usual_cpu(threads=2), sizes))
 
 
 def taken(attempts):
@@ -74,10 +74,10 @@ def test_no_change_beats_a_loss():
 def test_the_beam_drops_an_early_gain_that_bars_a_greater_one():
     attempts, target = search(ROWS.replace("[i, j]", "[j, i]").replace("N, M", "M, N"), N=300, M=300)
     beam = Beam(attempts, target)
-    beam.advance("early", lambda: interchange(attempts), may_skip=True)
-    beam.advance("late", lambda: taken(attempts) or (attempts.apply(Parallelize()) and interchange(attempts)))
+    beam.advance("early", lambda: attempts.apply(Parallelize()), may_skip=True)
+    beam.advance("late", lambda: taken(attempts) or (interchange(attempts) and attempts.apply(Parallelize())))
     beam.finish()
-    assert taken(attempts) == ["Parallelize", "LoopInterchange"]
+    assert taken(attempts) == ["LoopInterchange", "Parallelize"]
 
 
 def test_steps_that_lose_are_taken_back(monkeypatch):
@@ -91,7 +91,7 @@ def test_the_machine_decides():
         steps_of(optimize(parse(text), Target(usual_cpu(caches=caches), {"N": 2048, "M": 2048})).program)
         for caches in ({1: 64 << 10, 2: 256 << 10}, {1: 1 << 40})
     )
-    assert "AffineSchedule" in small and "AffineSchedule" not in huge
+    assert small[:-1] == huge == ["Simplify", "Parallelize"]
 
 
 def test_a_schedule_for_a_long_loop_leaves_a_copy_for_a_short_one():
