@@ -255,8 +255,7 @@ class Estimator:
             phases = [Phase(loop.id, cost.whole_loop(loop) / SLOTS_PER_CYCLE, traffic)]
         slots, vector_slots = SLOTS_PER_CYCLE * sum(phase.cycles for phase in phases), None
         if isinstance(loop, Loop) and (loop.lanes or not body.has_lanes) and slots:
-            used = {name: place.containers[name] for name in touched(loop, place.containers)}
-            vector_slots = slots_in_lanes(loop, slots, used, trips, self.sizes, self.machine)
+            vector_slots = slots_in_lanes(loop, slots, place.containers, trips, self.sizes, self.machine)
         if vector_slots is not None:
             phases = [phase._replace(cycles=phase.cycles * vector_slots / slots) for phase in phases]
         if is_straight:

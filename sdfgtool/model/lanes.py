@@ -12,7 +12,7 @@ from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import const, names, refs, substitute
 from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
-from sdfgtool.ir.tree import early_exit, every, is_innermost, written
+from sdfgtool.ir.tree import early_exit, every, is_innermost, owned_by, touched, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, MOST_LOOPS, LaneCost, usual_vectors
 from sdfgtool.model.latency import longest_chain
@@ -35,6 +35,9 @@ def slots_in_lanes(
         return None
     if not loop.lanes and len(every(Loop, loop)) > MOST_LOOPS:
         return None
+    declared = owned_by(loop).union(*(each.reductions for each in every(Loop, loop)))
+    declared.update(*[containers[name].layout_names for name in declared])
+    containers = {name: containers[name] for name in touched(loop, containers) | declared}
     chosen = []
     if loop.kind == "for" and not loop.lanes:
         if not is_innermost(loop) or early_exit(loop):

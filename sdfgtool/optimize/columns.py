@@ -18,7 +18,6 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.freeing import privatize_scalars, unswitch_loops
-from sdfgtool.optimize.gathers import order_gathers
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.block_columns import BlockColumns
@@ -37,7 +36,6 @@ def free_columns(attempts: Attempts, target: Target) -> None:
 
 
 def block_columns(attempts: Attempts, target: Target) -> None:
-    order_gathers(attempts, target)
     tried: set[int] = set()
     for _ in range(_MOST_SEEDS):
         seeds = (loop for loop in _repeated_maps(attempts.program.body, attempts.containers) if loop.id not in tried)

@@ -15,7 +15,7 @@ from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
-from sdfgtool.optimize.gathers import arrange_gathers
+from sdfgtool.optimize.gathers import arrange_gathers, order_gathers
 from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
@@ -40,6 +40,7 @@ from sdfgtool.transforms.schedules.strict_fp import StrictFloatingPoint
 from sdfgtool.transforms.step import Context, recorded
 
 _CLEAR_LOSS = 1.1
+_GAIN_FROM_FUSION_AND_TILES, _GAIN_FROM_TILES = 3, 1.3  # What the later stages can make up for.
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ def _weigh_against(as_read: State, plain: State, attempts: Attempts, target: Tar
 def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...]) -> None:
     beam = Beam(attempts, target)
 
-    def stage(what: str, generator: Callable[[Attempts, Target], object], may_skip: bool = False) -> None:
-        beam.advance(what, partial(generator, attempts, target), may_skip)
+    def stage(what: str, generator: Callable[[Attempts, Target], object], may_skip_within: float = 0) -> None:
+        beam.advance(what, partial(generator, attempts, target), may_skip_within)
 
     if target.choices.blas and not attempts.program.strict_fp:
         stage("the search for products", lambda *both: Scheduler(*both).find_products())
@@ -109,10 +110,11 @@ def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...])
         stage("making kernels", make_kernels)
     else:
         stage("splitting index sets", split_index_sets)
-        stage("blocking columns", block_columns, may_skip=True)
+        stage("ordering gathers", order_gathers)
+        stage("blocking columns", block_columns, _GAIN_FROM_FUSION_AND_TILES)
         stage("fusion", _fuse)
         stage("arranging gathers", arrange_gathers)
-        stage("fusing pipelines", fuse_pipelines, may_skip=True)
+        stage("fusing pipelines", fuse_pipelines, _GAIN_FROM_TILES)
         stage("fusing chains of products", fuse_product_chains)
         stage("fusing batches", lambda *_: fuse_batches(attempts))
         stage("accumulating products", lambda *_: accumulate_products(attempts))

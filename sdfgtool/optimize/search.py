@@ -18,7 +18,7 @@ Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls the
 UNCHANGED, ESTIMATING = "no change", "estimating"
 CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
 _SMALL = (6, 16)
-_BEAM_WIDTH, _HOPELESS = 2, 3
+_BEAM_WIDTH = 2
 
 
 def compete(attempts: Attempts, target: Target, subject: Node | None, candidates: Candidates) -> bool:
@@ -90,20 +90,22 @@ class Beam:
     def __init__(self, attempts: Attempts, target: Target) -> None:
         self.attempts, self.model, self.states = attempts, target.model, [attempts.state]
 
-    def advance(self, what: str, stage: Callable[[], object], may_skip: bool = False) -> None:
-        """With `may_skip`, the states that the stage changes also go on as they were."""
+    def advance(self, what: str, stage: Callable[[], object], may_skip_within: float = 0) -> None:
+        """A state that the stage changes also goes on as it was, if it takes at most so many times the best's time."""
         attempts, changed, skipped = self.attempts, [], []
         for state in self.states:
             attempts.state = state
             with attempts.trying(what):
                 stage()
             changed.append(attempts.state)
-            skipped += [state] * (may_skip and attempts.state.steps is not state.steps)
+            skipped += [state] * (bool(may_skip_within) and attempts.state.steps is not state.steps)
         self.states = changed
         if skipped and self.model:
             with attempts.trying(ESTIMATING):
                 ranked = self._ranked([*changed, *skipped])
-                self.states = [state for seconds, state in ranked if seconds <= _HOPELESS * ranked[0][0]][:_BEAM_WIDTH]
+                self.states = [state for seconds, state in ranked if seconds <= may_skip_within * ranked[0][0]][
+                    :_BEAM_WIDTH
+                ]
 
     def finish(self) -> None:
         """Leaves the best state in the attempts."""

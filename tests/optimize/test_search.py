@@ -74,7 +74,7 @@ def test_no_change_beats_a_loss():
 def test_the_beam_drops_an_early_gain_that_bars_a_greater_one():
     attempts, target = search(ROWS.replace("[i, j]", "[j, i]").replace("N, M", "M, N"), N=300, M=300)
     beam = Beam(attempts, target)
-    beam.advance("early", lambda: attempts.apply(Parallelize()), may_skip=True)
+    beam.advance("early", lambda: attempts.apply(Parallelize()), may_skip_within=3)
     beam.advance("late", lambda: taken(attempts) or (interchange(attempts) and attempts.apply(Parallelize())))
     beam.finish()
     assert taken(attempts) == ["LoopInterchange", "Parallelize"]
