@@ -36,7 +36,7 @@ def slots_in_lanes(
     if not loop.lanes and len(every(Loop, loop)) > MOST_LOOPS:
         return None
     declared = owned_by(loop).union(*(each.reductions for each in every(Loop, loop)))
-    declared.update(*[containers[name].layout_names for name in declared])
+    declared = declared.union(*[containers[name].layout_names for name in declared])
     containers = {name: containers[name] for name in touched(loop, containers) | declared}
     chosen = []
     if loop.kind == "for" and not loop.lanes:
