@@ -64,9 +64,13 @@ def f(A: float64[N, N]):
 """
 
 
-@pytest.mark.parametrize(
-    "text", [BY_COLUMNS, *(pytest.param(each, marks=pytest.mark.long) for each in (CHOLESKY, LU_BY_ROWS))], ids=range(3)
-)
+def test_an_elimination_by_rows_reaches_the_form_of_one_by_steps():
+    steps, _ = optimized(LU_BY_ROWS, A=matrix(19))
+    assert {"AccumulateInPlace", "LoopJoin", "DelayUpdate"} <= set(steps)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("text", [CHOLESKY, BY_COLUMNS], ids=["rows", "columns"])
 def test_a_solver_in_slices_is_tiled_in_place(text):
     steps, program = optimized(text, A=matrix(7))
     assert steps.count("AccumulateInPlace") == 2

@@ -139,3 +139,30 @@ def test_random_edges_are_split_off_without_a_change():
         applied += 1
         assert_agree(before, after, [(0, 0), (1, -1), (3, 2), (9, -1)])
     assert applied > 15
+
+
+PARTS = """
+def f(A: float64[N, N]):
+    for r in range(N):
+        for i in range({}):
+            A[r, i] = A[r, i] + A[r, 0]
+        for j in range({}):
+            A[r, j] = A[r, j] + {}
+"""
+
+
+@pytest.mark.parametrize("ranges", [("r", "r, N"), ("N - 1, r, -1", "r, -1, -1")])
+def test_a_loop_that_carries_on_is_joined(ranges):
+    assert len(every(Loop, assert_rewrites(PARTS.format(*ranges, "A[r, 0]"), "LoopJoin i j", sizes=(0, 4)).body)) == 2
+
+
+@pytest.mark.parametrize(
+    ("parts", "reason"),
+    [
+        (("2, r", "r, N", "A[r, 0]"), "before it starts"),
+        (("r", "r + 1, N", "A[r, 0]"), "where it stops"),
+        (("r", "r, N", "A[0, r]"), "not the same"),
+    ],
+)
+def test_loops_that_are_not_one(parts, reason):
+    assert_refused(PARTS.format(*parts), "LoopJoin i j", because=reason)

@@ -7,6 +7,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     "skewing": ("LoopSkewing",),
     "shift": ("LoopShift",),
     "split": ("LoopSplit",),
+    "join": ("LoopJoin",),
     "interior": ("SplitInterior",),
     "wrap": ("SplitAtWrap",),
     "residues": ("StepOverResidues",),
