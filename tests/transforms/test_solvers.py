@@ -131,6 +131,9 @@ def delayed(before, size):
     [
         LU,
         SEARCH + SWAP + BY_COLUMNS,
+        SEARCH + "    if k == 4:\n        break" + SWAP + UPDATE + "b[0:N] = copy(x[0:N])",
+        ANY_ROW + SWAP + "    if k == 5:\n        return" + UPDATE,
+        "for k in range(N):" + UPDATE + "    if k == 3:\n        return",
         SEARCH + "    if p != k:" + textwrap.indent(SWAP, "    ") + WITH_A_FACTOR,
         ANY_ROW + SWAP + UPDATE + SWAP.replace("[k, c]", "[N - 1, c]"),
         "for k in range(1, N - 1):"
@@ -161,7 +164,7 @@ def test_the_updates_of_a_flat_matrix_are_delayed():
         (LU.replace("* A[k, j]", "* A[N - 1, j]"), "both loops"),
         (LU.replace("* A[k, j]", "* A[j, i]"), "both loops"),
         (LU.replace("j in range(k + 1, N)", "j in range(k + 1, i)"), "fixed end"),
-        (SEARCH + "    if A[p, k] == 0.0:\n        break" + SWAP + UPDATE, "can skip"),
+        (SEARCH + "    if A[p, k] == 0.0:\n        continue" + SWAP + UPDATE, "can skip"),
         (SEARCH + SWAP.replace("        held =", "        p = c\n        held =") + UPDATE, "pending"),
     ],
 )

@@ -9,9 +9,9 @@ from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ZERO, Expr, Ref, const, op, substitute
-from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, If, Jump, Loop, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import clone, renamed, widened, with_counter
-from sdfgtool.ir.tree import every, flatten, splice
+from sdfgtool.ir.tree import escaping_jumps, every, flatten, rewrite, splice
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.loops.legality import require_size
 from sdfgtool.transforms.loops.siblings import one_by_one, without_ids
@@ -60,6 +60,10 @@ class _Delay:
         self.blocks = tile_loop(loop, size, draft)
         self.step = poly(Ref(loop.var)) - Ref(self.blocks.var)
         self.steps = poly(tile_end(loop, self.blocks)) - Ref(self.blocks.var)
+        self.size, self.exit = size, next(iter(escaping_jumps(loop.body)), None)
+        if self.exit:  # It may cut a block short, as where a matrix turns out to be singular.
+            self.steps_taken = self.counter("steps_taken")
+            self.steps = poly(minimum(self.steps, self.steps_taken))
         self.cuts = self.starts_at(poly(Ref(self.blocks.var)) + size)
         self.ends = [poly(each.stop) for each in update.loops]
         longest = [maximum(end - cut, 0) for end, cut in zip(self.ends, self.starts_at(poly(loop.start)), strict=True)]
@@ -89,18 +93,40 @@ class _Delay:
             for line in self.update.picks.get(statement.id, ()):
                 body += self.picking(line, next(numbers), noted)
             is_update = statement.id == self.update.loops[0].id
-            body += self.eager_part() if is_update else [statement]
+            body += self.eager_part() if is_update else self.ending_the_block(statement, noted)
             noted += is_update
         inner = replace(flatten(self.loop.body), children=tuple(body))
         steps = replace(self.loop, start=Ref(self.blocks.var), stop=tile_end(self.loop, self.blocks), body=inner)
         product = self.over(0, lambda row: [self.over_steps(0, self.steps, lambda step: [self.along(0, row, step)])])
-        block: list[Statement] = [steps, self.when(self.has_delayed_part(), [product])]
-        if self.update.picks:
-            clearing = self.over(self.picked, lambda line: [self.draft.assignment(self.applied_to(line), ZERO)])
-            around: list[Statement] = [self.picked_lines(self.put_aside), product, self.picked_lines(self.put_back)]
-            block = [clearing, steps, self.when(self.has_delayed_part(), around)]
+        block = self.around(steps, product)
         blocks = replace(self.blocks, body=replace(self.blocks.body, children=tuple(block)))
         return replace(self.draft.sequence([blocks]), locals=tuple(self.owned)), product
+
+    def around(self, steps: Loop, product: Loop) -> list[Statement]:
+        draft, before, finish = self.draft, list[Statement](), list[Statement]([product])
+        if self.picks:
+            no_line = widened((self.cuts[self.picked] - 1).expr(), draft.containers)
+            before.append(self.over(self.picked, lambda line: [draft.assignment(self.applied_to(line), ZERO)]))
+            before.append(self.over_slots(lambda slot: [draft.assignment(Ref(self.lines, (slot,)), no_line)]))
+            finish = [self.picked_lines(self.put_aside), product, self.picked_lines(self.put_back)]
+        block = [*before, steps, self.when(self.has_delayed_part(), finish)]
+        if not self.exit:
+            return block
+        leaving = self.when(op("le", self.steps_taken, const(self.size)), [replace(self.exit, id=draft.private_id())])
+        return [draft.assignment(self.steps_taken, const(self.size + 1)), *block, leaving]
+
+    def ending_the_block(self, statement: Statement, steps: Poly) -> list[Statement]:
+        draft, jumps = self.draft, {jump.id for jump in escaping_jumps(statement)}
+
+        def visit(node: Statement) -> list[Statement]:
+            if node.id not in jumps:
+                return [node]
+            return [
+                draft.assignment(self.steps_taken, widened(steps.expr(), draft.containers)),
+                Jump("break", id=node.id),
+            ]
+
+        return list(rewrite(draft.sequence([statement]), visit).children) if jumps else [statement]
 
     def eager_part(self) -> list[Statement]:
         (outer, inner), draft = self.update.loops, self.draft
@@ -161,7 +187,10 @@ class _Delay:
             line = self.counter("line")
             return [self.draft.assignment(line, Ref(self.lines, (slot,))), self.if_delayed(line, action(line, slot))]
 
-        return self.new_loop("pick", poly(0), self.steps * self.picks, visit)
+        return self.over_slots(visit)
+
+    def over_slots(self, body: Callable[[Ref], list[Statement]]) -> Loop:
+        return self.new_loop("pick", poly(0), poly(self.size * self.picks), body)
 
     def put_aside(self, line: Ref, slot: Ref) -> list[Statement]:
         return [*self.catching_up(line, self.steps), self.copying(line, slot, direction=1)]

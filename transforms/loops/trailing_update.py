@@ -14,7 +14,7 @@ from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, may_fail, poly, product
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.expr import ONE, Cast, Expr, Op, Ref, Slice, map_parts, names, parts, refs, substitute
 from sdfgtool.ir.layout import overlaps_itself
-from sdfgtool.ir.nodes import Effect, Loop, Statement, Tasklet
+from sdfgtool.ir.nodes import Effect, Loop, Statement, Tasklet, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, mentioned, owned_by, walk, written
 from sdfgtool.transforms.loops.legality import require_copyable
@@ -105,7 +105,10 @@ def _require_plain(loop: Loop, outer: Loop, target: Ref, context: Context) -> No
     array = context.program.containers[target.name]
     if loop.kind != "for" or loop.step != ONE or may_fail(loop.start):
         raise Refused("it is a map, its step is not 1, or its start is read from an array")
-    for jump in (*escaping_jumps(loop.body), *escaping_jumps(outer.body)):
+    jumps = escaping_jumps(loop.body)
+    nested = (jump for each in walk(loop.body) if isinstance(each, Loop | While) for jump in escaping_jumps(each))
+    skipping = (jump for jump in jumps if jump.kind == "continue" or jump.kind != jumps[0].kind)
+    for jump in (*skipping, *(jump for jump in nested if jump in jumps), *escaping_jumps(outer.body)):
         raise Refused(f"a {jump.kind} (id {jump.id}) can skip the update")
     if any(map(runs_on_gpu, every(Loop, loop))) or array.storage.startswith("gpu"):
         raise Refused(f"it runs on the GPU, or {array.name} lies there")
