@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 
 from sdfgtool.backends.cxx.expressions import ATOM, INFIX, OPERAND_PRECEDENCE, UNARY, ExpressionPrinter, Printed
 from sdfgtool.backends.cxx.names import Names, c_type
@@ -22,6 +23,8 @@ from sdfgtool.ir.expr import (
     cast,
     integer,
     is_small_power,
+    op,
+    operands_of,
     parts,
 )
 from sdfgtool.ir.lowered import Lanes, Store, Varying, joins_lanes
@@ -164,9 +167,19 @@ class VectorExpressions(ExpressionPrinter):
         if isinstance(first, Ref) and expr.op == "load" and (step := integer(expr.args[1])):
             return f"{_home(dtype)}load<{kind}, {step}>({', '.join([f'&{self.element(first)}', *masks])})", ATOM
         with self._in_lane(True):
-            each = self._lambda(f"return {_as_lane(self.value(first), dtype)};")
+            value = self._from_row(first) if expr.op == "load" and isinstance(first, Ref) else None
+            each = self._lambda(f"return {_as_lane(value or self.value(first), dtype)};")
         helper = "make" if not masks else "gather" if expr.op == "load" else "each_lane"
         return f"{_home(dtype)}{helper}<{kind}>({', '.join([*masks, each])})", ATOM
+
+    def _from_row(self, element: Ref) -> str | None:
+        """With what all lanes share added to the pointer. Since integers wrap, compilers would add it in each lane."""
+        terms = operands_of("add", self._address(element))
+        shared, own = ([each for each in terms if self._varies(each) == varies] for varies in (False, True))
+        if not shared or not own or isinstance(self.containers[element.name], Varying):
+            return None
+        row, index = (self.index(reduce(partial(op, "add"), each)) for each in (shared, own))
+        return f"({self.names[element.name]} + ({row}))[{index}]"
 
     def _vector_operation(self, expr: Op) -> Printed:
         name, args, result = expr.op, expr.args, self._type(expr)

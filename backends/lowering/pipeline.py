@@ -19,6 +19,7 @@ from sdfgtool.backends.lowering.searches import remember_best_values
 from sdfgtool.backends.lowering.share import share
 from sdfgtool.backends.lowering.specialize import specialize
 from sdfgtool.backends.lowering.teams import form_teams
+from sdfgtool.backends.lowering.unswitch import unswitch
 from sdfgtool.backends.lowering.vectorize import vectorize
 from sdfgtool.errors import BadArgument, suggestion
 from sdfgtool.ir.lowered import Lowered, as_lowered
@@ -36,6 +37,7 @@ CPU_PASSES: Passes = {
     "checkpoints": add_checkpoints,
     "teams": form_teams,
     "share": share,
+    "unswitch": unswitch,
     "vectorize": vectorize,
     "privatize": privatize,
     "hoist": hoist_arrays,

@@ -203,7 +203,7 @@ LOAD = "B[k, e] += A[row[e, n], k, block[e, n] - 1]"
 def test_hoisted_addresses_read_only_the_indices_that_the_nest_would(levels, indices, format_name):
     program, rng = parse(GATHER.format(LOAD)), np.random.default_rng(0)
     hoisted = transformed(program, "HoistAddresses k")
-    assert len(hoisted.containers["A_offsets"].shape) == 2
+    assert len(hoisted.containers["offsets"].shape) == 3
     row, block = (rng.integers(*ends, (indices, 2), np.int32) for ends in ((0, 5), (1, 4)))
     inputs = {"A": rng.random((5, levels, 3)), "B": np.zeros((levels, 4)), "row": row, "block": block}
     assert_same(run(files.read(files.write(hoisted, format_name), "test"), **inputs), run(program, **inputs))

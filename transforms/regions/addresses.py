@@ -11,7 +11,7 @@ from sdfgtool.ir.algebra import iterations, may_fail, poly
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, View, integer, map_parts, names, op, refs
+from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, View, const, integer, map_parts, names, op, refs
 from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import If, Loop, Operation, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened
@@ -22,7 +22,7 @@ from sdfgtool.transforms.step import Context, Outcome, Step
 
 @dataclass(frozen=True)
 class HoistAddresses(Step):
-    """Works out the indirect subscripts that a loop repeats in each iteration once, into tables of offsets.
+    """Works out the indirect subscripts that a loop repeats in each iteration once, into a table of offsets.
 
     In `for k: for e: B[e, k] = A[row[e], k, block[e]]`, a loop over `e` first stores where `A[row[e], 0, block[e]]`
     lies. Each gather then takes one index and no product. Only loads that every iteration makes are changed.
@@ -37,29 +37,28 @@ class HoistAddresses(Step):
             raise Refused("it is part of a GPU kernel, or launches one")
         if not (found := list(repeated_gathers(loop, draft.containers))):
             raise Refused("it has no load whose indirect subscripts are the same in all its iterations")
-        tables: dict[tuple[Expr, int], Ref] = {}
-        filling: dict[int, list[Tasklet]] = {}
-        changes: dict[int, dict[Ref, Ref]] = {}
+        groups: dict[tuple[int, ...], list[Gather]] = {}
         for gather in found:
-            offset, inner = gather.offset(draft.containers), gather.path[-1].id
-            if (offset, inner) not in tables:
-                tables[offset, inner] = entry = _table(gather, draft)
-                filling.setdefault(inner, []).append(
-                    Tasklet(entry, widened(offset, draft.containers), id=draft.private_id())
+            groups.setdefault((gather.path[-1].id, *(each.id for each in gather.moving)), []).append(gather)
+        ahead: list[Statement] = []
+        owned: list[str] = []
+        changes: dict[int, dict[Ref, Ref]] = {}
+        for group in groups.values():
+            offsets = [gather.offset(draft.containers) for gather in group]
+            entries = _table(group[0], list(dict.fromkeys(offsets)), draft)
+            owned.append(entries[offsets[0]].name)
+            ahead.append(_filling(group[0].path, entries, draft))
+            for gather, offset in zip(group, offsets, strict=True):
+                changes.setdefault(gather.tasklet.id, {})[gather.ref] = gather.through(
+                    entries[offset], draft.containers
                 )
-            changes.setdefault(gather.tasklet.id, {})[gather.ref] = gather.through(
-                tables[offset, inner], draft.containers
-            )
-        paths = {gather.path[-1].id: gather.path for gather in found}
-        ahead = [_filling(paths[inner], tasklets, draft) for inner, tasklets in filling.items()]
 
         def change(operation: Operation) -> Operation:
             known = changes.get(operation.id)
             return map_own_expressions(operation, partial(_with_tables, known=known)) if known else operation
 
         loop = replace(loop, body=map_operations(loop.body, change))
-        owned = tuple(entry.name for entry in tables.values())
-        return Outcome(Context(draft.finish(splice(context.program.body, loop.id, [*ahead, loop], owned))))
+        return Outcome(Context(draft.finish(splice(context.program.body, loop.id, [*ahead, loop], tuple(owned)))))
 
 
 class Gather(NamedTuple):
@@ -69,6 +68,11 @@ class Gather(NamedTuple):
     tasklet: Tasklet
     path: tuple[Loop, ...]
     fixed: tuple[int, ...]
+
+    @property
+    def moving(self) -> list[Loop]:
+        used = names(*(self.ref.index[at] for at in self.fixed))
+        return [loop for loop in self.path[1:] if loop.var in used]
 
     def offset(self, containers: Containers) -> Expr:
         strides = containers[self.ref.name].strides
@@ -107,18 +111,18 @@ def _trips(loop: Loop) -> Expr:
     return iterations(loop.start, loop.stop, loop.step)
 
 
-def _table(gather: Gather, draft: Draft) -> Ref:
-    used = names(*(gather.ref.index[at] for at in gather.fixed))
-    loops = [loop for loop in gather.path[1:] if loop.var in used]
-    name = draft.declare(f"{gather.ref.name}_offsets", DType.int64, tuple(map(_trips, loops)))
-    return Ref(name, tuple((poly(Ref(loop.var)) - loop.start).expr() for loop in loops))
+def _table(like: Gather, offsets: list[Expr], draft: Draft) -> dict[Expr, Ref]:
+    """The entry of each offset. They lie side by side, so that one register finds them all."""
+    name = draft.declare("offsets", DType.int64, (*map(_trips, like.moving), const(len(offsets))))
+    index = tuple((poly(Ref(loop.var)) - loop.start).expr() for loop in like.moving)
+    return {offset: Ref(name, (*index, const(at))) for at, offset in enumerate(offsets)}
 
 
-def _filling(path: tuple[Loop, ...], tasklets: list[Tasklet], draft: Draft) -> Statement:
+def _filling(path: tuple[Loop, ...], entries: dict[Expr, Ref], draft: Draft) -> Statement:
     """It reads no index that the nest would not."""
     outer, *inner = path
-    nest: Statement = Sequence(
-        tuple(draft.assignment(each.target, each.value) for each in tasklets), id=draft.private_id()
+    nest: Statement = draft.sequence(
+        draft.assignment(entry, widened(offset, draft.containers)) for offset, entry in entries.items()
     )
     for loop in reversed(inner):
         loop_id, body_id = draft.loop_ids()
