@@ -173,13 +173,13 @@ class VectorExpressions(ExpressionPrinter):
         return f"{_home(dtype)}{helper}<{kind}>({', '.join([*masks, each])})", ATOM
 
     def _from_row(self, element: Ref) -> str | None:
-        """With what all lanes share added to the pointer. Since integers wrap, compilers would add it in each lane."""
+        """With what all lanes share added to the pointer."""
         terms = operands_of("add", self._address(element))
         shared, own = ([each for each in terms if self._varies(each) == varies] for varies in (False, True))
         if not shared or not own or isinstance(self.containers[element.name], Varying):
             return None
         row, index = (self.index(reduce(partial(op, "add"), each)) for each in (shared, own))
-        return f"({self.names[element.name]} + ({row}))[{index}]"
+        return f"sdfg::v::row({self.names[element.name]} + ({row}))[{index}]"
 
     def _vector_operation(self, expr: Op) -> Printed:
         name, args, result = expr.op, expr.args, self._type(expr)

@@ -8,7 +8,6 @@ from functools import partial
 from sdfgtool.ir.expr import ONE, Expr, Ref, names, refs
 from sdfgtool.ir.nodes import Loop, Node, Tasklet
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, only_inner_loop, walk
-from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import is_short
@@ -16,7 +15,7 @@ from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.graph.transients import free_arrays
 from sdfgtool.transforms.loops.distribute import LoopDistribute
 from sdfgtool.transforms.loops.interchange import LoopInterchange
-from sdfgtool.transforms.regions.addresses import Gather, HoistAddresses, repeated_gathers
+from sdfgtool.transforms.regions.addresses import HoistAddresses, repeated_gathers
 from sdfgtool.transforms.regions.layouts import distance
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.schedules.vectorize import VectorLanes
@@ -33,13 +32,12 @@ def order_gathers(attempts: Attempts, target: Target) -> None:
 
 
 def arrange_gathers(attempts: Attempts, target: Target) -> None:
-    for loop in _long_loops(attempts) if _gathers(attempts.program.body) else ():
-        if any(_takes_arithmetic(each, attempts.containers) for each in repeated_gathers(loop, attempts.containers)):
-            candidates = {
-                "tables of offsets, with lanes": partial(_hoist, attempts, loop, True),
-                "tables of offsets": partial(_hoist, attempts, loop, False),
-            }
-            search.compete(attempts, target, loop, candidates)
+    if _gathers(attempts.program.body) and any(_repeating_arithmetic(attempts)):
+        candidates = {
+            "tables of offsets, with lanes": partial(_hoist, attempts, True),
+            "tables of offsets": partial(_hoist, attempts, False),
+        }
+        search.compete(attempts, target, None, candidates)
 
 
 def _long_loops(attempts: Attempts) -> Iterator[Loop]:
@@ -136,14 +134,20 @@ def _is_ragged(loop: Loop) -> bool:
     return loop.kind != "map" and any(_is_indirect(expr, set()) for expr in expressions(loop))
 
 
-def _takes_arithmetic(gather: Gather, containers: Containers) -> bool:
-    return any(containers[gather.ref.name].strides[at] != ONE for at in gather.fixed)
+def _repeating_arithmetic(attempts: Attempts) -> Iterator[Loop]:
+    """The loops that multiply the same indices by the same strides in each iteration."""
+    for loop in _long_loops(attempts):
+        gathers = repeated_gathers(loop, attempts.containers)
+        if any(attempts.containers[each.ref.name].strides[at] != ONE for each in gathers for at in each.fixed):
+            yield loop
 
 
-def _hoist(attempts: Attempts, loop: Loop, has_lanes: bool) -> None:
-    inner = {each.path[-1].id for each in repeated_gathers(loop, attempts.containers)}
-    if attempts.apply(HoistAddresses(loop)):
+def _hoist(attempts: Attempts, has_lanes: bool) -> None:
+    for loop in _repeating_arithmetic(attempts):
+        inner = {each.path[-1].id for each in repeated_gathers(loop, attempts.containers)}
+        if not attempts.apply(HoistAddresses(loop)):
+            continue
         attempts.remark(attempts.nest_of(loop), f"worked out the indirect subscripts ahead of {describe(loop)}")
-        for loop_id in sorted(inner) if has_lanes else ():
-            if (each := attempts.context.loop(loop_id)).kind == "map" and not is_short(each, attempts.containers):
+        for each in map(attempts.context.loop, sorted(inner) if has_lanes else ()):
+            if each.kind == "map" and not is_short(each, attempts.containers):
                 attempts.apply(VectorLanes(each))

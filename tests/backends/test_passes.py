@@ -21,6 +21,7 @@ from sdfgtool.backends.interpret.values import UndefinedRead
 from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.formats import files
 from sdfgtool.ir.lowered import as_lowered
+from sdfgtool.ir.nodes import If, Loop
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
@@ -112,3 +113,20 @@ def test_random_nests(seed, backend):
     scheduled = by_steps(original, chance) if seed % 2 else optimized(original, backend)
 
     assert_passes_keep_results(original, scheduled, backend, CASES[2:4])
+
+
+def test_a_branch_that_is_a_whole_loop_moves_out_and_loads_nothing_for_an_empty_one():
+    text = """
+    def f(A: float64[N], on: int32[N], N: int64):
+        for i in range(N):
+            if on[0] > 0:
+                A[i] = 1
+        for i in range(N):
+            if on[0] > 0:
+                on[i] = 0
+    """
+    lowered = lower(program := parse(text), CPU_PASSES, "unswitch")
+    assert [type(each) for each in lowered.body.children] == [If, Loop]
+    for size in (0, 3):
+        inputs = {"A": np.zeros(size), "on": np.ones(size, np.int32)}
+        assert_same(run(lowered, **inputs), run(program, **inputs))

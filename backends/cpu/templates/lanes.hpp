@@ -146,6 +146,12 @@ template <class V, class M, class F> SDFG_LANEWISE V gather(M mask, const F& f) 
   return blend(mask, make<V>([&](int lane) SDFG_LAMBDA { return f(on >> lane & 1 ? lane : first); }), V{});
 }
 
+// Hides how the pointer was found, or else the compiler would find it again for each lane of a gather.
+template <class T> SDFG_LANEWISE const T* row(const T* first) {
+  __asm__("" : "+r"(first));
+  return first;
+}
+
 template <class T> SDFG_LANEWISE T load_if(const T* element, bool is_needed) {
   static const T zero = {};
   const T* stand_in = &zero;
