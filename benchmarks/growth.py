@@ -1,15 +1,15 @@
 """Measures how the time and memory of `optimize` and of its recipe's replay grow with a program's length and depth.
 
-Each measurement is a process of its own. Times are CPU seconds without Python's start, and memory is the peak.
+Times are the CPU seconds of the whole command, and memory is its peak. Each replay must give the same bytes.
 """
 
 import argparse
-import json
+import os
 import re
-import resource
-import subprocess
-import sys
-import time
+import tempfile
+from pathlib import Path
+
+from beside_dace import SDFGTOOL
 
 
 def function(arguments, transients, statements):
@@ -151,48 +151,40 @@ LONG = {
 DEEP = {"recurrence": recurrence, "transposition": transposition, "reduction": reduction, "contraction": contraction}
 
 
-def measure(text):
-    from sdfgtool.api.guard import guarded
-    from sdfgtool.formats import files
-    from sdfgtool.optimize.optimizer import optimize
-    from sdfgtool.optimize.target import Target
-    from sdfgtool.transforms.history import replay_history
-
-    with guarded():
-        program = files.read(text.encode(), "generated")
-        start = time.process_time()
-        optimized = optimize(program, Target()).program
-        middle = time.process_time()
-        assert replay_history(optimized.history).program == optimized
-    return middle - start, time.process_time() - middle, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def measured(*words):
+    """The CPU seconds and the peak megabytes of a command."""
+    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, SDFGTOOL, [SDFGTOOL, *words]), 0)
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def measured(text):
-    done = subprocess.run(
-        [sys.executable, __file__, "--one"], input=text, stdout=subprocess.PIPE, text=True, check=True
-    )
-    return json.loads(done.stdout)
+def optimized_and_replayed(text, with_replay=True):
+    with tempfile.TemporaryDirectory() as scratch:
+        source, recipe, fast, again = (Path(scratch, name) for name in ("in.sdfg.py", "r.json", "a.sdfg", "b.sdfg"))
+        source.write_text(text)
+        figures = measured("optimize", source, "--record", recipe, "-o", fast)
+        if with_replay:
+            figures += measured("replay", source, recipe, "-o", again)
+            assert again.read_bytes() == fast.read_bytes()
+    return figures
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the programs whose name has this")
     parser.add_argument("--depths", type=int, nargs="+", default=range(5, 11))
-    parser.add_argument("--one", action="store_true", help="measure the program on standard input")
     options = parser.parse_args()
-    if options.one:
-        print(json.dumps(measure(sys.stdin.read())))
-        return
-    print(f"{'':<32}{'length':>11}{'optimize (s)':>22}{'replay (s)':>22}{'memory (MB)':>22}")
+    titles = ("optimize (s)", "(MB)", "replay (s)", "(MB)")
+    print(f"{'':<32}{'length':>11}" + "".join(f"{title:>21}" for title in titles))
     for name, (program, count) in LONG.items():
         if re.search(options.only, name):
-            pairs = zip(measured(program(count)), measured(program(10 * count)), strict=True)
-            cells = "".join(f"{short:>9.2f}{long:>7.2f}{f'{long / short:.1f}x':>6}" for short, long in pairs)
+            pairs = zip(*(optimized_and_replayed(program(each)) for each in (count, 10 * count)), strict=True)
+            cells = "".join(f"{short:>8.1f}{long:>7.1f}{f'{long / short:.1f}x':>6}" for short, long in pairs)
             print(f"{name:<32}{count:>6}{10 * count:>5}{cells}", flush=True)
     print(f"\n{'optimize (s) at depth':<32}" + "".join(f"{depth:>7}" for depth in options.depths))
     for name, program in DEEP.items():
         if re.search(options.only, name):
-            cells = "".join(f"{measured(program(depth))[0]:>7.2f}" for depth in options.depths)
+            cells = "".join(f"{optimized_and_replayed(program(depth), False)[0]:>7.1f}" for depth in options.depths)
             print(f"{name:<32}{cells}", flush=True)
 
 

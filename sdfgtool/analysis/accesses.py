@@ -6,10 +6,11 @@ passed, a loop variable (`i#7`), or an unknown value (`k?3`). So they can be com
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
 from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.liveness import Liveness
@@ -51,7 +52,16 @@ from sdfgtool.ir.nodes import (
     Tasklet,
     While,
 )
-from sdfgtool.ir.tree import accumulates, early_exit, escaping_jumps, expressions, is_return_target, path_to, written
+from sdfgtool.ir.tree import (
+    accumulates,
+    early_exit,
+    escaping_jumps,
+    expressions,
+    is_innermost,
+    is_return_target,
+    path_to,
+    written,
+)
 from sdfgtool.ir.typecheck import is_exact_integer, type_of
 
 _LARGEST_OFFSET = 1 << 16
@@ -149,8 +159,8 @@ class Accesses:
         return [each for each in self._collector.listed(self._collector.top) if each.ref is not OUTSIDE]
 
     def _enter(self, loop_id: int) -> None:
-        if level := self._collector.level_of(loop_id):
-            self.frames[loop_id], self.entries[loop_id] = level.frame, (level.scope, level.values)
+        if (level := self._collector.level_of(loop_id)) and level.entry:
+            self.frames[loop_id], self.entries[loop_id] = level.entry[0], (level.scope, level.entry[1])
 
     def _list(self, loop_id: int) -> None:
         if level := self._collector.level_of(loop_id):
@@ -197,21 +207,36 @@ class _Assigned:
     is_address: bool = False
 
 
+class _Start(NamedTuple):
+    """What the collector knew before a statement that it passed over, and before those after it that change nothing."""
+
+    values: dict[str, Expr]
+    assigned: dict[str, _Assigned]
+    owners: dict[str, int]
+    loop_variables: set[str]
+    intervals: Intervals
+    may_wrap: bool
+
+
+@dataclass(slots=True)
 class _Level:
-    """The accesses of a loop, the first `header` of them in its range, and where those of its inner loops belong."""
+    """The accesses of a loop, the first `header` of them in its range, or of an operation, or of the whole program.
 
-    frame: Frame
+    It has a `start` while they are yet to be collected. Those of the `inner` levels belong at these positions.
+    """
 
-    def __init__(self, scope: Scope, values: dict[str, Expr], resume: Callable[[], None] | None = None) -> None:
-        self.scope, self.values, self.resume = scope, values, resume
-        self.own: list[Access] = []
-        self.inner: list[tuple[int, _Level]] = []
-        self.listed: list[Access] | None = None
-        self.header = 0
+    node: Node
+    scope: Scope
+    start: _Start | None = None
+    own: list[Access] = field(default_factory=list)
+    inner: list[tuple[int, _Level]] = field(default_factory=list)
+    listed: list[Access] | None = None
+    header: int = 0
+    entry: tuple[Frame, dict[str, Expr]] | None = None
 
 
 class _Collector:
-    """Passes over each loop, and returns to it when asked. That takes liveness, which `arrays_only` does without."""
+    """Unless `arrays_only`, it passes over loops, and over stores to arrays between them, until they are asked for."""
 
     def __init__(
         self, program: Program, arrays_only: bool, values: Mapping[str, int] | None, depths: dict[str, int]
@@ -225,7 +250,9 @@ class _Collector:
         self.changing_layouts: dict[str, bool] = {}
         self.depths = depths
         self.levels: dict[int, _Level] = {}
-        self.top = self.level = _Level(Scope(), {})
+        self.top = self.level = _Level(program.body, Scope())
+        self.start: _Start | None = None  # Until something that it holds changes.
+        self.has_loops = True
         self.numbers: Iterator[object] = count()
         self.values: dict[str, Expr] = {}
         self.owners: dict[str, int] = {}
@@ -248,10 +275,34 @@ class _Collector:
         return level
 
     def complete(self, level: _Level) -> None:
-        if level.resume:
-            level.own, level.inner = [], []
-            level.resume()
-            level.resume = None
+        if not (start := level.start):
+            return
+        node, self.level, level.own, level.inner, self.start = level.node, level, [], [], None
+        values, assigned, self.owners, self.loop_variables, self.intervals, self.may_wrap = start
+        self.values, self.assigned = dict(values), dict(assigned)
+        self.numbers = (f"{node.id}.{number}" for number in count())  # The same whichever level comes first.
+        if isinstance(node, Loop | While):
+            live = self.liveness.before[node.id] | self.changed_arguments
+            self.values = {
+                name: value for name, value in values.items() if name in live or name in start.loop_variables
+            }
+            self.assigned = {name: each for name, each in assigned.items() if name in self.values}
+            self.owners = self.owners | dict.fromkeys(self.liveness.private_to(node), node.id)
+            self.has_loops = isinstance(node, While) or not is_innermost(node)
+            self.enter(node, level.scope, written(node) & (live | self.liveness.before[node.body.id]))
+        elif isinstance(node, Operation):
+            self.operation(node, level.scope)
+        level.start = None
+
+    def pass_over(self, node: Node, scope: Scope) -> _Level:
+        if not self.start:
+            live, variables, kept = self.liveness.before[node.id], self.loop_variables, self.changed_arguments
+            wanted = sorted([name for name in self.values if name in live or name in variables or name in kept])
+            values = {name: self.values[name] for name in wanted}
+            assigned = {name: self.assigned[name] for name in wanted if name in self.assigned}
+            self.start = _Start(values, assigned, self.owners, variables, self.intervals, self.may_wrap)
+        self.level.inner.append((len(self.level.own), level := _Level(node, scope, self.start)))
+        return level
 
     def listed(self, level: _Level) -> list[Access]:
         """With those of the inner loops, in program order."""
@@ -283,7 +334,7 @@ class _Collector:
     def forget(self, changed: Iterable[str], scope: Scope) -> None:
         for name in sorted(changed):
             if not self.containers[name].shape:
-                self.values[name] = self.atom(f"{name}?", len(scope.frames))
+                self.values[name], self.start = self.atom(f"{name}?", len(scope.frames)), None
 
     def resolve(self, expr: Expr, scope: Scope, through: Mapping[str, Expr] | None = None) -> Expr:
         """An index expression over atoms. `through` has other values for some scalars."""
@@ -331,7 +382,7 @@ class _Collector:
             if wrapped or through:
                 self.may_wrap, unwrapped = True, self.resolve(expr, scope, through)
                 found = replace(found, unwrapped=unwrapped, wrapped=wrapped, is_address=is_address)
-        self.values[name], self.assigned[name] = found.value, found
+        self.values[name], self.assigned[name], self.start = found.value, found, None
 
     def addresses_in(self, expr: Expr) -> dict[str, Expr]:
         """The scalars whose arithmetic wraps around just as it would in this subscript."""
@@ -361,20 +412,25 @@ class _Collector:
 
     def sequence(self, sequence: Sequence, scope: Scope) -> None:
         self.forget(sequence.locals, scope)
+        self.start = None
         if scope.frames and (loop := scope.frames[-1].loop) is not None:
-            self.owners.update(dict.fromkeys(sequence.locals, loop))
+            self.owners = self.owners | dict.fromkeys(sequence.locals, loop) if sequence.locals else self.owners
         for child in sequence.children:
             self.statement(child, scope)
             if escaping_jumps(child):
                 scope = replace(scope, certain=False)
         if is_return_target(sequence):
             self.forget(written(sequence), scope)
+        self.start = None
 
     def statement(self, statement: Statement, scope: Scope) -> None:
         match statement:
             case Block(operations):
                 for operation in operations:
-                    self.operation(operation, scope)
+                    if self.has_loops and self.containers[operation.target.name].shape and not self.arrays_only:
+                        self.pass_over(operation, scope)
+                    else:
+                        self.operation(operation, scope)
             case Sequence():
                 self.sequence(statement, scope)
             case Loop() | While():
@@ -394,37 +450,24 @@ class _Collector:
                     test = self.condition(condition, rest)
                     self.sequence(body, rest if condition == TRUE else replace(rest, guards=(*rest.guards, test)))
                     self.values.update((name, before[name] or Ref(name)) for name in written(body))
-                    rest = replace(rest, guards=(*rest.guards, negate(test)))
+                    rest, self.start = replace(rest, guards=(*rest.guards, negate(test))), None
                 self.forget(written(statement), scope)
 
     def acts_outside(self, node: Effect, scope: Scope) -> None:
         self.level.own.append(Access(OUTSIDE, node, True, scope, (), (), (), ZERO, None))
 
     def loop(self, loop: Loop | While, scope: Scope) -> None:
-        outer, owners, variables, intervals = self.level, self.owners, self.loop_variables, self.intervals
         if self.arrays_only:
-            self.level = level = _Level(scope, {})
+            outer, outside = self.level, (self.owners, self.loop_variables, self.intervals)
+            self.level = self.levels[loop.id] = _Level(loop, scope)
+            outer.inner.append((len(outer.own), self.level))
             self.enter(loop, scope, written(loop))
-            self.level, self.owners, self.loop_variables, self.intervals = outer, owners, variables, intervals
+            self.level, (self.owners, self.loop_variables, self.intervals) = outer, outside
             self.forget(written(loop), scope)
-        else:
-            live, kept = self.liveness.before[loop.id], self.changed_arguments
-            wanted = sorted([name for name in self.values if name in live or name in variables or name in kept])
-            values, may_wrap = {name: self.values[name] for name in wanted}, self.may_wrap
-            assigned = {name: self.assigned[name] for name in wanted if name in self.assigned}
-
-            def resume() -> None:
-                self.level, self.owners, self.loop_variables, self.intervals = level, owners, variables, intervals
-                self.values, self.assigned, self.may_wrap = dict(values), dict(assigned), may_wrap
-                self.numbers = (f"{loop.id}.{number}" for number in count())  # The same whichever loop comes first.
-                self.owners = owners | dict.fromkeys(self.liveness.private_to(loop), loop.id)
-                self.enter(loop, scope, written(loop) & (live | kept | self.liveness.before[loop.body.id]))
-
-            level = _Level(scope, values, resume)
-            if lasting := written(loop) & self.liveness.after[loop.id] | written(loop) & kept:
-                self.forget(lasting, scope)
-        self.levels[loop.id] = level
-        outer.inner.append((len(outer.own), level))
+            return
+        self.levels[loop.id], changed = self.pass_over(loop, scope), written(loop)
+        if lasting := changed & self.liveness.after[loop.id] | changed & self.changed_arguments:
+            self.forget(lasting, scope)
 
     def enter(self, loop: Loop | While, scope: Scope, carried: Iterable[str]) -> None:
         """Of what the loop writes, only the `carried` scalars can be read before an iteration has set them."""
@@ -435,8 +478,12 @@ class _Collector:
             start, stop, step = (self.resolve(expr, scope) for expr in (loop.start, loop.stop, loop.step))
         else:
             start, stop, step = ZERO, self.atom("?", len(scope.frames)), ONE
-        self.level.frame, self.level.header = Frame(counter.name, start, stop, step, loop.id), len(self.level.own)
-        inside = Scope((*scope.frames, self.level.frame), scope.guards, scope.certain and not early_exit(loop))
+        frame = Frame(counter.name, start, stop, step, loop.id)
+        self.level.entry, self.level.header = (
+            (frame, {} if self.arrays_only else dict(self.values)),
+            len(self.level.own),
+        )
+        inside = Scope((*scope.frames, frame), scope.guards, scope.certain and not early_exit(loop))
         self.forget(carried, inside)
         if isinstance(loop, Loop):
             self.values[loop.var] = counter

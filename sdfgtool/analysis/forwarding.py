@@ -92,6 +92,8 @@ class Forwarder(BackwardSweep):
         return remembered(loop, self.containers, "exposed", lambda: BackwardSweep.exposed(self, loop), self.sizes)
 
     def block(self, block: Block, branch: If | None) -> list[Statement]:
+        if all(each.target.index for each in block.operations):
+            return super().block(block, branch)
         nodes: dict[int, Operation | If] = dict(enumerate(block.operations))
         end = len(nodes)
         reads: dict[str, list[Read]] = defaultdict(list)  # Those below the present position, of the present value.

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeVar
 
 from sdfgtool.analysis.liveness import NONE, Liveness, Names
 from sdfgtool.ir.memo import remembered
-from sdfgtool.ir.nodes import Loop, Node, Program, While
-from sdfgtool.ir.tree import path_to
+from sdfgtool.ir.nodes import Loop, Node, Operation, Program, While
+from sdfgtool.ir.tree import mentioned, path_to
 
 T = TypeVar("T")
 _NO_JUMPS = {"break": NONE, "continue": NONE, "return": NONE}
@@ -57,6 +58,12 @@ class LivenessOnDemand(Liveness):
                 self._flow(loop.body, again, {**jumps, "break": left, "continue": again}, record=True)
 
     def _flow(self, node: Node, after: Names, jumps: dict[str, Names], record: bool) -> Names:
+        if isinstance(node, Operation) and node.target.index:  # It ends no scalar's life.
+            read = mentioned(node).union(*map(self._layouts.get, mentioned(node), repeat(NONE))) & self._scalars
+            live = after if read <= after else after | read
+            if record:
+                self.before[node.id], self.after[node.id] = live, after
+            return live
         if type(node) is not Loop and type(node) is not While:
             return super()._flow(node, after, jumps, record)
         exposed, header, own = remembered(node, self._containers, "liveness", lambda: self._summary(node))

@@ -29,6 +29,8 @@ from sdfgtool.ir.nodes import (
 N = TypeVar("N", bound=Node)
 T = TypeVar("T")
 _NO_NAMES: frozenset[str] = frozenset()
+_LONG_ROW = 32
+_last_found: dict[int, int] = {}  # By depth, where to start looking in a long row. Work moves through it in order.
 
 
 def _remembered(question: Callable[[Node], T]) -> Callable[[Node], T]:
@@ -93,11 +95,15 @@ def path_to(root: Node, element_id: int) -> list[Node]:
     """The nodes from the root down to the one with this id; empty if there is none."""
     path = [root]
     while (node := path[-1]).id != element_id:
-        for child in children(node):
+        inner, is_block = children(node), type(node) is Block
+        start = _last_found.get(len(path), 0) if len(inner) > _LONG_ROW else 0
+        for at, child in enumerate(inner[start:] + inner[:start], start if start < len(inner) else 0):
             # Without a call, since this runs for each statement of a long program.
             if child.id == element_id or (
-                type(node) is not Block and element_id in (getattr(child, "_ids_in", None) or ids_in(child))
+                not is_block and element_id in (getattr(child, "_ids_in", None) or ids_in(child))
             ):
+                if len(inner) > _LONG_ROW:
+                    _last_found[len(path)] = max(at % len(inner) - _LONG_ROW // 2, 0)
                 path.append(child)
                 break
         else:
