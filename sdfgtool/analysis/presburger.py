@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from sdfgtool.ir.expr import COMPARISONS, Const, Expr, Op, Ref, integer
 if TYPE_CHECKING:
     import islpy
 
-_CASES = re.compile("floor|min|max")
+_CASES, _CHOICES, _VARIABLE = re.compile("floor|min|max"), re.compile("!=| or |not "), re.compile(r"\bv\d+")
 _BUDGET = 300_000  # isl's count of operations for one question: about a tenth of a second.
 
 
@@ -134,7 +134,19 @@ class System:
         """Whether there is a solution with these further constraints. Raises TooHard."""
         # Case distinctions are what takes time, and most systems are refuted without those that have any.
         plain = [each for each in (*self.constraints, *extra) if not _CASES.search(each)]
-        return _solvable(self._text(plain)) and _solvable(self._text([*self.constraints, *extra]))
+        return self._all_hold(plain) and self._all_hold([*self.constraints, *extra])
+
+    def _all_hold(self, constraints: list[str]) -> bool:
+        """isl multiplies out disjunctions, even those that share no variable, as conditions on data seldom do."""
+        has_choices = any(map(_CHOICES.search, constraints))
+        answers = []
+        for text in map(_as_set, _connected(constraints)) if has_choices else [self._text(constraints)]:
+            answers.append(_solvable(text))
+            if answers[-1] is False:
+                return False
+        if None in answers:
+            raise TooHard
+        return True
 
     def example(self, wanted: list[str], *extra: str) -> list[int]:
         """The values of the wanted terms in a small solution of a solvable system. Raises TooHard."""
@@ -177,7 +189,28 @@ def _pieces(union: islpy.Set) -> list[islpy.Set]:
     return [piece.to_set() for piece in union.get_basic_sets() if not piece.is_empty()]
 
 
+def _connected(constraints: list[str]) -> list[list[str]]:
+    """In groups that have no variable in common."""
+    groups: list[tuple[set[str], list[str]]] = []
+    for constraint in dict.fromkeys(constraints):
+        used, members = set(_VARIABLE.findall(constraint)), []
+        for group in [each for each in groups if not used.isdisjoint(each[0])]:
+            groups.remove(group)
+            used, members = used | group[0], members + group[1]
+        groups.append((used, [*members, constraint]))
+    return [members for _, members in groups]
+
+
+def _as_set(constraints: list[str]) -> str:
+    """With its variables numbered anew, so that like questions have one text."""
+    columns: dict[str, str] = {}
+    text = _VARIABLE.sub(lambda found: columns.setdefault(found[0], f"v{len(columns)}"), " and ".join(constraints))
+    return f"{{ [{', '.join(columns.values())}] : {text} }}"
+
+
 @lru_cache(maxsize=1 << 14)
-def _solvable(text: str) -> bool:
-    with solver() as parse:
+def _solvable(text: str) -> bool | None:
+    """None if it is too hard, which is as well worth remembering."""
+    with suppress(TooHard), solver() as parse:
         return not parse(text).is_empty()
+    return None

@@ -246,10 +246,16 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
 
 
 def refs(expr: Expr) -> list[Ref]:
-    found: list[Ref] = [expr] if type(expr) is Ref else []
-    for part in parts(expr):
-        if type(part) is not Const:
-            found += refs(part)
+    found: list[Ref] = []
+    pending = [expr]
+    while pending:
+        if type(part := pending.pop()) is Op:
+            pending += part.args[::-1]
+        elif type(part) is Ref:
+            found.append(part)
+            pending += (part.index if part.view is None else parts(part))[::-1]
+        elif type(part) is not Const:
+            pending += parts(part)[::-1]
     return found
 
 
