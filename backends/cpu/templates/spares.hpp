@@ -15,9 +15,12 @@ int reset_semaphore(void*, int, unsigned) noexcept __asm__("sem_init");
 int post(void*) noexcept __asm__("sem_post");
 int wait_until(void*, const int64_t*) noexcept __asm__("sem_timedwait");
 
-// A block starts with its size in bytes. Each that `take` was asked for must come back through `put`.
+// A block starts with its size in bytes, and with how far it lies from the start of its allocation.
+static inline void free_block(int64_t* block) { __builtin_free(reinterpret_cast<char*>(block) - block[1]); }
+
+// Each block that `take` was asked for must come back through `put`.
 namespace spares {
-static int64_t* blocks[16];
+static int64_t* blocks[256];
 static SpinLock guard;
 static int64_t in_use, wake_up[8];
 static uintptr_t watcher;
@@ -33,7 +36,7 @@ __attribute__((noinline, cold)) static void trim(int64_t most, bool returns_page
     if (!block || count(0) <= most) continue;
     const uintptr_t first = (uintptr_t(block) + page) & -page, end = (uintptr_t(block) + *block) & -page;
     if (returns_pages && first < end) advise(reinterpret_cast<void*>(first), end - first, not_needed);
-    count(-*block), __builtin_free(block), block = nullptr;
+    count(-*block), free_block(block), block = nullptr;
   }
 }
 
@@ -82,7 +85,7 @@ __attribute__((noinline)) static void put(int64_t* used) {
   was_used = true;
   if (--in_use <= 0 && !is_watched && count(0) > SDFG_KEPT_BYTES) start_watching();
   guard.unlock();
-  __builtin_free(used);
+  if (used) free_block(used);
 }
 
 __attribute__((cold)) static void release() { guard.lock(), trim(0), guard.unlock(); }
