@@ -13,6 +13,7 @@ from threading import RLock
 
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE
 
+_SPINNING = "OPENBLAS_THREAD_TIMEOUT"
 LOADING = RLock()
 os.register_at_fork(before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release)
 # The pointers that `SDFG_SHARED` defines. Each leads into the first library that had it, since none is ever unloaded.
@@ -25,9 +26,21 @@ def load_package(package: str) -> None:
         import_module(package)
     elif (spec := find_spec(package)) and spec.origin:
         for library in Path(spec.origin).with_name("lib").glob("libscipy_openblas*.so"):
-            ctypes.CDLL(str(library), os.RTLD_LOCAL)
+            _open_blas(library)
     else:
         raise ImportError(f"the package {package} is missing")
+
+
+def _open_blas(library: Path) -> None:
+    """Its idle threads would spin for a tenth of a second, on the cores that ours need. It reads this only once."""
+    with LOADING:
+        is_chosen = _SPINNING in os.environ
+        os.environ.setdefault(_SPINNING, "20")  # 2**20 cycles.
+        try:
+            ctypes.CDLL(str(library), os.RTLD_LOCAL)
+        finally:
+            if not is_chosen:
+                del os.environ[_SPINNING]
 
 
 def load_library(library: Path, needs_own_data: bool) -> ctypes.CDLL:
