@@ -1,19 +1,21 @@
-"""Proposes to fuse stages of stencils and products."""
+"""Proposes to fuse the stages of stencils."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from sdfgtool.errors import Refused
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
-from sdfgtool.ir.tree import children, describe, flatten, mentioned, written
+from sdfgtool.ir.tree import children, describe, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.chains import fuse_product_chains as fuse_product_chains
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
+from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.storage.fuse_pipeline import FusePipeline, TilePipeline, pipeline_of
-from sdfgtool.transforms.storage.pipeline import Misfit, is_sweep
+from sdfgtool.transforms.storage.pipeline import Misfit, is_narrow, is_sweep
 
 _STRIPS_PER_THREAD = 4  # Spare ones let the others help a thread that is held up.
 _LONGEST = 48  # Statements in one pipeline.
@@ -32,49 +34,67 @@ class _Pipelines:
         """Leaves alone what lies in a parallel loop, where each thread has only a slice to keep in its cache."""
         if isinstance(node, Loop) and node.kind != "for" and not is_short(node, self.attempts.containers):
             return
-        if isinstance(node, Loop) and self.tile(node):
+        if isinstance(node, Loop) and self.is_time_loop(node):
+            rows = self.target.choices.time_tile
+            candidates = {
+                "time tiles": partial(self.tile, node, rows),
+                "shallow time tiles": partial(self.tile, node, rows // 2),
+                "rolling buffers": partial(self.fuse_all, flatten(node.body).children),
+            }
+            compete(self.attempts, self.target, node, candidates)
             return
         inner = flatten(node).children if isinstance(node, Sequence) else children(node)
         if isinstance(node, Sequence):
             for run in self.runs(flatten(node).children):
-                compete(self.attempts, self.target, run[0], {"rolling buffers": partial(self.fuse, run)})
+                compete(self.attempts, self.target, run[0], {"rolling buffers": partial(self.fuse_all, run)})
         for child in inner:
-            if not is_sweep(child):
+            if not self.is_stencil(child):
                 self.visit(child)
 
     def is_stencil(self, node: Node) -> bool:
-        return (
-            isinstance(node, Loop)
-            and is_sweep(node)
-            and not node.proven
-            and not is_dense(node, self.attempts.containers)
-        )
-
-    def tile(self, time: Loop) -> bool:
-        body = flatten(time.body).children
-        if len(body) > _LONGEST or not any(map(self.is_stencil, body)) or is_dense(time, self.attempts.containers, 4):
+        """It may lie in short maps, as over the components of a field."""
+        if isinstance(node, Loop) and node.kind == "map" and is_narrow(node) and (inner := only_inner_loop(node)):
+            return self.is_stencil(inner)
+        if not isinstance(node, Loop) or node.proven:
             return False
+        return is_sweep(node) and not is_dense(node, self.attempts.containers)
+
+    def is_obstacle(self, node: Node) -> bool:
+        return not self.is_stencil(node) and _holds_sweep(node)
+
+    def is_time_loop(self, loop: Loop) -> bool:
+        body = flatten(loop.body).children
+        if len(body) > _LONGEST or not any(map(self.is_stencil, body)) or any(map(self.is_obstacle, body)):
+            return False
+        return not is_dense(loop, self.attempts.containers, 4)
+
+    def rows_outermost(self, statement: Statement) -> Statement:
+        if not isinstance(statement, Loop) or not is_narrow(statement) or not self.is_stencil(statement):
+            return statement
+        self.rows_outermost(only_inner_loop(statement) or statement)
+        outcome = self.attempts.apply(LoopInterchange(self.attempts.context.loop(statement.id)))
+        return self.attempts.context.loop(outcome.results["outer"] if outcome else statement.id)
+
+    def tile(self, time: Loop, rows: int) -> None:
+        """With as many steps in a pass as trail the first by so many rows."""
+        attempts, before, nest = self.attempts, self.attempts.state, self.attempts.nest_of(time)
+        for statement in flatten(time.body).children:
+            self.rows_outermost(statement)
+        time = attempts.context.loop(time.id)
         try:
-            _, pipeline = pipeline_of(time, self.attempts.context)
+            steps = max(rows // max(pipeline_of(time, attempts.context)[1].lag_per_run, 1), 2)
         except Refused:
-            return False
-        steps = max(self.target.choices.time_tile // max(pipeline.lag_per_run, 1), 2)
-        candidates = {
-            f"{steps} time steps in a pass": partial(self.tile_by, time, steps),
-            "rolling buffers": partial(self.fuse_all, body),
-        }
-        return compete(self.attempts, self.target, time, candidates)
+            steps = 0
+        if steps and attempts.apply(TilePipeline(time, steps, self.strips)):
+            attempts.remark(nest, f"did {steps} steps of {describe(time)} in each pass over the rows, in strips")
+        else:
+            attempts.state = before
 
-    def tile_by(self, time: Loop, steps: int) -> None:
-        nest = self.attempts.nest_of(time)
-        if self.attempts.apply(TilePipeline(time, steps, self.strips)):
-            self.attempts.remark(nest, f"did {steps} steps of {describe(time)} in each pass over the rows, in strips")
-
-    def runs(self, line: tuple[Statement, ...]) -> Iterator[list[Statement]]:
+    def runs(self, line: Iterable[Statement]) -> Iterator[list[Statement]]:
         """Stretches with several sweeps, and with nothing larger between them."""
         run: list[Statement] = []
         for statement in (*line, None):
-            is_obstacle = statement is None or (not self.is_stencil(statement) and _holds_sweep(statement))
+            is_obstacle = statement is None or self.is_obstacle(statement)
             if is_obstacle or len(run) == _LONGEST:
                 yield from [run] * self.hands_over(run)
                 run = []
@@ -82,42 +102,38 @@ class _Pipelines:
                 run.append(statement)
 
     def hands_over(self, run: list[Statement]) -> bool:
-        sweeps = list(filter(is_sweep, run))
-        return any(
-            self.attempts.containers[name].shape
-            for at, first in enumerate(sweeps)
-            for second in sweeps[at + 1 :]
-            for name in written(first) & mentioned(second)
-        )
+        changed: set[str] = set()
+        for sweep in filter(_holds_sweep, run):
+            if not changed.isdisjoint(mentioned(sweep)):
+                return True
+            changed.update(name for name in written(sweep) if self.attempts.containers[name].shape)
+        return False
 
-    def fuse_all(self, line: tuple[Statement, ...]) -> None:
-        for run in self.runs(line):
-            self.fuse(run)
+    def fuse_all(self, line: Iterable[Statement]) -> None:
+        for run in list(self.runs(line)):
+            before = self.attempts.state
+            if not self.fuse(list(map(self.rows_outermost, run))):
+                self.attempts.state = before
 
-    def fuse(self, run: list[Statement]) -> None:
+    def fuse(self, run: list[Statement]) -> bool:
         """Cuts the run at each statement that does not fit."""
-        attempts = self.attempts
-        if not self.hands_over(run):
-            return
-        first, *_, last = (each for each in run if isinstance(each, Loop) and is_sweep(each))
-        step = FusePipeline(first, last, self.strips)
+        attempts, sweeps = self.attempts, [each for each in run if isinstance(each, Loop) and is_sweep(each)]
+        if not self.hands_over([*sweeps]):
+            return False
+        step = FusePipeline(first := sweeps[0], last := sweeps[-1], self.strips)
         try:
             step.pipeline(attempts.context)
         except Misfit as misfit:
-            at = max(run.index(misfit.statement), run.index(first) + 1)
-            self.fuse(run[:at])
-            self.fuse(run[at:])
-            return
+            places = [each.id for each in run]
+            at = max(places.index(misfit.statement.id), places.index(first.id) + 1)
+            return self.fuse(run[:at]) | self.fuse(run[at:])
         nests = [attempts.nest_of(each) for each in run if isinstance(each, Loop)]
         if outcome := attempts.apply(step):
             nest = attempts.nest_of(attempts.context.loop(outcome.results["strips"]))
             attempts.merge_remarks(nests, nest)
             attempts.remark(nest, f"fused {describe(first)} to {describe(last)} into one pass over the rows, in strips")
+        return bool(outcome)
 
 
 def _holds_sweep(node: Node) -> bool:
     return is_sweep(node) or any(map(_holds_sweep, children(node)))
-
-
-def fuse_product_chains(attempts: Attempts, target: Target) -> None:
-    pass

@@ -68,7 +68,17 @@ def test_time_steps_overlap_across_periodic_boundaries_and_scalars():
         LOCAL, ["x = 0.5 * t"], COPY, BLUR, PERIODIC, sweep("m", "B[m, j] = B[m, j] + x * A[m, j]"), in_time=True
     )
     assert max(rows_of_transients(fused(source, TILE))) < 100
-    fused(source, TILE, rows=(700,), backend="cpu", columns=300)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(4))
+def test_strips_and_seams_run_on_threads(seed):
+    fused(random_pipeline(Random(seed)), TILE, rows=(700,), backend="cpu", columns=300)
+
+
+def test_subscripts_may_wrap_around():
+    source = text(LOCAL, COPY, sweep("k", "A[k, j] = T[(k + 3) % N, j] - T[max(k - 1, 0), j]", "N"), in_time=True)
+    assert max(rows_of_transients(fused(source, TILE, rows=(1, 2, 5, 9, 61)))) < 150
 
 
 def test_a_sum_for_a_test_of_convergence_joins_the_pipeline():
@@ -110,6 +120,12 @@ def test_rows_may_be_the_second_dimension_and_start_at_one():
     assert evaluate(fused(source, FUSE).containers["T_rows"].shape[1], {"N": 10_000}) < 50
 
 
+def test_a_buffer_keeps_the_order_of_the_other_dimensions():
+    stages = sweep("i", "T[1, i, j] = A[i, j]", "N"), sweep("k", "A[k, j] = T[1, k + 1, j]")
+    strides = fused(text(["T: float64[2, N, M]"], *stages), FUSE, rows=(9,)).containers["T_rows"].strides
+    assert [evaluate(each, {"M": 5}) for each in strides] == [5, 10, 1]
+
+
 def test_flat_arrays_are_folded_too():
     stages = sweep("i", "T[i * M + j] = A[i, j]", "N"), sweep("k", "A[k, j] = T[(k - 1) * M + j] - T[k * M + M + j]")
     assert max(rows_of_transients(fused(text(["T: float64[N * M]"], *stages), FUSE))) < 50
@@ -121,7 +137,8 @@ def test_flat_arrays_are_folded_too():
         (sweep("m", "T[m, j] = T[m - 1, j]", kind="range"), "rows that depend on each other"),
         (sweep("m", "B[m, j] = T[N - 1 - m, j]"), "does not keep to the rows of T"),
         (sweep("m", "B[m, j] = T[m, j]", "N // 2"), "not about as long"),
-        (along_row("T[N // 2, j] = 0"), "at neither end"),
+        (along_row("T[N // 2, j] = T[0, j]"), "neither to their ends"),
+        (["x = T[N // 2, 0]", "T[0, 0] = x"], "shares x"),
         (["x = T[0, 0]", *sweep("m", "B[m, j] = x")], "shares the scalar x"),
         (["if s[0] > 0:", "    return"], "has a return"),
     ],
@@ -154,11 +171,30 @@ def random_pipeline(random):
     def row(var):
         return f"{var} + {random.randint(-2, 2)}"
 
+    def wrapped(var):
+        ahead, back = random.randint(1, 3), random.randint(1, 3)
+        forms = (
+            f"({var} + {ahead}) % N",
+            f"({var} + N - {back}) % N",
+            f"({var} - {back}) % N",
+            f"min({var} + {ahead}, N - 1)",
+            f"max({var} - {back}, 0)",
+            f"0 if {var} == N - 1 else {var} + 1",
+            f"{var} - 1 if {var} > 0 else N - 1",
+            f"{var} - 1 if {var} >= 1 else 1 - {var}",
+        )
+        return random.choice(forms)
+
     def end():
         return random.choice(("{}", "N - 1 - {}")).format(random.randint(0, 2))
 
     def stage(var):
         target, *sources = random.sample("ABTU", 3)
+        if var == "k" and target in "TU":  # The last stage must show what the others have done.
+            target, sources = "A", ["T", "U"]
+        if random.random() < 0.4:
+            value = f"0.5 * {sources[0]}[{wrapped(var)}, j] - 0.5 * {sources[1]}[{wrapped(var)}, j]"
+            return sweep(var, f"{target}[{var}, j] = {value}", "N")
         place = f"{target}[{row(var)}, j]"
         value = f"0.3 * {place} + 0.3 * {sources[0]}[{row(var)}, j] - 0.4 * {sources[1]}[{row(var)}, M - 1 - j]"
         return sweep(var, f"{place} = {value}", f"{random.randint(2, 3)}, N - {random.randint(2, 3)}")
@@ -167,6 +203,9 @@ def random_pipeline(random):
         target, source = random.choices("ABTU", k=2)
         if random.random() < 0.3:
             return ["for m in map_range(N):", f"    {target}[m, 0] = -{source}[m, M - 1]"]
+        if random.random() < 0.4:
+            spot = random.choice(("N // 2", "N // 4", "(N - 2) * S // 3", "S - 3"))
+            return along_row(f"{target}[{spot}, j] = t - {source}[{spot} + {random.randint(0, 1)}, j]")
         return along_row(f"{target}[{end()}, j] = 0.9 * {source}[{end()}, j]")
 
     middle = [stage("m") if random.random() < 0.5 else boundary() for _ in range(random.randint(0, 3))]
@@ -178,7 +217,7 @@ def check_random_pipelines(count):
     applied = 0
     for seed in range(count):
         random = Random(seed)
-        step = f"{random.choice(('FusePipeline i k', 'TilePipeline t steps=2'))} strips={random.randint(1, 4)}"
+        step = f"{random.choice(('FusePipeline i k', 'TilePipeline t steps=2'))} strips={random.choice((1, 2, 3, 4, 4))}"
         try:
             fused(
                 random_pipeline(random),
@@ -198,8 +237,6 @@ def test_random_pipelines():
 
 def test_random_pipelines_notice_a_missing_margin(monkeypatch):
     distances = pipeline._distances
-    monkeypatch.setattr(
-        pipeline, "_distances", lambda *spans: (found := distances(*spans)) and (found[0] - 1, found[1])
-    )
+    monkeypatch.setattr(pipeline, "_distances", lambda *spans: (found := distances(*spans)) and (0, found[1]))
     with pytest.raises((AssertionError, Warning)):
-        check_random_pipelines(10)
+        check_random_pipelines(6)

@@ -3,4 +3,6 @@
 STEPS: dict[str, tuple[str, ...]] = {
     "local_storage": ("InLocalStorage", "OutLocalStorage", "LocalStorage"),
     "fuse_pipeline": ("FusePipeline", "TilePipeline"),
+    "pad_array": ("PadArray",),
+    "share_memory": ("ShareMemory",),
 }

@@ -16,8 +16,8 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, Expr, Ref, map_parts, names, parts
 from sdfgtool.ir.layout import known_shape, overlaps_itself
 from sdfgtool.ir.nodes import Block, Container, Loop, Node, Operation, Program, Sequence, Statement, While
-from sdfgtool.ir.tree import N, accumulates, children, expressions, map_own_expressions, mentioned, rewrite
-from sdfgtool.transforms.storage.layouts import dense_strides
+from sdfgtool.ir.tree import N, accumulates, expressions, map_own_expressions, mentioned, rewrite
+from sdfgtool.transforms.storage.layouts import dense_strides, users
 from sdfgtool.transforms.storage.pipeline import Pipeline
 
 
@@ -39,26 +39,21 @@ def foldable(pipeline: Pipeline, around: list[Node], program: Program) -> Iterat
     last_loop = max((at for at, node in enumerate(around) if isinstance(node, Loop | While)), default=0)
     fresh = {name for node in around[last_loop:] if isinstance(node, Sequence) for name in node.locals}
     for name, rows in pipeline.arrays.items():
-        array, users = program.containers[name], list(_users(program.body, name, inside))
+        array, outside = program.containers[name], list(users(program.body, name, inside))
         if name in program.arguments or array.persistent or array.storage not in ("default", "heap"):
             continue
-        if not known_shape(array) or overlaps_itself(array) or any(_reads(node, name) for node in users):
+        if not known_shape(array) or overlaps_itself(array) or any(_reads(node, name) for node in outside):
             continue
         if any(each.ref.view or each.ref.slices for each in rows.indices):
             continue
         if rows.widths is not None and (rows.dimension or array.strides != (ONE,) or not rows.widths):
             continue
+        if rows.widths and any(access in stage.detours for stage, access, _ in pipeline.uses(name)):
+            continue
         reads = (each for each in rows.indices if not each.is_write)
-        starts_undefined = not users and (name in fresh or not last_loop)
+        starts_undefined = not outside and (name in fresh or not last_loop)
         if starts_undefined or all(is_covered(each, rows.indices, pipeline.accesses, 0) for each in reads):
             yield name
-
-
-def _users(node: Node, name: str, but: set[int]) -> Iterator[Node]:
-    if node.id not in but and name in mentioned(node):
-        yield from [node] * (name in names(*expressions(node)))
-        for child in children(node):
-            yield from _users(child, name, but)
 
 
 def _reads(node: Node, name: str) -> bool:
@@ -98,9 +93,9 @@ def _row_width(pipeline: Pipeline, name: str) -> Poly:
 
 
 def folded(
-    statement: Statement, pipeline: Pipeline, folds: dict[str, Fold], skip: Callable[[Access], Poly], draft: Draft
+    statement: Statement, pipeline: Pipeline, folds: dict[str, Fold], skip: Callable[[Access, Expr], Poly], draft: Draft
 ) -> Statement:
-    """With its accesses turned to the buffers."""
+    """With its accesses turned to the buffers. `skip` also gets the subscript of the row."""
     accesses = {(each.node.id, each.ref): each for each in pipeline.made_by[statement.id] if each.ref.name in folds}
 
     def own(node: N) -> N:
@@ -109,7 +104,7 @@ def folded(
             if not isinstance(old, Ref) or not isinstance(new, Ref) or old.name not in folds:
                 return new
             index, at = list(new.index), pipeline.arrays[old.name].dimension or 0
-            shift = _overhang(pipeline, old.name) - skip(accesses[node.id, old])
+            shift = _overhang(pipeline, old.name) - skip(accesses[node.id, old], index[at])
             index[at] = (shift * _row_width(pipeline, old.name) + index[at]).expr()
             return replace(new, name=folds[old.name].buffer, index=tuple(index))
 

@@ -31,8 +31,9 @@ class FusePipeline(Step):
 
     Each sweep trails the earlier ones by as many rows as it needs of them. The rows are cut into strips, which run side
     by side, and what is left at the seams between them runs afterwards. So nothing is computed twice, and arrays may be
-    updated in place. Between the sweeps may stand updates of the first and last 16 rows, periodic ones too, and of any
-    columns. Sweeps may reduce into scalars. A transient whose values stay in the pipeline keeps a few rows a strip.
+    updated in place. Between the sweeps may stand updates of the first and last 16 rows, periodic ones too, of any
+    columns, and of single rows or points. Sweeps may reduce into scalars. A transient whose values stay in the pipeline
+    keeps a few rows for each strip.
     """
 
     first: Loop

@@ -1,8 +1,8 @@
 """Reads a run of statements as a stencil pipeline, and finds how far each stage must trail the ones before it.
 
 A *stage* is a loop over rows, which may be planes. Its *position* counts its iterations from 0, and in each array that
-the pipeline writes it touches only rows at constant distances from that. All else must be *boundary code*, which
-touches only the first and the last few rows of those arrays.
+the pipeline writes it touches only rows at constant distances from that, or wraps around at the ends. All else must
+be *boundary code*, which touches only the first and the last few rows of those arrays.
 """
 
 from __future__ import annotations
@@ -24,8 +24,7 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import children, describe, escaping_jumps, every, mentioned, owned_by, walk, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.fusion.excerpt import touched
-
-WIDEST_BOUNDARY = 16  # Rows. Boundary code runs on one thread.
+from sdfgtool.transforms.storage.wrapping import WIDEST_BOUNDARY, Course, Detour, course_of, is_near
 
 
 class Misfit(Refused):
@@ -41,12 +40,15 @@ class Stage:
     """It touches, in the array of each access, the row at its position plus `offsets[access]`.
 
     On the rows from `low` up to `high` alone, it can run at the positions from `low + inset` up to `high - lag`.
+    One with a `spot`, such as a point source, is no loop and has only that position.
     """
 
-    loop: Loop
+    code: Statement
     start: Poly
     length: Poly
     offsets: dict[Access, int]
+    spot: Poly | None = None
+    detours: dict[Access, tuple[Detour, ...]] = field(default_factory=dict)
     inset: int = 0
     lag: int = 0
 
@@ -131,12 +133,17 @@ class Pipeline:
         self.stages: dict[int, Stage] = {}
         self._find_stages()
         self.arrays = {name: rows for name, rows in self.arrays.items() if rows.dimension is not None}
-        self._count_rows_from_the_lowest()
         self.low, self.high = 0, min((each.length for each in self.stages.values()), key=_constant_term)
         self.at_far_end: set[Access] = set()
-        for statement in statements:
-            if statement.id not in self.stages:
-                self._keep_clear_of(statement)
+        at_ends = [access for each in statements if each.id not in self.stages for access in self._place(each, live)]
+        self.stages = {each.id: self.stages[each.id] for each in statements if each.id in self.stages}
+        self._count_rows_from_the_lowest()
+        for access in at_ends:
+            self._keep_clear_of(access.ref.name, *self._row_range(access), access in self.at_far_end)
+        for stage in self.stages.values():
+            for access, detours in stage.detours.items():
+                for detour in detours:
+                    self._leave_to_the_ends(stage, access, detour)
         self.reductions = self._shared_scalars(live & shared)
         self._find_margins()
 
@@ -154,7 +161,6 @@ class Pipeline:
             except Misfit:
                 if depth(statement) >= depth(ordered[0]):
                     raise
-        self.stages = {each.id: self.stages[each.id] for each in self.statements if each.id in self.stages}
 
     def _as_stage(self, loop: Statement) -> Stage:
         if not isinstance(loop, Loop) or loop.step != ONE or escaping_jumps(loop.body):
@@ -164,30 +170,37 @@ class Pipeline:
         if not self.is_fixed(start) or not self.is_fixed(length):
             raise Misfit(loop, "has a range that is not known ahead")
         for other in list(self.stages.values())[:1]:
-            if is_narrow(loop) or not _is_near(length - other.length):
-                raise Misfit(loop, f"is not about as long as {describe(other.loop)}")
-        found = {name: self._rows_in(loop, name, frame.atom, start) for name in self.arrays if name in mentioned(loop)}
-        for name, (_, _, offsets) in found.items():
-            if len(set(offsets.values())) > 1 and name in written(loop):
-                for dependence in Dependences(self.accesses).find(loop, among=lambda first, _: first in offsets):  # noqa: B023
-                    raise Misfit(loop, f"has rows that depend on each other: {dependence}")
-        for name, (dimension, origin, _) in found.items():
+            if is_narrow(loop) or not is_near(length - other.length):
+                raise Misfit(loop, f"is not about as long as {describe(other.code)}")
+        stage = Stage(loop, start, length, {})
+        found = {name: self._rows_in(stage, name, frame.atom) for name in self.arrays if name in mentioned(loop)}
+        for name in sorted(written(loop) & found.keys()):
+            if len(set(found[name][2].values())) > 1 or any(each.detours for each in found[name][2].values()):
+                self._require_independent_rows(loop, name)
+        for name, (dimension, origin, courses) in found.items():
             self.arrays[name].dimension, self.arrays[name].origin = dimension, origin
-        return Stage(loop, start, length, {key: at for *_, offsets in found.values() for key, at in offsets.items()})
+            stage.offsets |= {access: _constant_term(each.offset - origin) for access, each in courses.items()}
+            stage.detours |= {access: each.detours for access, each in courses.items() if each.detours}
+        return stage
 
-    def _rows_in(self, loop: Loop, name: str, counter: str, start: Poly) -> tuple[int, Poly, dict[Access, int]]:
-        rows, own = self.arrays[name], [each for each in self.made_by[loop.id] if each.ref.name == name]
+    def _require_independent_rows(self, loop: Loop, name: str) -> None:
+        for dependence in Dependences(self.accesses).find(loop, among=lambda first, _: first.ref.name == name):
+            raise Misfit(loop, f"has rows that depend on each other: {dependence}")
+
+    def _rows_in(self, stage: Stage, name: str, counter: str) -> tuple[int, Poly, dict[Access, Course]]:
+        """The dimension and the origin of the array's rows, and how the stage goes through them."""
+        rows, own = self.arrays[name], [each for each in self.made_by[stage.code.id] if each.ref.name == name]
         layouts = (each for access in own for each in (*access.shape, *access.strides) if each)
         if not own or not all(self.is_fixed(poly(each)) for each in layouts):
-            raise Misfit(loop, f"uses {name}, whose layout is not known ahead")
+            raise Misfit(stage.code, f"uses {name}, whose layout is not known ahead")
         for dimension in range(len(rows.indices[own[0]])) if rows.dimension is None else [rows.dimension]:
-            linear = [rows.indices[access][dimension].linear_in(counter) for access in own]
-            firsts = [each[1] + start for each in linear if each and each[0] == 1 and self.is_fixed(each[1])]
-            if len(firsts) == len(own):
-                origin = firsts[0] if rows.dimension is None else rows.origin
-                if all(_is_near(first - origin) for first in firsts):
-                    return dimension, origin, {a: _constant_term(b - origin) for a, b in zip(own, firsts, strict=True)}
-        raise Misfit(loop, f"does not keep to the rows of {name} near its own")
+            found = {each: course_of(rows.indices[each][dimension], counter, stage.start, stage.length) for each in own}
+            courses = {access: each for access, each in found.items() if each and self.is_fixed(each.offset)}
+            if len(courses) == len(own):
+                origin = courses[own[0]].offset if rows.dimension is None else rows.origin
+                if all(is_near(each.offset - origin) for each in courses.values()):
+                    return dimension, origin, courses
+        raise Misfit(stage.code, f"does not keep to the rows of {name} near its own")
 
     def _count_rows_from_the_lowest(self) -> None:
         for name, rows in self.arrays.items():
@@ -203,29 +216,64 @@ class Pipeline:
     def reach(self, name: str) -> int:
         return max(offset for _, _, offset in self.uses(name))
 
-    def _keep_clear_of(self, boundary: Statement) -> None:
-        for access in self.made_by[boundary.id]:
-            if not (rows := self.arrays.get(access.ref.name)):
-                continue
-            row = rows.indices[access][rows.dimension or 0] - rows.origin
-            first, last = (access.over_loops(row, upper) for upper in (False, True))
-            if last is not None and _is_near(last):
-                self.low = max(self.low, _constant_term(last) + 1)
-            elif first is not None and _is_near(first - self.high):
-                self.high = min(self.high, first - self.reach(access.ref.name), key=_constant_term)
-                self.at_far_end.add(access)
-            else:
-                raise Misfit(boundary, f"is no loop over rows, and {spell(access.ref)} lies at neither end of them")
+    def _row_range(self, access: Access) -> tuple[Poly | None, Poly | None]:
+        rows = self.arrays[access.ref.name]
+        row = rows.indices[access][rows.dimension or 0] - rows.origin
+        return access.over_loops(row, upper=False), access.over_loops(row, upper=True)
+
+    def _place(self, statement: Statement, live: frozenset[str]) -> list[Access]:
+        """For one that is no loop over rows. Gives its accesses to the rows, if it is boundary code."""
+        own = [access for access in self.made_by[statement.id] if access.ref.name in self.arrays]
+        ranges = {access: self._row_range(access) for access in own}
+        inner = [access for access, (_, last) in ranges.items() if last is None or not is_near(last)]
+        if all((first := ranges[access][0]) is not None and is_near(first - self.high) for access in inner):
+            self.at_far_end.update(inner)
+            return own
+        spot = ranges[inner[0]][0] or poly(0)
+        offsets = {each: (last - spot).constant for each, (first, last) in ranges.items() if last and first == last}
+        near = {each: at for each, at in offsets.items() if at is not None and abs(at) <= WIDEST_BOUNDARY}
+        if len(near) < len(own) or not self.is_fixed(spot):
+            raise Misfit(statement, "is no loop over rows, and keeps neither to their ends nor to a few fixed ones")
+        others = Sequence(tuple(each for each in self.statements if each is not statement), id=0)
+        clashes = written(statement) & touched(others, self.containers)
+        clashes |= written(others) & touched(statement, self.containers)
+        for name in sorted(clashes - self.arrays.keys()):
+            if name in live or self.containers[name].shape:
+                raise Misfit(statement, f"works on rows in the middle, and shares {name} with other statements")
+        self.stages[statement.id] = Stage(statement, poly(0), self.high, near, spot)
+        return []
+
+    def _keep_clear_of(self, name: str, first: Poly | None, last: Poly | None, is_far: bool) -> None:
+        if first and is_far:
+            self.high = min(self.high, first - self.reach(name), key=_constant_term)
+        elif last:
+            self.low = max(self.low, _constant_term(last) + 1)
+
+    def _leave_to_the_ends(self, stage: Stage, access: Access, detour: Detour) -> None:
+        """Where a subscript wraps around, the stage acts as boundary code."""
+        name = access.ref.name
+        first, last = (each - self.arrays[name].origin for each in (detour.lowest, detour.highest))
+        if not is_near(last) and not is_near(first - stage.length):
+            raise Misfit(stage.code, f"turns to rows in the middle with {spell(access.ref)}")
+        self._keep_clear_of(name, first, last, is_far=not is_near(last))
+        if detour.is_at_far_end:
+            self.high = min(self.high, detour.first, key=_constant_term)
+        else:
+            self.low = max(self.low, _constant_term(detour.last) + 1)
 
     def _shared_scalars(self, live: frozenset[str]) -> tuple[str, ...]:
         """Those that the stages reduce into. Boundary code keeps its order, so it is free to hand on others."""
         found = []
         for name in sorted(name for name in live if not self.containers[name].shape):
-            users = [stage.loop for stage in self.stages.values() if name in touched(stage.loop, self.containers)]
+            users = [stage.code for stage in self.stages.values() if name in touched(stage.code, self.containers)]
             if not users:
                 continue
             folds = {each.update for each in self.accesses.all if each.ref.name == name}
-            if len(folds) != 1 or None in folds or any(name not in loop.reductions for loop in users):
+            if (
+                len(folds) != 1
+                or None in folds
+                or not all(isinstance(each, Loop) and name in each.reductions for each in users)
+            ):
                 culprit = [each for each in self.statements if name in touched(each, self.containers)][-1]
                 raise Misfit(culprit, f"shares the scalar {name}, and not only in a reduction")
             found.append(name)
@@ -272,7 +320,3 @@ def _distances(earlier: _Spans, later: _Spans) -> tuple[int, int] | None:
 
 def _constant_term(value: Poly) -> int:
     return value.terms.get((), 0)
-
-
-def _is_near(distance: Poly) -> bool:
-    return distance.constant is not None and abs(distance.constant) <= WIDEST_BOUNDARY

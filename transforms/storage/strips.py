@@ -46,7 +46,6 @@ class Strips:
         self.rows = poly(maximum(pipeline.high - pipeline.low, 0))
         self.count, self.height, self.taller = map(self.scalar, ("strips", "strip_height", "taller_strips"))
         self.gap = self.scalar("rows_saved") if self.folds else poly(0)
-        self.skips: dict[tuple[Fold, int], Poly] = {}
 
     def scalar(self, name: str) -> Poly:
         return poly(Ref(self.draft.declare(name, DType.int64)))
@@ -58,9 +57,14 @@ class Strips:
     def loop(self, var: Poly, start: Poly | Expr, stop: Poly | Expr, body: Iterable[Statement]) -> Loop:
         (counter,) = names(var.expr())
         loop_id, body_id = self.draft.loop_ids()
-        source = next(iter(self.pipeline.stages.values())).loop.source
+        source = next(iter(self.pipeline.stages.values())).code.source
         inside = Sequence(tuple(body), id=body_id)
         return Loop(counter, poly(start).expr(), poly(stop).expr(), inside, id=loop_id, source=source)
+
+    def when(self, condition: Expr, body: Iterable[Statement]) -> If:
+        return If(
+            (widened(condition, self.draft.containers),), (self.draft.sequence(body),), id=self.draft.private_id()
+        )
 
     def cut(self, number: Poly) -> Poly:
         """The position at which that strip starts."""
@@ -112,37 +116,65 @@ class Strips:
                     is_in_tail = op("ge", row.expr(), (high - fold.tail).expr())
                     skips[access] = strip * self.gap + op("select", is_in_tail, self.gap.expr(), turned.expr())
             body = self.at_position(stage, position, skips)
+            if stage.spot:
+                body = [self.when(op("eq", position.expr(), stage.spot.expr()), body)]
             stages.append(self.loop(position, maximum(front - lag, low + inset), front - lag + 1, body))
         return self.side_by_side(strip, [self.loop(front, low, high, self.in_each_run(stages))])
 
     def seams(self) -> Loop:
-        """In seam 0, negative positions count back from a stage's end."""
         seam, pipeline = self.scalar("seam"), self.pipeline
-        is_ends, cut, all_saved = op("eq", seam.expr(), ZERO), self.cut(seam), self.count * self.gap
+        is_ends, all_saved = op("eq", seam.expr(), ZERO), self.count * self.gap
         parts: list[Statement] = []
         for statement in pipeline.statements:
-            if not (stage := pipeline.stages.get(statement.id)):
+            if stage := pipeline.stages.get(statement.id):
+                parts.append(self.in_seam(stage, seam))
+            else:
                 code = folded(
-                    statement, pipeline, self.folds, lambda a: all_saved * (a in pipeline.at_far_end), self.draft
+                    statement, pipeline, self.folds, lambda a, _: all_saved * (a in pipeline.at_far_end), self.draft
                 )
-                parts.append(If((is_ends,), (self.draft.sequence([code]),), id=self.draft.private_id()))
-                continue
-            (inset, lag), at, position = self.margins(stage), self.scalar("at"), self.scalar("row")
-            is_far = op("lt", at.expr(), ZERO)
-            skip = poly(op("select", is_far, all_saved.expr(), (seam * self.gap).expr()))
-            skips = {access: skip for access in stage.offsets if access.ref.name in self.folds}
-            wrap = self.set(position, at + op("select", is_far, stage.length.expr(), ZERO))
-            far_end = minimum(poly(maximum(self.rows - lag, inset)) + pipeline.low - stage.length, 0)
-            start = op("select", is_ends, far_end, (cut - lag).expr())
-            body = [wrap, *self.at_position(stage, position, skips)]
-            parts.append(self.loop(at, start, minimum(cut + inset, stage.length), body))
+                parts.append(self.when(is_ends, [code]))
         return self.side_by_side(seam, self.in_each_run(parts))
 
-    def at_position(self, stage: Stage, position: Poly, skips: dict[Access, Poly]) -> list[Statement]:
+    def in_seam(self, stage: Stage, seam: Poly) -> Statement:
+        """Seam 0 has all positions before the first strip's and after the last one's."""
+        (inset, lag), is_ends = self.margins(stage), op("eq", seam.expr(), ZERO)
+        first, end = (self.cut(seam) - lag).expr(), (self.cut(seam) + inset).expr()
+        far_end = poly(maximum(self.rows - lag, inset)) + self.pipeline.low
+
+        def body(position: Poly, is_far: Expr) -> list[Statement]:
+            skip = poly(op("select", is_far, (self.count * self.gap).expr(), (seam * self.gap).expr()))
+            return self.at_position(stage, position, {a: skip for a in stage.offsets if a.ref.name in self.folds}, seam)
+
+        if stage.spot:
+            spot = stage.spot.expr()
+            is_far = op("and", is_ends, op("ge", spot, far_end.expr()))
+            is_near = op("and", op("or", is_ends, op("ge", spot, first)), op("lt", spot, end))
+            return self.when(op("or", is_far, is_near), body(stage.spot, is_far))
+        at, position = self.scalar("at"), self.scalar("row")
+        is_far = op("lt", at.expr(), ZERO)  # It then counts back from the stage's end.
+        start = op("select", is_ends, minimum(far_end - stage.length, 0), first)
+        wrap = self.set(position, at + op("select", is_far, stage.length.expr(), ZERO))
+        return self.loop(at, start, minimum(end, stage.length), [wrap, *body(position, is_far)])
+
+    def skip_by_row(self, access: Access, row: Expr, seam: Poly) -> Poly:
+        """For a subscript that may have wrapped around to the other end."""
+        name = access.ref.name
+        head_end = self.pipeline.arrays[name].origin + self.pipeline.low + self.folds[name].head
+        is_far = op("and", op("eq", seam.expr(), ZERO), op("ge", row, head_end.expr()))
+        return poly(op("select", is_far, (self.count * self.gap).expr(), (seam * self.gap).expr()))
+
+    def at_position(
+        self, stage: Stage, position: Poly, skips: dict[Access, Poly], seam: Poly | None = None
+    ) -> list[Statement]:
         scalars = {value: self.scalar("skip") for value in dict.fromkeys(skips.values())}
-        loop = folded(stage.loop, self.pipeline, self.folds, lambda access: scalars[skips[access]], self.draft)
-        assert isinstance(loop, Loop)
+
+        def skip(access: Access, row: Expr) -> Poly:
+            return self.skip_by_row(access, row, seam) if seam and access in stage.detours else scalars[skips[access]]
+
+        code = folded(stage.code, self.pipeline, self.folds, skip, self.draft)
+        loop = code if isinstance(code, Loop) and not stage.spot else None
         # `with_counter` changes the layouts of the body's own arrays, so each phase needs its own.
-        body = clone(loop.body, self.draft.private_id(), self.draft)
-        body = with_counter(body, loop.var, (stage.start + position).expr(), self.draft)
+        body = clone(loop.body if loop else self.draft.sequence([code]), self.draft.private_id(), self.draft)
+        if loop:
+            body = with_counter(body, loop.var, (stage.start + position).expr(), self.draft)
         return [*(self.set(scalar, value) for value, scalar in scalars.items()), body]
