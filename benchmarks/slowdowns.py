@@ -53,7 +53,7 @@ def shrunk(spec, most_bytes):
 def arguments_for(folder, program, is_small):
     signature, cache = Signature(program), this_machine().second_cache
     if not (folder / "kernel.py").exists():
-        for scale in (4.0**-power for power in range(12)):
+        for scale in (4.0**-power for power in range(1 + 3 * is_small, 12)):
             arguments = Generator(signature, {}, {}).usual(scale)
             if not is_small or sum(np.asarray(each).nbytes for each in arguments.values()) <= cache:
                 break
