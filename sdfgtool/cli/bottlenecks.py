@@ -8,7 +8,9 @@ from sdfgtool.analysis.cost.report import Cost, Count, Report
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.nodes import Node
 from sdfgtool.ir.tree import children
-from sdfgtool.model.estimate import UNKNOWN_TRIPS, Estimator, Time
+from sdfgtool.model.caches import Time
+from sdfgtool.model.estimate import Estimator
+from sdfgtool.model.iterations import UNKNOWN_TRIPS
 from sdfgtool.model.machine import Machine, this_machine
 from sdfgtool.model.sizes import typical_sizes
 from sdfgtool.profiling.machine import cached_machine

@@ -15,7 +15,8 @@ from sdfgtool.cli.advice import Suggestion
 from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.ir.nodes import Block, Jump, Loop, Node, Operation, Sequence, Tasklet, While
 from sdfgtool.ir.tree import children, every, walk
-from sdfgtool.model.estimate import UNKNOWN_TRIPS, in_words
+from sdfgtool.model.estimate import in_words
+from sdfgtool.model.iterations import UNKNOWN_TRIPS
 
 WIDTH = 80
 _TIE = "\N{NO-BREAK SPACE}"

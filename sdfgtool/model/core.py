@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 
 from sdfgtool.analysis.simd.divergence import Divergence
+from sdfgtool.analysis.simd.fitness import suits_compilers
 from sdfgtool.analysis.simd.normal_form import as_bit_operation, is_call, normal_form
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, trip_count
@@ -17,14 +18,15 @@ from sdfgtool.model.latency import longest_chain
 
 FEWEST_TRIPS = 8  # A shorter loop is better unrolled.
 MOST_LOOPS = 12  # In one piece of vector code. Compilers take too long over more.
-_USUAL_TRIPS = 64
+START_AND_END, MERGING = 16, 30  # For a loop's tail, and for merging its lanes' partial results.
+_USUAL_TRIPS, _RAGGED_TRIPS = 64, 16
 _VECTOR_BYTES = 32
 SLOTS_PER_CYCLE = 3
 LEAST_GAIN = 1.5  # Below it, a loop gets lanes only on request.
 _IN_FLIGHT = 150  # The slots that a core looks ahead.
 _COMPOUND = (Sequence, Loop, While, If)
 _CALL, _DIVISION, _BRANCH = 60, 12, 12  # A branch on data is sometimes mispredicted.
-_MASKED_STORE = 10
+_MASKED_STORE, _RESIZING = 10, 4
 _IDLE = 1.4  # Lanes that wait for the last one to leave a loop.
 _OWN_WALK = 5  # In a long inner loop, lanes that gather each walk through memory on their own.
 _WITHOUT_VECTOR_FORM = ("tgamma", "lgamma", "fmod", *INTEGER_DIVISIONS)
@@ -125,7 +127,8 @@ class LaneCost(ScalarCost):
         scalars = self.divergence.varying - {loop.var}
         arrays = {name for name in mentioned(loop.body) if self.containers[name].shape}
         widest = max((self.containers[name].dtype.real.size for name in scalars | arrays), default=8)
-        self.lanes = vector_bytes // max(widest, 4)
+        self.lane_bytes = widest if suits_compilers(loop, self.containers) else max(widest, 4)
+        self.lanes = vector_bytes // self.lane_bytes
         self.changing, self._long_loops, self.walks_memory = written(loop), 0, False
         slots = self.of(loop.body) + 1 / vectors
         if _is_last(loop):
@@ -155,7 +158,7 @@ class LaneCost(ScalarCost):
         self.walks_memory |= bool(self._long_loops) and expr.name not in self.divergence.private_arrays
         step, halves = abs(self.divergence.step(expr)), 1 + self.containers[expr.name].dtype.is_complex
         if step == 1 or not self.divergence.is_varying(*parts(expr)):
-            return halves * halves
+            return halves * halves + _RESIZING * (self.containers[expr.name].dtype.size < self.lane_bytes / 2)
         if step == 2 and halves == 1:
             return 4
         # Each lane's element is addressed, loaded and inserted. A subscript in a vector must be extracted first.
@@ -180,7 +183,14 @@ def lanes_gain(loop: Loop, carried: Set[str], vectors: int, program: Program) ->
         return 0
     containers = program.containers
     scalars = {name for name in carried if not containers[name].shape}
-    return ScalarCost(containers).iteration(loop) / LaneCost(loop, scalars, Draft(program), vectors).per_iteration
+    in_lanes = LaneCost(loop, scalars, Draft(program), vectors).per_iteration
+    return ScalarCost(containers).iteration(loop) / (in_lanes + ragged_overhead(loop))
+
+
+def ragged_overhead(loop: Loop) -> float:
+    """The rows of a sparse matrix are mostly short, so each iteration bears much of the lanes' start and end."""
+    is_ragged = bool(loop.reductions) and integer(loop.start) is None and any(map(_is_indirect, walk(loop.body)))
+    return is_ragged * (START_AND_END + MERGING) / _RAGGED_TRIPS
 
 
 def usual_vectors(loop: Loop, chains: int, is_thrifty: bool = False) -> int:

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from math import ceil, prod
 from typing import NamedTuple
 
-from sdfgtool.ir.algebra import poly, trip_count
+from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
-from sdfgtool.ir.expr import Slice, names, negate, op, refs
+from sdfgtool.ir.expr import Slice, names, negate, refs
 from sdfgtool.ir.layout import extent, region_shape
+from sdfgtool.ir.lowered import MOST_LANES
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import (
     Block,
@@ -28,43 +29,18 @@ from sdfgtool.ir.nodes import (
     While,
 )
 from sdfgtool.ir.tree import children, expressions, only_inner_loop, outermost_loops, touched, walk, written
+from sdfgtool.model.caches import Caches, Phase, Time
 from sdfgtool.model.core import SLOTS_PER_CYCLE, ScalarCost
 from sdfgtool.model.footprints import Array, Box, Footprint
+from sdfgtool.model.iterations import UNKNOWN_TRIPS, place_inside, trips_of
 from sdfgtool.model.lanes import slots_in_lanes
 from sdfgtool.model.machine import Machine
-from sdfgtool.model.places import Integer, Line, Place, each_of, picked
+from sdfgtool.model.places import Integer, Line, Place, each_of
 
-UNKNOWN_TRIPS = 16
-_OVERLAP = 2  # Times that run side by side are added up as this norm.
-# What the start of a run of bytes costs until the prefetcher has caught up, in bytes, from the second cache outwards.
-_JUMP_BYTES = (96, 128, 224)
 _TEAM_CYCLES, _BARRIER_CYCLES = 9000, 1500
 _WORTH_SHARING = 3  # Times the above.
 _LOOP_CYCLES, _CALL_CYCLES = 4, 150
 _OF_PEAK, _OF_PEAK_IN_SOLVERS = 0.85, 0.4
-
-
-class Phase(NamedTuple):
-    """An innermost loop, a library node, or other statements between loops, over all of their runs.
-
-    `traffic` has the bytes that come from each level beyond the first. `threads` counts those that are busy on average,
-    and `waiting` is the cycles that go into starting and joining them.
-    """
-
-    node: int
-    cycles: float
-    traffic: tuple[float, ...]
-    threads: float = 1
-    waiting: float = 0
-
-    def times(self, runs: float) -> Phase:
-        traffic = tuple(each * runs for each in self.traffic)
-        return Phase(self.node, self.cycles * runs, traffic, self.threads, self.waiting * runs)
-
-
-class Time(NamedTuple):
-    seconds: float = 0
-    for_memory: float = 0  # The part of them in which the traffic is the limit.
 
 
 class _Run(NamedTuple):
@@ -84,7 +60,7 @@ class Estimator:
 
     def __init__(self, machine: Machine, sizes: Mapping[str, int]) -> None:
         self.machine, self.sizes = machine, sizes
-        self._is_strict = False
+        self.caches, self._is_strict = Caches(machine), False
 
     def seconds(self, program: Program) -> float:
         return sum(time.seconds for time in self.times(program).values())
@@ -94,36 +70,10 @@ class Estimator:
         self._is_strict = program.strict_fp
         run = self._run(program.body, Place(program.containers, self.sizes), is_shared=False)
         found: dict[int, Time] = defaultdict(Time)
-        for phase in self._reusing(run.phases, run.footprint, _NOTHING.footprint):
-            time, before = self._time(phase), found[phase.node]
+        for phase in self.caches.reusing(run.phases, run.footprint, _NOTHING.footprint):
+            time, before = self.caches.time(phase), found[phase.node]
             found[phase.node] = Time(before.seconds + time.seconds, before.for_memory + time.for_memory)
         return found
-
-    def _time(self, phase: Phase) -> Time:
-        machine = self.machine
-        cycle, cores = 1e-9 / machine.gigahertz, phase.threads / machine.threads
-        rates = [level.gbytes_per_s * 1e9 * cores for level in machine.levels[1:]]
-        rates[-1] = machine.streaming_rate(phase.threads) * 1e9
-        computing = phase.cycles * cycle / phase.threads
-        moving = sum((moved / rate) ** _OVERLAP for moved, rate in zip(phase.traffic, rates, strict=True))
-        seconds = (computing**_OVERLAP + moving) ** (1 / _OVERLAP)
-        return Time(seconds + phase.waiting * cycle, seconds * (moving > computing**_OVERLAP))
-
-    def _traffic(self, footprint: Footprint) -> tuple[float, ...]:
-        totals, count = footprint.totals, len(self.machine.levels) - 1
-        return tuple(
-            totals.moved + totals.jumps * each for each in (*(_JUMP_BYTES[:-1] * count)[: count - 1], _JUMP_BYTES[-1])
-        )
-
-    def _reusing(self, phases: list[Phase], kept: Footprint, fetched: Footprint, share: float = 1) -> list[Phase]:
-        """Each cache that can hold what is `kept` brings in only what is `fetched`, in this `share` of the runs."""
-        threads = max((phase.threads for phase in phases), default=1)
-        needed, factors = max(kept.totals.held / ceil(threads), kept.totals.crowded / ceil(threads)), []
-        for at, (level, least) in enumerate(zip(self.machine.levels, self._traffic(fetched), strict=False)):
-            hits = min(max((1.3 - needed * self.machine.threads / (level.capacity_bytes or 1)) / 0.7, 0), 1)
-            total = sum(phase.traffic[at] for phase in phases)
-            factors.append(1 - hits * (1 - min(share * least / total, 1)) if total else 1)
-        return _scaled(phases, factors)
 
     def _run(self, node: Node, place: Place, is_shared: bool) -> _Run:
         """`is_shared` tells whether a loop around the node has the threads."""
@@ -146,7 +96,7 @@ class Estimator:
         if len(runs) == 1:
             return runs[0]
         footprint = Footprint.union([run.footprint for run in runs])
-        phases = self._reusing([phase for run in runs for phase in run.phases], footprint, footprint)
+        phases = self.caches.reusing([phase for run in runs for phase in run.phases], footprint, footprint)
         trips = {loop: count for run in runs for loop, count in run.trips.items()}
         return _Run(phases, footprint, trips, any(run.has_lanes for run in runs))
 
@@ -161,11 +111,11 @@ class Estimator:
             ):
                 place.assign(each.target.name, Integer(place.values(each.value), place.line(each.value)))
         footprint, slots = Footprint.of(found), ScalarCost(place.containers).of(node)
-        return _Run([Phase(node.id, slots / SLOTS_PER_CYCLE, self._traffic(footprint))], footprint)
+        return _Run([Phase(node.id, slots / SLOTS_PER_CYCLE, self.caches.traffic(footprint))], footprint)
 
     def _branches(self, node: If, place: Place, is_shared: bool) -> _Run:
         tested = Footprint.of(_boxes(node, place))
-        runs = [_Run([Phase(node.id, len(node.conditions), self._traffic(tested))], tested)]
+        runs = [_Run([Phase(node.id, len(node.conditions), self.caches.traffic(tested))], tested)]
         left, rest, ends = 1.0, place, []
         for condition, body in zip(node.conditions, node.bodies, strict=True):
             share, inside = rest.where(condition)
@@ -201,7 +151,7 @@ class Estimator:
         machine, footprint = self.machine, Footprint.of(_boxes(node, place))
         per_cycle = machine.peak_gflops(dtype.real.size) / machine.threads / machine.gigahertz
         cycles = flops * (4 if dtype.is_complex else 1) / per_cycle + footprint.totals.moved / machine.vector_bytes
-        phase = Phase(node.id, cycles + _CALL_CYCLES, self._traffic(footprint))
+        phase = Phase(node.id, cycles + _CALL_CYCLES, self.caches.traffic(footprint))
         if not is_shared and cycles > _WORTH_SHARING * _TEAM_CYCLES:
             phase = phase._replace(threads=machine.threads, waiting=_TEAM_CYCLES)
         return _Run([phase], footprint)
@@ -212,34 +162,24 @@ class Estimator:
         return remembered(loop, place.containers, self, lambda: self._loop(loop, list(known), place, is_shared), given)
 
     def _loop(self, loop: Loop | While, used: list[str], place: Place, is_shared: bool) -> _Run:
-        trips = _trips(loop, place)
+        trips = trips_of(loop, place)
         if not (mean := place.mean(trips)):
-            return _Run(
-                [Phase(loop.id, _LOOP_CYCLES, self._traffic(_NOTHING.footprint))], _NOTHING.footprint, {loop.id: 0}
-            )
+            return _Run([Phase(loop.id, _LOOP_CYCLES, self.caches.no_traffic)], _NOTHING.footprint, {loop.id: 0})
         entered = place.mean(tuple(map(bool, trips))) if isinstance(trips, tuple) else 1
         wants_threads = isinstance(loop, Loop) and not is_shared and _may_share(loop)
         wants_threads &= not isinstance(loop, Loop) or trip_count(loop.start, loop.stop, loop.step).constant != 1
-        body = self._run(loop.body, _inside(loop, used, trips, place), is_shared or wants_threads)
+        body = self._run(loop.body, place_inside(loop, used, trips, place), is_shared or wants_threads)
         counts = {**body.trips, loop.id: mean / entered}
         phases, has_lanes = self._iterations(loop, body, counts, place)
         footprint, kept = body.footprint.swept(place.depth, mean / entered), body.footprint
         if isinstance(loop, Loop) and loop.lanes and body.trips:
-            phases, kept = self._side_by_side(
+            phases, kept = self.caches.side_by_side(
                 phases, kept, place.depth, min(loop.lanes * self.machine.vector_bytes / 8, mean / entered)
             )
-        phases = self._reusing([phase.times(entered) for phase in phases], kept, footprint, entered)
+        phases = self.caches.reusing([phase.times(entered) for phase in phases], kept, footprint, entered)
         if wants_threads and isinstance(loop, Loop):
             phases = self._shared(loop, phases, trips, counts, place)
         return _Run(phases, footprint, counts, has_lanes)
-
-    def _side_by_side(
-        self, phases: list[Phase], single: Footprint, depth: int, width: float
-    ) -> tuple[list[Phase], Footprint]:
-        """So many iterations go through the inner loops together, and share the cache lines there."""
-        together = single.swept(depth, width)
-        pairs = zip(self._traffic(together), self._traffic(single), strict=True)
-        return _scaled(phases, [min(both / (width * one), 1) if one else 1 for both, one in pairs]), together
 
     def _iterations(
         self, loop: Loop | While, body: _Run, trips: Mapping[int, float], place: Place
@@ -249,9 +189,7 @@ class Estimator:
         starting = _LOOP_CYCLES + cost.own(loop) / SLOTS_PER_CYCLE
         is_straight = not any(isinstance(each, Loop | While) or _is_library_node(each) for each in walk(loop.body))
         if is_straight:
-            traffic = tuple(
-                map(sum, zip(*(phase.traffic for phase in phases), self._traffic(_NOTHING.footprint), strict=True))
-            )
+            traffic = tuple(map(sum, zip(*(phase.traffic for phase in phases), self.caches.no_traffic, strict=True)))
             phases = [Phase(loop.id, cost.whole_loop(loop) / SLOTS_PER_CYCLE, traffic)]
         slots, vector_slots = SLOTS_PER_CYCLE * sum(phase.cycles for phase in phases), None
         if isinstance(loop, Loop) and (loop.lanes or not body.has_lanes) and slots:
@@ -260,7 +198,7 @@ class Estimator:
             phases = [phase._replace(cycles=phase.cycles * vector_slots / slots) for phase in phases]
         if is_straight:
             return [phases[0]._replace(cycles=phases[0].cycles + starting)], vector_slots is not None
-        own = Phase(loop.id, starting + trips[loop.id] * (vector_slots is None), self._traffic(_NOTHING.footprint))
+        own = Phase(loop.id, starting + trips[loop.id] * (vector_slots is None), self.caches.no_traffic)
         return [*phases, own], body.has_lanes or vector_slots is not None
 
     def _shared(
@@ -273,7 +211,10 @@ class Estimator:
         inner, each = only_inner_loop(loop), 1
         if inner and _may_share(inner) and outermost_loops(inner) and loop.var not in names(*expressions(inner)):
             each = max(round(counts.get(inner.id, 1)), 1)
-        rounds = place.mean(tuple(-(-count * each // most) for count in each_of(trips)))
+        granule = MOST_LANES if loop.lanes else 1  # A thread takes whole vectors.
+        rounds = place.mean(
+            tuple(min(ceil(count * each / granule / most) * granule, count * each) for count in each_of(trips))
+        )
         copied = (name for name in loop.reductions if place.containers[name].shape)
         spread = sum(min(place.layout(name).elements, place.mean(trips) * max(counts.values())) for name in copied)
         threads = place.mean(trips) * each / rounds
@@ -290,13 +231,6 @@ def _suits_blas(node: Contraction, place: Place) -> bool:
     dtype, *others = {place.containers[ref.name].dtype for ref in (node.target, *node.factors)}
     summed = letter_extents(node).keys() - set(node.letters[-1])
     return len(node.factors) == 2 and len(summed) == 1 and dtype.is_float and not others
-
-
-def _scaled(phases: list[Phase], factors: list[float]) -> list[Phase]:
-    """With less traffic at each level."""
-    if min(factors, default=1) == 1:
-        return phases
-    return [each._replace(traffic=tuple(map(prod, zip(each.traffic, factors, strict=True)))) for each in phases]
 
 
 def _may_share(loop: Loop) -> bool:
@@ -321,43 +255,3 @@ def _boxes(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
             for stride, count in sorted(sides):
                 box = box.swept(stride, count) if stride and count > 1 else box
         yield Array(ref.name, place.layout(ref.name).elements * size), place.address(ref).times(size), box
-
-
-def _trips(loop: Loop | While, place: Place) -> tuple[int, ...] | int:
-    if isinstance(loop, While):
-        return UNKNOWN_TRIPS
-    step = int(place.number(loop.step) or 1)
-    length = place.values(op("sub", loop.stop, loop.start))
-    if length is None:
-        length = place.values((poly(loop.stop) - loop.start).expr())
-    if length is None:
-        is_irregular = all(any(place.line(each).slopes) for each in (loop.start, loop.stop))
-        return UNKNOWN_TRIPS if is_irregular else max(_reach(loop, place) // abs(step), 1)
-    if isinstance(length, tuple):
-        return tuple(max(-(-each // step), 0) for each in length)
-    return max(-(-length // step), 0)
-
-
-def _reach(loop: Loop, place: Place) -> int:
-    """For a range that is read from data: the shortest extent that the loop walks along."""
-    elements = (ref for node in walk(loop.body) for expr in expressions(node) for ref in refs(expr) if not ref.view)
-    extents = (
-        length
-        for ref in elements
-        for index, length in zip(ref.index, place.layout(ref.name).shape, strict=True)
-        if loop.var in names(index) and all(each.is_scalar for each in refs(index)) and length < 1e12
-    )
-    return int(min(extents, default=UNKNOWN_TRIPS))
-
-
-def _inside(loop: Loop | While, used: list[str], trips: tuple[int, ...] | int, place: Place) -> Place:
-    inside, picks, iterations = place.inside(used, trips)
-    for name in written(loop) & inside.integers.keys():  # It may count the iterations.
-        inside.assign(name, Integer(None, inside.integers[name].line.plus(Line.along(place.depth))))
-    if isinstance(loop, Loop):
-        starts, step = picked(place.values(loop.start), picks), int(place.number(loop.step) or 1)
-        values = (
-            None if starts is None else tuple(a + step * b for a, b in zip(each_of(starts), iterations, strict=True))
-        )
-        inside.assign(loop.var, Integer(values, place.line(loop.start).plus(Line.along(place.depth, step))))
-    return inside

@@ -14,11 +14,20 @@ from sdfgtool.ir.expr import const, names, refs, substitute
 from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
 from sdfgtool.ir.tree import early_exit, every, is_innermost, owned_by, touched, written
 from sdfgtool.ir.typecheck import Containers
-from sdfgtool.model.core import FEWEST_TRIPS, LEAST_GAIN, MOST_LOOPS, LaneCost, usual_vectors
+from sdfgtool.model.core import (
+    FEWEST_TRIPS,
+    LEAST_GAIN,
+    MERGING,
+    MOST_LOOPS,
+    START_AND_END,
+    LaneCost,
+    ragged_overhead,
+    usual_vectors,
+)
 from sdfgtool.model.latency import longest_chain
 from sdfgtool.model.machine import Machine
 
-_START_AND_END, _MERGING = 16, 30  # Issue slots for a loop's tail, and for merging its lanes' partial results.
+_MASKED = 1  # What such a tail costs on top, in whole groups of vectors.
 _WIDEST_AT_FULL_RATE = 32  # Cores issue fewer vectors of more bytes.
 
 
@@ -58,11 +67,13 @@ def slots_in_lanes(
     draft = Draft(Program("", (), containers, Sequence((), id=0), last_private_id=-(1 << 40)))
     cost = LaneCost(loop, carried, draft, vectors, trips, machine.vector_bytes)
     slots = cost.per_iteration * (1.4 if machine.vector_bytes > _WIDEST_AT_FULL_RATE else 1)
-    if not loop.lanes and slots * trips[loop.id] * LEAST_GAIN > scalar:
+    if not loop.lanes and (slots + ragged_overhead(loop)) * trips[loop.id] * LEAST_GAIN > scalar:
         return None
     width = cost.lanes * (1 if is_innermost(loop) else vectors)  # Around inner loops, the tail masks all vectors.
     padded = max(ceil(trips[loop.id] / width), 1) * width
-    return slots * padded + _START_AND_END + _MERGING * bool(chosen or loop.reductions)
+    if padded > trips[loop.id] and not is_innermost(loop):
+        padded += width * _MASKED
+    return slots * padded + START_AND_END + MERGING * bool(chosen or loop.reductions)
 
 
 def _is_plain(loop: Loop, containers: Containers) -> bool:

@@ -38,16 +38,20 @@ class _Guess:
         self.free = fixed - self.known.keys()
         shapes = (tuple(filter(None, array.shape)) for array in program.containers.values())
         self.shapes = list(dict.fromkeys(filter(None, shapes)))
-        self.extents = names(*(each for shape in self.shapes for each in shape)) & self.free
         self.loops = [loop for loop in every(Loop, program.body) if names(loop.start, loop.stop) & self.free]
         self.nests = set(_nests(program.body, ()))
-        self.flat = [
-            [name for term in poly(ref.index[0]).terms for name in names(*term) & self.free]
-            for node in (walk(program.body) if any(None in each.shape for each in self.containers.values()) else ())
-            for expr in expressions(node)
-            for ref in refs(expr)
-            if self.containers[ref.name].shape == (None,) and not ref.slices
-        ]
+        self.shapes += self.shapes_behind_pointers(program)
+        self.extents = names(*(each for shape in self.shapes for each in shape)) & self.free
+
+    def shapes_behind_pointers(self, program: Program) -> list[tuple[Expr, ...]]:
+        """For each access through a bare pointer, the sizes that its subscript and the loops in that use."""
+        if not any(None in array.shape for array in self.containers.values()):
+            return []
+        ends = {loop.var: names(loop.start, loop.stop) for loop in self.loops}
+        elements = (ref for node in walk(program.body) for expr in expressions(node) for ref in refs(expr))
+        used = (names(*ref.index) for ref in elements if None in self.containers[ref.name].shape)
+        sizes = (sorted(own.union(*(ends.get(name, ()) for name in own)) & self.free) for own in used)
+        return list(dict.fromkeys(tuple(map(Ref, each)) for each in sizes if each))
 
     def sizes(self, is_tall: bool) -> dict[str, int]:
         values = dict(self.known)
@@ -81,23 +85,20 @@ class _Guess:
     def filling(self, values: Mapping[str, int]) -> dict[str, int]:
         """For each extent that has no value, the largest with which none of its arrays has too many elements."""
         found: dict[str, int] = {}
-        arrays: list[tuple[list[str], float, int]] = [
+        arrays: list[tuple[list[str], float]] = [
             (
                 [name for each in shape for name in _factors(each) if name in self.free and name not in values],
                 prod(max(_value(each, values) or 1, 1) for each in shape),
-                0,
             )
             for shape in self.shapes
         ]
-        # A bare pointer has a first extent too, which its subscripts do not name.
-        arrays += [([*{*used} - values.keys()], 1, 1) for used in self.flat]
         for stops in self.nests:
             growing = [name for each in stops for name in _factors(each) if name in self.extents - values.keys()]
             known = prod(max(_value(each, values) or 1, 1) for each in stops)
-            arrays.append((growing, known / _VISITS, 0))
-        for open_names, rest, more in arrays:
+            arrays.append((growing, known / _VISITS))
+        for open_names, rest in arrays:
             for name in open_names:
-                side = int(max(self.elements / rest, 8 ** len(open_names)) ** (1 / (len(open_names) + more)))
+                side = int(max(self.elements / rest, 8 ** len(open_names)) ** (1 / len(open_names)))
                 found[name] = min(found.get(name, side), side)
         return {name: side | 1 for name, side in found.items()}  # A power of two would crowd the caches.
 

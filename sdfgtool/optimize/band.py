@@ -10,16 +10,18 @@ from sdfgtool.optimize.remainder import Member, Remainder, direction_of, slopes
 from sdfgtool.optimize.traffic import Traffic
 from sdfgtool.transforms.affine.orders import sign
 
+_CLOSE = 9  # The model decides between innermost loops whose strides differ by less.
 _RECURRENCE_COST = 6  # In the units of `stride_cost`: less than one access that jumps from row to row.
 
 
 class Band:
-    """Loops go by their position in `members`. `lanes` is the one that is best innermost.
+    """Loops go by their position in `members`. `lanes` is the one that is best innermost, if need be but for one
+    that is `shunned`, by its variable.
 
     A band `is_complete` if the leader needs no loop besides these.
     """
 
-    def __init__(self, rest: Remainder, traffic: Traffic) -> None:
+    def __init__(self, rest: Remainder, traffic: Traffic, shunned: str = "") -> None:
         self.rest, self.traffic, self.leader, self.members = rest, traffic, traffic.unit, rest.band
         self.all = range(len(self.members))
         self.is_complete = rest.freedom(self.leader, self.members) == 0
@@ -29,7 +31,9 @@ class Band:
         ]
         self._carries = cache(lambda at, sums: rest.carries(self.members[at], sums))
         self.alone = cache(self._alone)
-        self.lanes: int = min(reversed(self.all), key=self._lane_cost)
+        costs = {at: self._lane_cost(at) + _CLOSE * (self.name(at) == shunned) for at in reversed(self.all)}
+        self.lanes: int = min(costs, key=costs.__getitem__)
+        self.is_close_call = sum(cost < costs[self.lanes] + _CLOSE for cost in costs.values()) > 1
 
     def _others(self, at: int) -> tuple[Member, ...]:
         return *self.members[:at], *self.members[at + 1 :]

@@ -22,6 +22,8 @@ from sdfgtool.optimize.traffic import Traffic
 from sdfgtool.transforms.affine.model import Model, Unit
 from sdfgtool.transforms.affine.orders import Order, Orders
 
+_FEW_UNITS = 3  # With more, one more candidate takes isl too long.
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -40,28 +42,35 @@ class _Outside:
 
 
 def find_orders(model: Model, target: Target, has_threads: bool) -> dict[str, Plan]:
-    """By name: the order with all that the nest admits, and then those without its tiles or its register blocks."""
+    """By name: the order with all that the nest admits, those without tiles or register blocks, and perhaps one
+    with another innermost loop.
+    """
     whole, plans = Remainder.of(model), dict[str, Plan]()
 
-    def plan(**without: Any) -> None:
-        planner = _Planner(model, replace(target, choices=replace(target.choices, **without)))
+    def plan(shunned: str = "", **without: Any) -> None:
+        planner = _Planner(model, replace(target, choices=replace(target.choices, **without)), shunned)
         planner.place(whole, _Outside(has_threads))
         features = ["tiles"] * planner.has_tiles + ["register blocks"] * bool(planner.jams)
+        features += [f"loop {planner.innermost} innermost"] * bool(shunned)
         if planner.gains:
             orders = {unit: Order(tuple(planner.times[unit]), planner.jams.get(unit, range(0))) for unit in model.units}
             plans.setdefault(" and ".join(features) or "a new order", Plan(orders, list(dict.fromkeys(planner.gains))))
-        if target.model and planner.has_tiles:
+        if shunned or not target.model:
+            return
+        if planner.has_tiles:
             plan(**without, tile=0)
-        elif target.model and planner.jams:
+        elif planner.jams:
             plan(**without, copies=1)
+        if planner.is_close_call and not without and len(model.units) <= _FEW_UNITS:
+            plan(planner.innermost)
 
     plan()
     return plans
 
 
 class _Planner:
-    def __init__(self, model: Model, target: Target) -> None:
-        self.target = target
+    def __init__(self, model: Model, target: Target, shunned: str) -> None:
+        self.target, self.shunned, self.innermost, self.is_close_call = target, shunned, "", False
         self.traffic = cache(lambda unit: Traffic(model, unit, target))
         self.times: dict[Unit, list[Expr]] = {unit: [] for unit in model.units}
         self.jams: dict[Unit, range] = {}
@@ -94,7 +103,10 @@ class _Planner:
         if not rest.band or len(rest.fixed) > 2 * max(len(unit.loops) for unit in rest.units):
             raise Refused("no affine order was found")
         leader = max(rest.units, key=lambda unit: (rest.freedom(unit), self.depth[unit], operations(unit.body)))
-        band = Band(rest, self.traffic(leader))
+        band = Band(rest, self.traffic(leader), self.shunned)
+        if self.matters(band) and band.is_complete and not self.innermost:
+            self.innermost = band.name(band.lanes)
+            self.is_close_call = band.is_close_call and not any(map(band.is_time, band.all))
         if not self.matters(band):
             self.loop(band, self.outermost(band, outside), outside)
         elif not outside.is_tiled and (lengths := tile_lengths(band, self.target, outside.has_threads)):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import describe, every, flatten, is_innermost, mentioned, written
 from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_short
+from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
 from sdfgtool.transforms.fusion.map_fusion import MapFusion
 from sdfgtool.transforms.loops.rotation import LoopRotation
 
 
-def fuse_across_iterations(attempts: Attempts) -> None:
+def fuse_across_iterations(attempts: Attempts, target: Target) -> None:
     for loop_id in [loop.id for loop in every(Loop, attempts.program.body) if loop.kind == "for" and not loop.proven]:
         if (loop := attempts.loop(loop_id)) and _is_candidate(loop, attempts):
-            with attempts.trying("rotation", loop):
-                _rotate(loop, attempts)
+            compete(attempts, target, loop, {"rotation": partial(_rotate, loop, attempts)})
 
 
 def _is_candidate(loop: Loop, attempts: Attempts) -> bool:

@@ -17,7 +17,7 @@ Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls the
 
 UNCHANGED, ESTIMATING = "no change", "estimating"
 CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
-_SMALL = (6, 16)
+_SMALL = (6, 15)
 _BEAM_WIDTH = 2
 
 
