@@ -68,11 +68,11 @@ def test_tiles_of_single_sweeps_are_not_offered_for_reuse_between_time_steps():
     for t in range(T):
         for i in range(N):
             for j in range(N):
-                B[i, j] = A[N - 1 - j, i] * s[0]
+                B[i, j] = A[N - 1 - i, j] * s[0]
         s[0] = B[0, 0]
         for k in range(N):
             for m in range(N):
-                A[k, m] = B[m, N - 1 - k]
+                A[k, m] = B[N - 1 - k, m]
 """
     text = sdfgtool("analyze", "-", stdin=source).stdout
     assert "100% of the time, bound by memory" in text
