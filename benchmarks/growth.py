@@ -100,9 +100,11 @@ NORMS = on_arrays(["s{at}: float64[1]", 's{at}[0] = reduce("add", {0}, initial=0
 JOINABLE = on_arrays(["{1}[i, j] = {0}[i, j] * W[i, j]"], ["for i in range(N):", "for j in range(N):"])
 
 
-def nest(depth, start, arguments, statement):
-    loops = [f"for i{at} in range({start}, N):" for at in range(depth)]
-    arrays = ", ".join(f"{name}: float64[{', '.join('N' * rank)}]" for name, rank in arguments.items())
+def nest(depth, start, arguments, statement, stop="N{at}"):
+    """`arguments` has, for each array, the loops that its dimensions go with."""
+    sizes = [stop.format(at=at) for at in range(depth)]
+    loops = [f"for i{at} in range({start}, {size}):" for at, size in enumerate(sizes)]
+    arrays = ", ".join(f"{name}: float64[{', '.join(sizes[at] for at in own)}]" for name, own in arguments.items())
     return function(arrays, [], inside(loops, [statement]))
 
 
@@ -110,25 +112,41 @@ def element(name, loops, back=None):
     return f"{name}[{', '.join(f'i{at}' + ' - 1' * (at == back) for at in loops)}]"
 
 
-def recurrence(depth):
+def recurrence(depth, stop="N{at}"):
     earlier = " + ".join(element("A", range(depth), at) for at in range(depth))
-    return nest(depth, 1, {"A": depth}, f"{element('A', range(depth))} = {earlier}")
+    return nest(depth, 1, {"A": range(depth)}, f"{element('A', range(depth))} = {earlier}", stop)
 
 
 def transposition(depth):
     value = f"2.0 * {element('A', reversed(range(depth)))}"
-    return nest(depth, 0, {"A": depth, "B": depth}, f"{element('B', range(depth))} = {value}")
+    return nest(depth, 0, {"A": range(depth)[::-1], "B": range(depth)}, f"{element('B', range(depth))} = {value}")
 
 
 def reduction(depth):
     kept = range(0, depth, 2)
-    return nest(depth, 0, {"A": depth, "B": len(kept)}, f"{element('B', kept)} += {element('A', range(depth))}")
+    return nest(depth, 0, {"A": range(depth), "B": kept}, f"{element('B', kept)} += {element('A', range(depth))}")
 
 
 def contraction(depth):
     loops = {name: [at for at in range(depth) if at % 3 != unused] for unused, name in enumerate("ABC")}
     a, b, c = (element(*each) for each in loops.items())
-    return nest(depth, 0, {name: len(own) for name, own in loops.items()}, f"{c} += {a} * {b}")
+    return nest(depth, 0, loops, f"{c} += {a} * {b}")
+
+
+def relaxation(depth):
+    """In place, inside a time loop."""
+    space = range(1, depth)
+    around = [element("A", space, at) for at in space]
+    total = " + ".join([*around, *(each.replace("- 1", "+ 1") for each in around)])
+    loops = ["for t in range(T):", *(f"for i{at} in range(1, N{at} - 1):" for at in space)]
+    arguments = f"A: float64[{', '.join(f'N{at}' for at in space)}], T: int64"
+    return function(arguments, [], inside(loops, [f"{element('A', space)} = 0.1 * ({total})"]))
+
+
+def simplex(depth):
+    loops = [f"for i{at} in range({f'i{at - 1}' if at else 'N'}):" for at in range(depth)]
+    product = " * ".join(f"A[i{at}, i{at + 1}]" for at in range(depth - 1))
+    return function("A: float64[N, N], B: float64[N]", [], inside(loops, [f"B[i{depth - 1}] += {product}"]))
 
 
 LONG = {
@@ -148,7 +166,15 @@ LONG = {
     "independent stencils in time": (stencils(False, True), 30),
     "chained stencils in time": (stencils(True, True), 30),
 }
-DEEP = {"recurrence": recurrence, "transposition": transposition, "reduction": reduction, "contraction": contraction}
+DEEP = {
+    "recurrence": recurrence,
+    "recurrence in a cube": lambda depth: recurrence(depth, "N"),
+    "relaxation": relaxation,
+    "sum over a simplex": simplex,
+    "transposition": transposition,
+    "reduction": reduction,
+    "contraction": contraction,
+}
 
 
 def measured(*words):

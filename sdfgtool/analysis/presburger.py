@@ -193,7 +193,7 @@ def _connected(constraints: list[str]) -> list[list[str]]:
     """In groups that have no variable in common."""
     groups: list[tuple[set[str], list[str]]] = []
     for constraint in dict.fromkeys(constraints):
-        used, members = set(_VARIABLE.findall(constraint)), []
+        used, members = set(_VARIABLE.findall(constraint)), list[str]()
         for group in [each for each in groups if not used.isdisjoint(each[0])]:
             groups.remove(group)
             used, members = used | group[0], members + group[1]

@@ -17,7 +17,9 @@ from sdfgtool.transforms.affine.model import Model, Unit, kind_of, union
 
 Member = Mapping[Unit, Poly]  # A possible loop: its time for each unit.
 _LARGEST_SKEW, _LARGEST_SHIFT = 6, 12
-_DEEPEST_WITH_SIZES = 5  # Each loop that a size bounds multiplies the time of isl's scheduler, unseen by its budget.
+# The budget does not see the time of isl's scheduler, which can take minutes. Each loop that a size bounds multiplies
+# it, and so does the search for short distances among many convex pieces of dependences.
+_DEEPEST_WITH_SIZES, _MOST_PIECES_WITH_SIZES, _MOST_PIECES_KEPT_SHORT = 5, 250, 40
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Remainder:
         """Inside one iteration of the loop."""
         if (key := tuple(member.items())) not in self._derived:
             same = self.simultaneous(member)
-            dependences, sums = (each.intersect(same).coalesce() for each in (self.dependences, self.sums))
+            dependences, sums = (self.model.merged(each.intersect(same)) for each in (self.dependences, self.sums))
             self._derived[key] = replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, member))
         return self._derived[key]
 
@@ -108,11 +110,14 @@ class Remainder:
 
     def _schedule(self) -> islpy.Schedule:
         instances, dependences = _instances(self.model, self.units), self.dependences
-        if max(len(unit.loops) for unit in self.units) > _DEEPEST_WITH_SIZES:
+        relations: list[islpy.Map] = []
+        dependences.foreach_map(relations.append)
+        pieces, depth = sum(each.n_basic_map() for each in relations), max(len(unit.loops) for unit in self.units)
+        if depth > _DEEPEST_WITH_SIZES or pieces > _MOST_PIECES_WITH_SIZES:
             instances, dependences = instances.project_out_all_params(), dependences.project_out_all_params()
-        constraints = (
-            islpy.ScheduleConstraints.on_domain(instances).set_validity(dependences).set_proximity(dependences)
-        )
+        constraints = islpy.ScheduleConstraints.on_domain(instances).set_validity(dependences)
+        if pieces <= _MOST_PIECES_KEPT_SHORT:
+            constraints = constraints.set_proximity(dependences)
         context = islpy.DEFAULT_CONTEXT
         context.set_schedule_serialize_sccs(1)
         context.set_schedule_outer_coincidence(0)

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import islpy
 import pytest
 
 from sdfgtool.analysis import accesses
@@ -13,12 +14,17 @@ from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.on_demand import LivenessOnDemand
 from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.nodes import Loop, Tasklet
+from sdfgtool.ir.nodes import Loop, Operation, Tasklet
 from sdfgtool.ir.tree import every, mentioned, outermost_loops, walk
+from sdfgtool.model import comparison
+from sdfgtool.model.machine import usual_cpu
 from sdfgtool.optimize import attempts
 from sdfgtool.optimize.attempts import Attempts, State
+from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.optimizer import optimize
+from sdfgtool.optimize.remainder import Remainder
 from sdfgtool.optimize.target import Choices, Target
+from sdfgtool.transforms.affine.model import Model
 from sdfgtool.transforms.fusion import recomputing
 from sdfgtool.transforms.history import replay_history
 from sdfgtool.transforms.loops.interchange import LoopInterchange
@@ -194,3 +200,33 @@ def test_a_box_of_many_offsets_keeps_their_dependences(offsets):
     legal, illegal = (f"AffineSchedule i order='{key}: j + {skew} * i, i'" for skew in (offsets - 1, offsets - 2))
     assert_equivalent(parse(text), transformed(parse(text), legal), (3,))
     assert_refused(text, illegal, because="would no longer follow")
+
+
+def test_conditions_on_data_do_not_blur_what_the_subscripts_prove():
+    flags = " and ".join(f"B[i, {at}] > 0" for at in range(3))
+    lines = [f"{'    ' * depth}if {flags} or B[i, 3] > {depth}:" for depth in range(4)]
+    program = loop_of("A: float64[2 * N], B: float64[N, 4]", [*lines, f"{'    ' * 4}A[i + N] = A[i]"])
+    (loop,) = every(Loop, program.body)
+    assert not list(Dependences.of(program).find(loop))
+
+
+def test_isl_is_not_asked_for_short_distances_among_many_dependences(monkeypatch):
+    asked = counted(monkeypatch, islpy.ScheduleConstraints, "set_proximity")
+    for count, is_asked in ((1, True), (8, False)):
+        lines = [line for at in range(count) for line in ("for i in range(N):", f"    A[i + {at}] = A[i + {at + 1}]")]
+        program = loop_of("A: float64[N + 9], T: int64", lines, "for t in range(T):")
+        asked.clear()
+        assert Remainder.of(Model(every(Loop, program.body)[0], Context(program))).band and bool(asked) == is_asked
+
+
+def test_the_model_decides_what_is_computed_again():
+    def is_stored(value):
+        lines = ["T: float64[N + 2]", f"T[:] = {value}", "B[:] = T[0:N] + T[1:N + 1] + T[2:N + 2]"]
+        program = parse(function("A: float64[N + 2], B: float64[N]", *lines))
+        expansions = (f"ExpandLibraryNode {each.id}" for each in every(Operation, program.body))
+        steps = Attempts(State(Context(transformed(program, *expansions))))
+        Fuser(steps, Target(model=comparison.Model(steps.program, usual_cpu()))).run()
+        assert_equivalent(program, steps.program, (4,))
+        return "T" in mentioned(steps.program.body)
+
+    assert not is_stored("2.0 * A[:]") and is_stored("exp(sin(A[:])) * tanh(A[:])")

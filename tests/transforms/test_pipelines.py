@@ -217,7 +217,9 @@ def check_random_pipelines(count):
     applied = 0
     for seed in range(count):
         random = Random(seed)
-        step = f"{random.choice(('FusePipeline i k', 'TilePipeline t steps=2'))} strips={random.choice((1, 2, 3, 4, 4))}"
+        step = (
+            f"{random.choice(('FusePipeline i k', 'TilePipeline t steps=2'))} strips={random.choice((1, 2, 3, 4, 4))}"
+        )
         try:
             fused(
                 random_pipeline(random),

@@ -28,6 +28,7 @@ from sdfgtool.transforms.fusion.excerpt import Place, touched
 from sdfgtool.transforms.step import Context
 
 BUDGET = 20_000_000  # isl's count of operations for one nest: a few seconds.
+_DEEPEST_MERGED = 4
 _MOST_OFFSETS = 32  # Of accesses that differ only in those. Pairs of more take too long, so a box stands for them.
 
 
@@ -276,7 +277,11 @@ class Model:
             if (first, second) != ("read", "read"):
                 meetings[first == second != "write"].append(maps[first].apply_range(maps[second].reverse()))
         found = ((commute, union(each).intersect(earlier)) for commute, each in meetings.items())
-        return [(commute, pairs.coalesce()) for commute, pairs in found if not pairs.is_empty()]
+        return [(commute, self.merged(pairs)) for commute, pairs in found if not pairs.is_empty()]
+
+    def merged(self, pairs: islpy.UnionMap) -> islpy.UnionMap:
+        """In few pieces. But a star in many dimensions would become one with more faces than isl can handle."""
+        return pairs.coalesce() if max(len(unit.loops) for unit in self.units) <= _DEEPEST_MERGED else pairs
 
     def _kind(self, access: Access) -> str:
         # Rounding to float16 is so coarse that updates in another order would give another result.
