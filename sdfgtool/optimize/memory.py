@@ -12,9 +12,10 @@ from sdfgtool.ir.tree import children, describe, every, expressions, is_innermos
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.target import Target
-from sdfgtool.transforms.storage.layouts import memory_order
+from sdfgtool.transforms.regions.layouts import fastest_first
 from sdfgtool.transforms.storage.pad_array import PadArray
 from sdfgtool.transforms.storage.share_memory import ShareMemory
+from sdfgtool.transforms.storage.transients import transient_matrices
 
 _WAYS = 8  # Of the usual first cache: so many rows can lie in one set.
 
@@ -25,11 +26,10 @@ def place_transients(attempts: Attempts, target: Target) -> None:
     if len(arrays) > 1 and attempts.apply(ShareMemory()):
         saved = sum(name not in attempts.containers for name in arrays)
         attempts.remark("the program", f"had {saved} transients reuse the memory of others")
-    transients = {name for name in mentioned(attempts.program.body) if len(attempts.containers[name].shape) > 1}
-    transients -= set(program.arguments)
+    transients = {each.name for each in transient_matrices(attempts.program)}
     for name, loop in dict(_crowding(attempts.program.body, transients, attempts.containers)).items():
         step, array = PadArray(name), attempts.containers[name]
-        strides = (evaluate(array.strides[at], target.sizes) for at in memory_order(array)[:-1])
+        strides = (evaluate(array.strides[at], target.sizes) for at in fastest_first(array)[1:])
         if any(each is None or each * array.dtype.size % step.period == 0 for each in strides) and attempts.apply(step):
             attempts.remark(attempts.nest_of(loop), f"padded {name}, of which {describe(loop)} uses many rows at once")
 
@@ -45,7 +45,7 @@ def _crowding(node: Node, arrays: set[str], containers: Containers) -> Iterator[
     rows: dict[str, set[tuple[Expr, ...]]] = defaultdict(set)
     for ref in (ref for each in every(Tasklet, node) for expr in expressions(each) for ref in refs(expr)):
         if ref.name in arrays and not ref.view:
-            rows[ref.name].add(tuple(poly(ref.index[at]).expr() for at in memory_order(containers[ref.name])[:-1]))
+            rows[ref.name].add(tuple(poly(ref.index[at]).expr() for at in fastest_first(containers[ref.name])[1:]))
     is_wide = sum(map(len, rows.values())) > _WAYS
     for name, own in rows.items():
         if (is_wide and len(own) > 1) or any(node.var in names(*row) for row in own):

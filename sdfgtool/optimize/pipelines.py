@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from sdfgtool.errors import Refused
+from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
 from sdfgtool.ir.tree import children, describe, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.chains import fuse_product_chains as fuse_product_chains
+from sdfgtool.optimize.layouts import choose_layouts
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.storage.fuse_pipeline import FusePipeline, TilePipeline, pipeline_of
-from sdfgtool.transforms.storage.pipeline import Misfit, is_narrow, is_sweep
+from sdfgtool.transforms.storage.pipeline import Misfit, Pipeline, is_narrow, is_sweep
 
 _STRIPS_PER_THREAD = 4  # Spare ones let the others help a thread that is held up.
 _LONGEST = 48  # Statements in one pipeline.
 
 
 def fuse_pipelines(attempts: Attempts, target: Target) -> None:
+    choose_layouts(attempts, target)
     _Pipelines(attempts, target).visit(attempts.program.body)
 
 
@@ -83,12 +87,13 @@ class _Pipelines:
         time = attempts.context.loop(time.id)
         try:
             steps = max(rows // max(pipeline_of(time, attempts.context)[1].lag_per_run, 1), 2)
-        except Refused:
-            steps = 0
+        except Refused as refusal:
+            steps, attempts.refusal = 0, str(refusal)
         if steps and attempts.apply(TilePipeline(time, steps, self.strips)):
             attempts.remark(nest, f"did {steps} steps of {describe(time)} in each pass over the rows, in strips")
         else:
             attempts.state = before
+            attempts.remark(nest, f"the steps of {describe(time)} do not overlap: {attempts.refusal}", is_obstacle=True)
 
     def runs(self, line: Iterable[Statement]) -> Iterator[list[Statement]]:
         """Stretches with several sweeps, and with nothing larger between them."""
@@ -122,17 +127,28 @@ class _Pipelines:
             return False
         step = FusePipeline(first := sweeps[0], last := sweeps[-1], self.strips)
         try:
-            step.pipeline(attempts.context)
+            *_, pipeline = step.pipeline(attempts.context)
         except Misfit as misfit:
             places = [each.id for each in run]
             at = max(places.index(misfit.statement.id), places.index(first.id) + 1)
             return self.fuse(run[:at]) | self.fuse(run[at:])
         nests = [attempts.nest_of(each) for each in run if isinstance(each, Loop)]
-        if outcome := attempts.apply(step):
+        if outcome := attempts.apply(replace(step, least_points=self.least_points(pipeline))):
             nest = attempts.nest_of(attempts.context.loop(outcome.results["strips"]))
             attempts.merge_remarks(nests, nest)
             attempts.remark(nest, f"fused {describe(first)} to {describe(last)} into one pass over the rows, in strips")
         return bool(outcome)
+
+    def least_points(self, pipeline: Pipeline) -> int:
+        """While the arrays fit in the second caches, the seams would cost more than the strips save."""
+        if evaluate(pipeline.points().expr(), self.target.sizes) is not None:
+            return 0  # The model can tell.
+        used = (pipeline.containers[name] for name in frozenset[str]().union(*map(mentioned, pipeline.statements)))
+        point_bytes, machine = (
+            sum(each.dtype.size for each in used if len(each.shape) > 1 or each.name in pipeline.arrays),
+            self.target.machine,
+        )
+        return machine.second_cache * machine.threads // max(point_bytes, 1)
 
 
 def _holds_sweep(node: Node) -> bool:

@@ -50,7 +50,7 @@ def test_a_pipeline_in_a_while_loop_ends_at_a_stage_that_does_not_fit():
             change = change / 4
     """
     program, steps = optimized(text, N=21, M=2)
-    assert steps.count("FusePipeline") == 1 and "T" not in program.containers
+    assert steps.count("FusePipeline") == 1 and "T_rows" in program.containers
 
 
 def test_scores_shrink_to_one_head_though_the_products_see_one_batch():
@@ -83,3 +83,18 @@ def test_only_a_transient_that_is_walked_across_its_rows_is_padded():
     """
     assert "PadArray" in optimized(text.format("j, i"), N=3)[1]
     assert "PadArray" not in optimized(text.format("N - 1 - i, j"), N=3)[1]
+
+
+def test_a_transient_gets_the_layout_of_the_arguments():
+    text = """
+    def f(A: array(float64[N, M], strides=[1, N]), N: int64, M: int64):
+        T: float64[N, M]
+        for i in range(N):
+            for j in range(M):
+                T[i, j] = A[i, j]
+        for i in range(N):
+            for j in range(M):
+                A[i, j] = T[N - 1 - i, M - 1 - j]
+    """
+    program, _ = optimized(text, N=3, M=4)
+    assert program.containers["T"].strides == program.containers["A"].strides

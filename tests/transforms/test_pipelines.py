@@ -63,6 +63,12 @@ def test_an_update_in_place_keeps_a_few_rows_of_its_copy():
     assert rows < 50
 
 
+def test_small_grids_keep_the_plain_sweeps():
+    result = fused(text(LOCAL, COPY, PERIODIC, BLUR), f"{FUSE} least_points=20", rows=(9, 10, 37))
+    (either,) = result.body.children
+    assert [body.locals for body in either.bodies] == [("T_rows",), ("T",)]
+
+
 def test_time_steps_overlap_across_periodic_boundaries_and_scalars():
     source = text(
         LOCAL, ["x = 0.5 * t"], COPY, BLUR, PERIODIC, sweep("m", "B[m, j] = B[m, j] + x * A[m, j]"), in_time=True

@@ -17,8 +17,9 @@ from sdfgtool.ir.expr import ONE, Expr, Ref, map_parts, names, parts
 from sdfgtool.ir.layout import known_shape, overlaps_itself
 from sdfgtool.ir.nodes import Block, Container, Loop, Node, Operation, Program, Sequence, Statement, While
 from sdfgtool.ir.tree import N, accumulates, expressions, map_own_expressions, mentioned, rewrite
-from sdfgtool.transforms.storage.layouts import dense_strides, users
+from sdfgtool.transforms.regions.layouts import dense_strides, fastest_first
 from sdfgtool.transforms.storage.pipeline import Pipeline
+from sdfgtool.transforms.storage.transients import users
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def declare_buffer(pipeline: Pipeline, name: str, fold: Fold, skipped: Poly, dra
     width, extent = _row_width(pipeline, name), shape[dimension]
     covered = poly(maximum(extent, (pipeline.arrays[name].origin + pipeline.high) * width))
     shape[dimension] = (poly(minimum(extent, covered - skipped * width)) + _overhang(pipeline, name) * width).expr()
-    strides = dense_strides(array, tuple(shape), outermost=dimension)
+    strides = dense_strides(tuple(shape), sorted(fastest_first(array), key=lambda at: at == dimension))
     draft.containers[fold.buffer] = Container(fold.buffer, array.dtype, tuple(shape), strides)
 
 

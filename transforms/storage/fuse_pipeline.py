@@ -10,16 +10,18 @@ from sdfgtool.ir.algebra import may_fail
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, Ref, const, names
-from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
+from sdfgtool.ir.expr import ONE, TRUE, Ref, const, names, op
+from sdfgtool.ir.nodes import If, Loop, Node, Sequence, Statement
+from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, flatten, owned_by, path_to, splice, written
-from sdfgtool.transforms.fusion.edits import without_unused
+from sdfgtool.transforms.fusion.edits import disowned, without_unused
 from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import Stretch, lines, stretch
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.folding import foldable
 from sdfgtool.transforms.storage.pipeline import Pipeline, depth, is_sweep, split_prelude
 from sdfgtool.transforms.storage.strips import Strips, TimeTile
+from sdfgtool.transforms.storage.transients import users
 
 _MOST = 1 << 12
 _RESULTS = {"strips": "the map over the strips", "seams": "the map over the seams between them"}
@@ -39,17 +41,28 @@ class FusePipeline(Step):
     first: Loop
     last: Loop
     strips: Annotated[int, "the most strips; there are fewer if they would be too thin"] = 8
+    least_points: Annotated[int, "on a grid with fewer, the sweeps run as before; 0 for no such check"] = 0
 
     RESULTS = _RESULTS
 
     def apply(self, context: Context) -> Outcome:
         _require_count("strips", self.strips)
+        if not 0 <= self.least_points < 1 << 62:
+            raise Refused(f"least_points is {self.least_points}, but must lie between 0 and 2**62")
         (between, prelude, pipeline), draft = self.pipeline(context), Draft(context.program)
         _require_host(around := [*path_to(context.program.body, between.holder.id)[:-1], between.holder])
         strips = Strips(pipeline, self.strips, foldable(pipeline, around, context.program), draft, None)
         phases = strips.phases()
         scope = replace(draft.sequence([*strips.sizes(), *phases]), locals=_buffers(strips))
-        return _outcome(between.replaced([*prelude, scope]), strips, phases)
+        if not self.least_points:
+            return _outcome(between.replaced([*prelude, scope]), strips, phases)
+        inside = {each.id for each in pipeline.statements}
+        own = tuple(name for name in strips.folds if not any(users(context.program.body, name, inside)))
+        is_large = widened(op("ge", pipeline.points().expr(), const(self.least_points)), draft.containers)
+        bodies = scope, replace(draft.sequence(pipeline.statements), locals=own)
+        either = If((is_large, TRUE), bodies, id=draft.child_id())
+        root = disowned(between.replaced([*prelude, hole := draft.sequence([])]), set(own))
+        return _outcome(splice(root, hole.id, [either]), strips, phases)
 
     def pipeline(self, context: Context) -> tuple[Stretch, list[Statement], Pipeline]:
         """With the statements that can run ahead of it."""

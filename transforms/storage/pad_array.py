@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
-from sdfgtool.errors import Refused, suggestion
+from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import minimum, poly
 from sdfgtool.ir.expr import const, op
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.tree import mentioned
+from sdfgtool.transforms.regions.layouts import fastest_first
 from sdfgtool.transforms.step import Context, Outcome, Step
-from sdfgtool.transforms.storage.layouts import memory_order, require_free_layout
+from sdfgtool.transforms.storage.transients import free_array, transient_matrices
 
 _LINE = 64
 
@@ -26,15 +26,12 @@ class PadArray(Step):
     period: Annotated[int, "a power of two, from 256 on"] = 1024
 
     def apply(self, context: Context) -> Outcome:
-        program = context.program
-        if not (array := program.containers.get(self.array)):
-            raise Refused(f"there is no container {self.array}{suggestion(self.array, program.containers)}")
+        program, array = context.program, free_array(self.array, context.program)
         if not 4 * _LINE <= self.period <= 1 << 30 or self.period & (self.period - 1):
             raise Refused(f"period is {self.period}, but must be a power of two from {4 * _LINE} to 2**30")
-        require_free_layout(array.name, program)
-        shape, order = known_shape(array) or (), memory_order(array)
+        shape, order = known_shape(array) or (), fastest_first(array)
         strides, stride, dense = list(array.strides), poly(1), poly(1)
-        for at in reversed(order):
+        for at in order:
             if poly(array.strides[at]) != dense:
                 raise Refused(f"{array.name} has gaps already")
             # If rows are padded, planes may be a multiple again.
@@ -48,6 +45,4 @@ class PadArray(Step):
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
-        program = context.program
-        transients = sorted(mentioned(program.body).difference(program.arguments))
-        return [cls(name) for name in transients if len(program.containers[name].shape) > 1]
+        return [cls(each.name) for each in transient_matrices(context.program)]

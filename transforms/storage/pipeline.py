@@ -16,12 +16,22 @@ from sdfgtool.analysis.accesses import Access, collect
 from sdfgtool.analysis.delinearize import Index, recover_dimensions
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.errors import Refused
-from sdfgtool.ir.algebra import Poly, may_fail, poly, trip_count
+from sdfgtool.ir.algebra import Poly, maximum, may_fail, poly, trip_count
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.expr import ONE, names
 from sdfgtool.ir.nodes import Effect, Loop, Node, Program, Sequence, Statement
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import children, describe, escaping_jumps, every, mentioned, owned_by, walk, written
+from sdfgtool.ir.tree import (
+    children,
+    describe,
+    escaping_jumps,
+    every,
+    mentioned,
+    outermost_loops,
+    owned_by,
+    walk,
+    written,
+)
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.storage.wrapping import WIDEST_BOUNDARY, Course, Detour, course_of, is_near
@@ -149,6 +159,17 @@ class Pipeline:
 
     def is_fixed(self, value: Poly) -> bool:
         return names(value.expr()) <= self.fixed and not may_fail(value.expr())
+
+    def points(self) -> Poly:
+        """The iterations of its deepest nest, as far as their number is known ahead."""
+        stage = max(self.stages.values(), key=lambda each: depth(each.code))
+        total, node = poly(maximum(stage.length, 0)), stage.code
+        while inner := outermost_loops(node):
+            node = max(inner, key=depth)
+            frame = self.accesses.frames[node.id]
+            if self.is_fixed(trips := trip_count(frame.start, frame.stop, frame.step)):
+                total *= trips
+        return total
 
     def _find_stages(self) -> None:
         """The deepest loops decide which dimension of an array has its rows."""

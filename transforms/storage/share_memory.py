@@ -11,8 +11,9 @@ from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import Container, Loop, Node, Program, Sequence, Statement, While
 from sdfgtool.ir.tree import children, flatten, map_expressions, mentioned, rewrite, written
 from sdfgtool.transforms.graph.structure import with_sequence
+from sdfgtool.transforms.regions.layouts import dense_strides, fastest_first
 from sdfgtool.transforms.step import Context, Outcome, Step
-from sdfgtool.transforms.storage.layouts import dense_strides, memory_order, require_free_layout
+from sdfgtool.transforms.storage.transients import free_array
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ def _assign_hosts(body: Sequence, draft: Draft) -> dict[str, str]:
         if host != name:
             shapes = known_shape(containers[host]) or (), known_shape(containers.pop(name)) or ()
             shape = tuple(map(maximum, *shapes))
-            containers[host] = replace(containers[host], shape=shape, strides=dense_strides(containers[host], shape))
+            containers[host] = replace(
+                containers[host], shape=shape, strides=dense_strides(shape, fastest_first(containers[host]))
+            )
             hosts[name] = host
     return hosts
 
@@ -65,14 +68,14 @@ def _is_movable(array: Container, body: Sequence, program: Program) -> bool:
     if not array.shape or names(*array.layout_exprs) & written(body) or any(map(may_fail, array.layout_exprs)):
         return False
     try:
-        require_free_layout(array.name, replace(program, body=body))
+        free_array(array.name, replace(program, body=body))
     except Refused:
         return False
     return True
 
 
 def _are_alike(one: Container, other: Container) -> bool:
-    if (one.dtype, one.storage, memory_order(one)) != (other.dtype, other.storage, memory_order(other)):
+    if (one.dtype, one.storage, fastest_first(one)) != (other.dtype, other.storage, fastest_first(other)):
         return False
     pairs = zip(known_shape(one) or (), known_shape(other) or (), strict=True)
     return all((poly(first) - second).constant is not None for first, second in pairs)

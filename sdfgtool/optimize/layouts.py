@@ -1,0 +1,74 @@
+"""Proposes to lay transients out as the arrays are that they are computed from, or into."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from sdfgtool.ir.expr import Ref, names
+from sdfgtool.ir.nodes import Loop, Program
+from sdfgtool.ir.tree import every, mentioned, outermost_loops, owned_by
+from sdfgtool.ir.typecheck import Containers
+from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.fusing import Fuser
+from sdfgtool.optimize.search import compete
+from sdfgtool.optimize.shapes import Placed, is_dense, tasklets
+from sdfgtool.optimize.target import Target
+from sdfgtool.transforms.regions.layouts import distance, fastest_first
+from sdfgtool.transforms.regions.permute_layout import PermuteLayout
+from sdfgtool.transforms.storage.transients import transient_matrices
+
+
+def choose_layouts(attempts: Attempts, target: Target) -> None:
+    if wanted := _contiguous_dimensions(attempts.program):
+        compete(attempts, target, None, {"transients in other layouts": partial(_permute, attempts, target, wanted)})
+
+
+def _permute(attempts: Attempts, target: Target, wanted: dict[str, int]) -> None:
+    before = attempts.state
+    for name, dimension in wanted.items():
+        if attempts.apply(PermuteLayout(name, dimension)):
+            attempts.remark("the program", f"made dimension {dimension} of {name} contiguous")
+    if attempts.state is not before:
+        Fuser(attempts, target).run()  # It turns the loops around, after which more of them may be fused.
+
+
+def _contiguous_dimensions(program: Program) -> dict[str, int]:
+    """Where they differ from the present ones. Each transient follows the arguments, or those settled before it."""
+    containers, unsettled = program.containers, {each.name: None for each in transient_matrices(program)}
+    nests = [each for each in outermost_loops(program.body) if not mentioned(each).isdisjoint(unsettled)]
+    for loop in (loop for nest in nests for loop in every(Loop, nest) if loop.proven):
+        unsettled = {name: None for name in unsettled if name not in owned_by(loop)}  # Its step chose their layouts.
+    users: dict[str, list[Placed]] = {name: [] for name in unsettled}
+    for placed in (each for nest in nests if not is_dense(nest, containers) for each in _sweeping(nest, containers)):
+        for name in users.keys() & {ref.name for ref in placed.elements}:
+            users[name].append(placed)
+    settled: dict[str, int] = {}
+
+    def walks(ref: Ref, loops: Iterable[Loop]) -> Iterator[str]:
+        """The variables of the loops that go through the array element by element."""
+        for loop in loops:
+            if ref.name in settled:
+                yield from [loop.var] * (not ref.view and loop.var in names(ref.index[settled[ref.name]]))
+            elif ref.name not in unsettled:
+                yield from [loop.var] * (distance(ref, loop, containers) in (1, -1))
+
+    for name in (*users, *reversed(users)):
+        votes = Counter(
+            at
+            for placed in users[name] * (name not in settled)
+            for other in placed.elements
+            if len(names(other) & {loop.var for loop in placed.loops}) > 1
+            for var in walks(other, placed.loops)
+            for own in placed.elements
+            for at, index in enumerate(own.index)
+            if own.name == name and var in names(index)
+        )
+        if votes:
+            settled[name] = max(fastest_first(containers[name]), key=votes.__getitem__)
+    return {name: at for name, at in settled.items() if at != fastest_first(containers[name])[0]}
+
+
+def _sweeping(nest: Loop, containers: Containers) -> Iterator[Placed]:
+    return (each for each in tasklets(nest, containers) if len(each.loops) > 1)
