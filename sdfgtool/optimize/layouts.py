@@ -25,6 +25,13 @@ def choose_layouts(attempts: Attempts, target: Target) -> None:
         compete(attempts, target, None, {"transients in other layouts": partial(_permute, attempts, target, wanted)})
 
 
+def open_layouts(program: Program) -> list[str]:
+    """The transients of two or more dimensions, but for those of a proven loop, whose step has laid them out."""
+    found = [each.name for each in transient_matrices(program)]
+    taken = {name for loop in every(Loop, program.body) if loop.proven for name in owned_by(loop)} if found else set()
+    return [name for name in found if name not in taken]
+
+
 def _permute(attempts: Attempts, target: Target, wanted: dict[str, int]) -> None:
     before = attempts.state
     for name, dimension in wanted.items():
@@ -36,10 +43,8 @@ def _permute(attempts: Attempts, target: Target, wanted: dict[str, int]) -> None
 
 def _contiguous_dimensions(program: Program) -> dict[str, int]:
     """Where they differ from the present ones. Each transient follows the arguments, or those settled before it."""
-    containers, unsettled = program.containers, {each.name: None for each in transient_matrices(program)}
+    containers, unsettled = program.containers, dict.fromkeys(open_layouts(program))
     nests = [each for each in outermost_loops(program.body) if not mentioned(each).isdisjoint(unsettled)]
-    for loop in (loop for nest in nests for loop in every(Loop, nest) if loop.proven):
-        unsettled = {name: None for name in unsettled if name not in owned_by(loop)}  # Its step chose their layouts.
     users: dict[str, list[Placed]] = {name: [] for name in unsettled}
     for placed in (each for nest in nests if not is_dense(nest, containers) for each in _sweeping(nest, containers)):
         for name in users.keys() & {ref.name for ref in placed.elements}:

@@ -11,11 +11,11 @@ from sdfgtool.ir.nodes import Loop, Node, Tasklet
 from sdfgtool.ir.tree import children, describe, every, expressions, is_innermost, mentioned, owned_by
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
+from sdfgtool.optimize.layouts import open_layouts
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.layouts import fastest_first
 from sdfgtool.transforms.storage.pad_array import PadArray
 from sdfgtool.transforms.storage.share_memory import ShareMemory
-from sdfgtool.transforms.storage.transients import transient_matrices
 
 _WAYS = 8  # Of the usual first cache: so many rows can lie in one set.
 
@@ -26,7 +26,7 @@ def place_transients(attempts: Attempts, target: Target) -> None:
     if len(arrays) > 1 and attempts.apply(ShareMemory()):
         saved = sum(name not in attempts.containers for name in arrays)
         attempts.remark("the program", f"had {saved} transients reuse the memory of others")
-    transients = {each.name for each in transient_matrices(attempts.program)}
+    transients = set(open_layouts(attempts.program))
     for name, loop in dict(_crowding(attempts.program.body, transients, attempts.containers)).items():
         step, array = PadArray(name), attempts.containers[name]
         strides = (evaluate(array.strides[at], target.sizes) for at in fastest_first(array)[1:])
