@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from math import prod
 
 from sdfgtool.analysis.work import operations
@@ -61,13 +61,17 @@ def _repeated_maps(node: Node, containers: Containers, is_repeated: bool = False
             yield from _repeated_maps(child, containers, is_repeated or isinstance(child, While))
         elif child.kind == "for":
             yield from _repeated_maps(child, containers, is_repeated=True)
-        elif is_repeated and not child.proven:  # A map further out has the threads, and blocks of its own.
-            yield from (child, *_repeated_maps(child, containers, is_repeated))
+        elif not child.proven:
+            yield from (*[child] * is_repeated, *_repeated_maps(child, containers, is_repeated))
 
 
 def _widest_region(attempts: Attempts, seed: Loop) -> Region | None:
-    """In the outermost sequence that has one."""
-    for home, holder in pairwise(path_to(attempts.program.body, seed.id)):
+    """In the outermost sequence that has one, but within a map that has the threads."""
+    path = path_to(attempts.program.body, seed.id)
+    loops = [node for node in path if isinstance(node, Loop | While)]
+    maps = list(takewhile(lambda loop: isinstance(loop, Loop) and loop.kind == "map", loops[:-1]))
+    threaded = [loop for loop in maps if isinstance(loop, Loop) and not is_short(loop, attempts.containers)]
+    for home, holder in pairwise(path_to(threaded[-1], seed.id) if threaded else path):
         statements = home.children if isinstance(home, Sequence) and holder is not seed else ()
         while statements:
             region = Region(attempts.context, statements, seed)
@@ -86,7 +90,7 @@ def _widest_region(attempts: Attempts, seed: Loop) -> Region | None:
 
 
 def _may_gain(region: Region, target: Target) -> bool:
-    """Dense nests need tiles of their own, and the rows of a gather are best taken whole."""
+    """A dense nest alone needs tiles of its own, and the rows of a gather are best taken whole."""
     alignment, containers = region.alignment, region.containers
     if len(alignment.loops) < 2 or evaluate(region.condition, target.sizes) == 0:
         return False
@@ -95,7 +99,8 @@ def _may_gain(region: Region, target: Target) -> bool:
         return False
     if any(_is_gather(use, region) for name in region.changed for use in region.uses.get(name, ())):
         return False
-    return not any(is_dense(nest, containers) for nest in outermost_loops(whole))
+    has_temporaries = any(len(containers[name].shape) > 1 for name in region.confined & alignment.places.keys())
+    return has_temporaries or not any(is_dense(nest, containers) for nest in outermost_loops(whole))
 
 
 def _is_gather(use: Use, region: Region) -> bool:

@@ -98,13 +98,14 @@ def _span(program: Program, first: Node | None, last: Node | None) -> tuple[Sequ
     return home, ids.index(first.id) if first else 0, ids.index(last.id) + 1 if last else len(ids)
 
 
-def _shrinkable(region: Region) -> list[str]:
-    """The arrays of which a block needs only its own columns."""
-    found = sorted(region.confined & region.alignment.places.keys())
-    whole = (name for name in found if known_shape(region.containers[name]))
-    return [
-        name for name in whole if all(region.alignment.is_own(use) and not use.ref.view for use in region.uses[name])
-    ]
+def _is_shrinkable(name: str, region: Region) -> bool:
+    """Whether a block needs only its own columns of the array."""
+    uses = region.uses[name]
+    if not known_shape(region.containers[name]) or not all(
+        region.alignment.is_own(use) and not use.ref.view for use in uses
+    ):
+        return False
+    return region.is_temporary(name)
 
 
 class _Blocking:
@@ -115,15 +116,15 @@ class _Blocking:
         self.width = const(size) if region.condition == TRUE else Ref(draft.declare("block_width", DType.int64))
         ends = list(dict.fromkeys(map(self.ends, self.alignment.loops.values())))
         self.low, self.high = minimum(*(low for low, _ in ends)), maximum(*(high for _, high in ends))
-        self.shrunk, self.is_contiguous = _shrinkable(region), is_contiguous
+        self.is_contiguous = is_contiguous
+        self.shrunk = [name for name in sorted(region.alignment.places) if _is_shrinkable(name, region)]
         for name in self.shrunk:
             self.shrink(name)
-        is_spread = {name for name, uses in region.uses.items() if any(map(self.is_in_columns, uses))}
-        lasting = region.context.liveness.before[region.given[0].id]
-        arrays = {name for name in region.confined if draft.containers[name].shape} - is_spread
-        self.owned = sorted(
-            {*self.shrunk, *arrays, *region.confined & lasting}.difference(*map(owned_by, region.statements))
-        )
+        spread = {name for name, uses in region.uses.items() if any(map(self.is_in_columns, uses))}
+        whole = {name for name in region.confined if draft.containers[name].shape} - spread
+        carried = region.confined & region.context.liveness.before[region.given[0].id]
+        owned = {*self.shrunk, *filter(region.is_temporary, whole | carried)}
+        self.owned = sorted(owned.difference(*map(owned_by, region.statements)))
 
     def is_in_columns(self, use: Use) -> bool:
         return use.is_write and self.alignment.loop_around(use) is not None and self.region.is_usual(use)

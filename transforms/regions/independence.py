@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
+from sdfgtool.analysis.coverage import is_covered
+from sdfgtool.analysis.delinearize import common_indices
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.expr import TRUE, Expr, names, negate
 from sdfgtool.ir.layout import overlaps_itself
-from sdfgtool.ir.nodes import Effect, If, Loop, Node, Operation, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.nodes import Effect, If, Loop, Node, Operation, Statement, Tasklet, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import (
     children,
@@ -44,8 +45,8 @@ class Region:
     """Statements that follow each other in one sequence, with the columns of the loop `seed`.
 
     Those that have no column loop and can run first are set `ahead`; `statements` has the others. Each block of columns
-    runs all of these, so what they write outside the column loops must be `confined`: of no use to anything else, and
-    undefined at the start. The loops in `ordered` do tie the columns together, but none runs if `condition` holds.
+    runs all of these, so what they write outside the column loops must be temporary. The loops in `ordered` do tie the
+    columns together, but none of them runs if `condition` holds.
     """
 
     def __init__(self, context: Context, statements: tuple[Statement, ...], seed: Loop) -> None:
@@ -62,6 +63,7 @@ class Region:
                 break
         self.ordered: dict[int, Expr] = {}
         self.seed = seed
+        self._temporaries: dict[str, bool] = {}
 
     @property
     def condition(self) -> Expr:
@@ -98,24 +100,37 @@ class Region:
         return set(written(program.body)) - assigned - set(program.arguments)
 
     @cached_property
+    def _path(self) -> list[Node]:
+        return path_to(self.context.program.body, self.given[0].id)[:-1]
+
+    @cached_property
     def confined(self) -> set[str]:
-        program = self.context.program
-        path = path_to(program.body, self.given[0].id)
-        inside = {node.id for node in self.statements}
-        outside = names(*(expr for array in self.containers.values() for expr in array.layout_exprs))
-        fresh = set(self.containers) - owned_by(program.body) - set(program.arguments)
-        for outer, inner in pairwise(path):
-            others = (
-                each for each in children(outer) if each.id not in inside and (each is not inner or each is path[-1])
-            )
-            outside = outside.union(names(*expressions(outer)), *map(mentioned, others))
-            if isinstance(outer, Loop | While):
-                fresh = set()
-            elif isinstance(outer, Sequence):
-                fresh.update(outer.locals)
-        fresh = {name for name in fresh - outside if names(*self.containers[name].layout_exprs) <= self.steady}
-        found = (self.containers[name] for name in fresh.union(*map(owned_by, self.statements)) & self.changed)
+        """The transients that the statements write, and that nothing else uses."""
+        inside = {node.id for node in (*self.statements, *self._path)}
+        others = (each for outer in self._path for each in children(outer) if each.id not in inside)
+        layouts = (expr for array in self.containers.values() for expr in array.layout_exprs)
+        outside = names(*layouts, *(expr for outer in self._path for expr in expressions(outer)))
+        unused = self.changed - outside.union(self.context.program.arguments, *map(mentioned, others))
+        steady = {name for name in unused if names(*self.containers[name].layout_exprs) <= self.steady}
+        found = (self.containers[name] for name in steady.union(*map(owned_by, self.statements)) & self.changed)
         return {each.name for each in found if each.storage in HOST_STORAGES and not each.persistent}
+
+    def is_temporary(self, name: str) -> bool:
+        """Whether it is confined, and carries nothing from one run of the statements to the next."""
+        if name not in self._temporaries:
+            self._temporaries[name] = name in self.confined and self._starts_afresh(name)
+        return self._temporaries[name]
+
+    def _starts_afresh(self, name: str) -> bool:
+        loops = [node for node in self._path if isinstance(node, Loop | While)]
+        if not loops or name in owned_by(loops[-1]):
+            return True
+        if not self.containers[name].shape:
+            return False
+        accesses = self.context.literal_dependences.accesses
+        indices = common_indices([each for each in accesses.by_loop[loops[-1].id] if each.ref.name == name], accesses)
+        reads = {(indices[each], id(each.scope)): each for each in reversed(indices) if not each.is_write}
+        return all(is_covered(read, indices, accesses, len(loops)) for read in reads.values())
 
     @cached_property
     def in_one_column(self) -> set[str]:
@@ -130,7 +145,7 @@ class Region:
         uses, container = self.uses.get(name, []), self.containers[name]
         if not all(isinstance(use.node, Tasklet) and self.alignment.loop_around(use) for use in uses):
             return False
-        if name in self.confined or all(map(self.alignment.is_own, uses)):
+        if all(map(self.alignment.is_own, uses)) or name in self.confined:
             return False
         updates = [use.node for use in uses if use.is_write and isinstance(use.node, Tasklet)]
         if len(uses) != 2 * len(updates) or (container.dtype.is_float and self.context.program.strict_fp):
@@ -189,7 +204,7 @@ class Region:
             elif in_columns and (other := next((use for use in uses if not alignment.is_own(use)), None)):
                 reason = f"{describe(other.node)} needs {spell(other.ref)}, which another column may write"
                 yield Obstacle(min(in_columns.at, other.at), max(in_columns.at, other.at), reason)
-            elif not in_columns and name not in self.confined:
+            elif not in_columns and not self.is_temporary(name):
                 yield Obstacle(
                     writes[0].at, writes[0].at, f"every block would write {name}, which is used elsewhere too"
                 )
@@ -197,8 +212,8 @@ class Region:
     def _scalars(self) -> Iterator[Obstacle]:
         liveness = self.context.liveness
         lasting = liveness.before[self.given[0].id].union(liveness.after[self.given[-1].id], *map(written, self.ahead))
-        for name in self.changed & lasting - self._counters - self.confined - {*self.reductions}:
-            if not self.containers[name].shape:
+        for name in self.changed & lasting - self._counters - {*self.reductions}:
+            if not self.containers[name].shape and not self.is_temporary(name):
                 at = next(at for at, node in enumerate(self.statements) if name in written(node))
                 yield Obstacle(at, at, f"every block would write {name}, which is used elsewhere too")
 
