@@ -17,7 +17,7 @@ from sdfgtool.ir.tree import children, describe, every, is_innermost, outermost_
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.freeing import privatize_scalars, unswitch_loops
+from sdfgtool.optimize.freeing import privatize_scalars, unflatten_loops, unswitch_loops
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.block_columns import BlockColumns
@@ -36,6 +36,16 @@ def free_columns(attempts: Attempts, target: Target) -> None:
 
 
 def block_columns(attempts: Attempts, target: Target) -> None:
+    if any(_repeated_maps(attempts.program.body, attempts.containers)):
+        before = attempts.state
+        unflatten_loops(attempts)
+        unflattened = attempts.state.steps
+        _block_regions(attempts, target)
+        if unflattened is not before.steps and attempts.state.steps is unflattened:
+            attempts.state = before
+
+
+def _block_regions(attempts: Attempts, target: Target) -> None:
     tried: set[int] = set()
     for _ in range(_MOST_SEEDS):
         seeds = (loop for loop in _repeated_maps(attempts.program.body, attempts.containers) if loop.id not in tried)
@@ -99,7 +109,7 @@ def _may_gain(region: Region, target: Target) -> bool:
         return False
     if any(_is_gather(use, region) for name in region.changed for use in region.uses.get(name, ())):
         return False
-    has_temporaries = any(len(containers[name].shape) > 1 for name in region.confined & alignment.places.keys())
+    has_temporaries = any(len(region.arrays[name].shape) > 1 for name in region.confined & alignment.places.keys())
     return has_temporaries or not any(is_dense(nest, containers) for nest in outermost_loops(whole))
 
 
@@ -112,22 +122,20 @@ def _is_gather(use: Use, region: Region) -> bool:
 
 def _sizes(region: Region, target: Target) -> list[int]:
     """The fewest columns that keep the lanes and the memory busy, and the most that the second cache holds."""
-    machine, alignment, containers = target.machine, region.alignment, region.containers
+    machine, containers = target.machine, region.containers
 
     def known(extent: Poly | Expr) -> int | None:
         return evaluate(as_assumed(extent, containers).expr(), target.sizes)
 
     column_bytes, streams = 0, []
-    for name, place in alignment.places.items():
-        array = containers[name]
-        others = (known(each) if each else None for at, each in enumerate(array.shape) if at != place.dimension)
+    for name, (dimension, _) in region.alignment.places.items():
+        array = region.arrays[name]
+        others = [known(each) if each else None for at, each in enumerate(array.shape) if at != dimension]
         column_bytes += array.dtype.size * prod(each or _USUAL_EXTENT for each in others)
-        streams += [array.dtype.size] * (
-            name not in region.confined and known(array.strides[place.dimension]) == 1 and len(array.shape) > 1
-        )
-    has_other_maps = any(
-        each.kind == "map" and not is_short(each, containers) for each in every(Loop, region.seed.body)
-    )
+        if others and name not in region.confined and known(array.strides[dimension]) == 1:
+            streams.append(array.dtype.size)
+    inner = every(Loop, region.seed.body)
+    has_other_maps = any(each.kind == "map" and not is_short(each, containers) for each in inner)
     fewest = _SHORTEST_STREAM // max(streams) if streams else 1 if has_other_maps else MOST_LANES
     most = max(machine.second_cache // max(column_bytes, 1), fewest)
     columns = known(poly(region.seed.stop) - region.seed.start)

@@ -1,16 +1,20 @@
-"""Finds the flags and temporaries that alone keep a loop sequential."""
+"""Removes what hides that columns are independent: flags, guarded scalars, and loops over flat arrays."""
 
 from __future__ import annotations
 
 from sdfgtool.analysis.updates import update_op
+from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.expr import TRUE, names, parts
 from sdfgtool.ir.nodes import If, Loop, Tasklet
+from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, every, is_innermost, owned_by, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import is_short
 from sdfgtool.transforms.regions.invariants import split_condition
 from sdfgtool.transforms.regions.privatizing import PrivatizeScalar, guarded_scalars
+from sdfgtool.transforms.regions.unflatten import LoopUnflattening
 from sdfgtool.transforms.regions.unswitching import LoopUnswitching
+from sdfgtool.transforms.regions.uses import uses_in
 
 _MOST_TESTS = 3  # For one loop, since each doubles its code.
 
@@ -19,6 +23,23 @@ def privatize_scalars(attempts: Attempts) -> None:
     for name in guarded_scalars(attempts.context):
         if attempts.apply(PrivatizeScalar(name)):
             attempts.remark("the program", f"gave each iteration its own {name}")
+
+
+def unflatten_loops(attempts: Attempts) -> None:
+    """Gives each loop over a whole flat array the rows that the array's other subscripts step over."""
+    flat = [each.loop for each in LoopUnflattening.candidates(attempts.context) if is_innermost(each.loop)]
+    uses = uses_in(attempts.program.body.children) if flat else {}
+    for loop in flat:
+        rows = {
+            tuple(each for each in term if names(each).isdisjoint(outer.var for outer in use.loops))
+            for name in written(loop)
+            for use in uses.get(name, ())
+            if len(use.index) == 1 and not use.ref.slices
+            for term in poly(use.index[0]).terms
+        }
+        for row in sorted(filter(None, rows), key=lambda row: (-len(row), list(map(spell, row)))):
+            if product(row) != poly((inner := attempts.context.loop(loop.id)).stop):
+                attempts.apply(LoopUnflattening(inner, product(row).expr()))
 
 
 def unswitch_loops(attempts: Attempts) -> None:

@@ -74,6 +74,29 @@ def test_columns_that_depend_on_each_other_are_refused(line, because):
     assert_refused(SWEEPS.format(line), "BlockColumns i", because=because)
 
 
+FLAT = """
+def f(A: float64[K * N], K: extent, N: extent):
+    T: float64[K * N]
+    for n in range(K * N):
+        T[n] = A[n]
+    for k in range(1, K):
+        for i in range({}):
+            T[k * N + i] += T[(k - 1) * N + i]
+            A[k * N + i] = T[k * N + i]
+"""
+
+
+def test_flat_arrays_have_columns_if_their_rows_do_not_overlap():
+    result = assert_rewrites(FLAT.format("N"), "LoopUnflattening n row=N", "BlockColumns i size=2", sizes=(1, 2, 5))
+    assert result.containers["T"].shape == (Ref("K"), const(2))
+    assert_refused(FLAT.format("N + 1"), "LoopUnflattening n row=N", "BlockColumns i", because="another column")
+
+
+def test_a_loop_is_unflattened_only_by_extents_that_divide_it():
+    assert_refused(FLAT.format("N"), "LoopUnflattening n row=2*N", because="does not divide")
+    assert_refused(FLAT.format("N").replace("extent", "int64"), "LoopUnflattening n row=N", because="negative")
+
+
 DECAY = """
 def f(A: float64[K, N], r: float64[1], K: int64, N: int64):
     V: float64[1]
@@ -99,6 +122,25 @@ def test_each_block_gets_its_own_of_what_only_the_region_uses():
         .replace("s = 1.0\n    V[0] = 1.0", "pass")
     )
     assert "V" in every(Loop, assert_rewrites(text, "BlockColumns i size=2", sizes=FEW).body)[0].body.locals
+
+
+@pytest.mark.parametrize(("first", "shape"), [("0", const(2)), ("1", Ref("N"))])
+def test_in_a_time_loop_a_temporary_shrinks_only_if_each_step_fills_it(first, shape):
+    text = f"""
+    def f(A: float64[3, N], N: int64):
+        T: float64[3, N]
+        for step in range(2):
+            for j in range(N):
+                if step == 0 or {first} == 0:
+                    T[0, j] = A[0, j]
+            for k in range(1, 3):
+                for i in range(N):
+                    T[k, i] = T[k - 1, i] + A[k, i]
+                    A[k, i] = T[k, i]
+    """
+    first, last = every(Loop, parse(text).body)[1:3]
+    result = assert_rewrites(text, f"BlockColumns i {first.id} {last.id} size=2", sizes=FEW)
+    assert result.containers["T"].shape[1] == shape
 
 
 FLAGGED = """

@@ -2,6 +2,7 @@
 
 STEPS: dict[str, tuple[str, ...]] = {
     "block_columns": ("BlockColumns",),
+    "unflatten": ("LoopUnflattening",),
     "unswitching": ("LoopUnswitching",),
     "privatizing": ("PrivatizeScalar",),
     "addresses": ("HoistAddresses",),

@@ -40,9 +40,8 @@ class Alignment:
                 self._inside[loop.id].append(use)
         self._spread(seed, poly(seed.start))
         length = poly(seed.stop) - seed.start
-        for name in sorted(
-            self._is_written, key=lambda name: uses[name][0].at
-        ):  # Nests that share no array with those.
+        # The nests that share no array with those.
+        for name in (name for name in uses if name in self._is_written):
             for use in (use for use in uses[name] if use.is_write and name not in self.places):
                 for loop in (each for each in use.loops[::-1] if each.var in names(use.ref)):
                     if poly(loop.stop) - loop.start == length:
@@ -54,9 +53,9 @@ class Alignment:
     def is_own(self, use: Use) -> bool:
         """Whether it is to the column that the loop around it is at."""
         loop, place = self.loop_around(use), self.places.get(use.ref.name)
-        if not loop or not place or not use.ref.has_own_layout:
+        if not loop or not place or not use.index:
             return False
-        offset = self._offset(use.ref.index[place.dimension], loop)
+        offset = self._offset(use.index[place.dimension], loop)
         return offset is not None and offset + self.shifts[loop.id] == place.offset
 
     def _offset(self, index: Expr, loop: Loop) -> Poly | None:
@@ -81,7 +80,7 @@ class Alignment:
             self.loops[loop.id], self.shifts[loop.id], inside = loop, shift, self._inside[loop.id]
             self._excluded.update(each.id for each in (*every(Loop, loop), *inside[0].loops))
             for use in sorted(inside, key=lambda use: not use.is_write):
-                for dimension, index in enumerate(use.ref.index if use.ref.has_own_layout else ()):
+                for dimension, index in enumerate(use.index):
                     if use.ref.name not in self.places and (offset := self._offset(index, loop)) is not None:
                         self.places[use.ref.name] = Place(dimension, offset + shift)
                         (changing if use.ref.name in self._is_written else constant).append(use.ref.name)
@@ -89,7 +88,7 @@ class Alignment:
         join(first, shift)
         while changing or constant:
             dimension, offset = self.places[name := (changing or constant).pop(0)]
-            for use in (use for use in self.uses[name] if use.ref.has_own_layout):
+            for use in (use for use in self.uses[name] if use.index):
                 for loop in (loop for loop in use.loops if loop.id not in self._excluded):
-                    if (own := self._offset(use.ref.index[dimension], loop)) is not None:
+                    if (own := self._offset(use.index[dimension], loop)) is not None:
                         join(loop, offset - own)

@@ -101,7 +101,7 @@ def _span(program: Program, first: Node | None, last: Node | None) -> tuple[Sequ
 def _is_shrinkable(name: str, region: Region) -> bool:
     """Whether a block needs only its own columns of the array."""
     uses = region.uses[name]
-    if not known_shape(region.containers[name]) or not all(
+    if not known_shape(region.arrays[name]) or not all(
         region.alignment.is_own(use) and not use.ref.view for use in uses
     ):
         return False
@@ -118,6 +118,7 @@ class _Blocking:
         self.low, self.high = minimum(*(low for low, _ in ends)), maximum(*(high for _, high in ends))
         self.is_contiguous = is_contiguous
         self.shrunk = [name for name in sorted(region.alignment.places) if _is_shrinkable(name, region)]
+        self.indices = {use.ref: use.index for name in self.shrunk for use in region.uses[name]}
         for name in self.shrunk:
             self.shrink(name)
         spread = {name for name, uses in region.uses.items() if any(map(self.is_in_columns, uses))}
@@ -134,7 +135,7 @@ class _Blocking:
         return poly(loop.start) - shift, poly(loop.stop) - shift
 
     def shrink(self, name: str) -> None:
-        array, dimension = self.draft.containers[name], self.alignment.places[name].dimension
+        array, dimension = self.region.arrays[name], self.alignment.places[name].dimension
         shape, order = list(known_shape(array) or ()), fastest_first(array)
         shape[dimension] = ONE if name in self.region.in_one_column else self.width
         if self.is_contiguous:
@@ -176,11 +177,9 @@ class _Blocking:
     def in_shrunk_arrays(self, expr: Expr) -> Expr:
         if names(expr).isdisjoint(self.shrunk):
             return expr
-        expr = map_parts(expr, self.in_shrunk_arrays)
         if not isinstance(expr, Ref) or expr.name not in self.shrunk:
-            return expr
-        index = list(expr.index)
-        index[self.alignment.places[expr.name].dimension] = (
-            ZERO if expr.name in self.region.in_one_column else self.column
-        )
+            return map_parts(expr, self.in_shrunk_arrays)
+        index = list(map(self.in_shrunk_arrays, self.indices[expr]))
+        own = ZERO if expr.name in self.region.in_one_column else self.column
+        index[self.alignment.places[expr.name].dimension] = own
         return replace(expr, index=tuple(index))

@@ -12,7 +12,7 @@ from sdfgtool.analysis.updates import update_op
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.expr import TRUE, Expr, names, negate
 from sdfgtool.ir.layout import overlaps_itself
-from sdfgtool.ir.nodes import Effect, If, Loop, Node, Operation, Statement, Tasklet, While
+from sdfgtool.ir.nodes import Container, Effect, If, Loop, Node, Operation, Statement, Tasklet, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import (
     children,
@@ -28,6 +28,7 @@ from sdfgtool.ir.tree import (
 )
 from sdfgtool.transforms.graph.transients import HOST_STORAGES
 from sdfgtool.transforms.regions.alignment import Alignment
+from sdfgtool.transforms.regions.flat_arrays import with_dimensions
 from sdfgtool.transforms.regions.invariants import all_of, defined_after, defined_at, steady_guards
 from sdfgtool.transforms.regions.uses import Use, uses_in
 from sdfgtool.transforms.step import Context
@@ -46,7 +47,7 @@ class Region:
 
     Those that have no column loop and can run first are set `ahead`; `statements` has the others. Each block of columns
     runs all of these, so what they write outside the column loops must be temporary. The loops in `ordered` do tie the
-    columns together, but none of them runs if `condition` holds.
+    columns together, but none of them runs if `condition` holds. `arrays` has the dimensions that the `uses` index.
     """
 
     def __init__(self, context: Context, statements: tuple[Statement, ...], seed: Loop) -> None:
@@ -57,7 +58,9 @@ class Region:
         while True:
             self.changed = frozenset().union(*map(written, self.statements))
             self.steady = defined_after(self.ahead, defined) - self.changed
-            self.uses = uses_in(self.statements)
+            self.uses, self.arrays = uses_in(self.statements), dict[str, Container]()
+            for name, uses in self.uses.items():
+                self.arrays[name], self.uses[name] = with_dimensions(self.containers[name], uses, context)
             self.alignment = Alignment(seed, self.uses, self.steady)
             if not self._set_ahead(seed):
                 break

@@ -6,16 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sdfgtool.ir.expr import Ref, refs
+from sdfgtool.ir.expr import Expr, Ref, refs
 from sdfgtool.ir.nodes import Loop, Node, Operation, Statement
 from sdfgtool.ir.tree import children, expressions
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Use:
-    """`at` counts the statements before its own, and `loops` lie around it within that one."""
+    """`at` counts the statements before its own, and `loops` lie around it within that one.
+
+    `index` is empty for a scalar, and for a view with another layout.
+    """
 
     ref: Ref
+    index: tuple[Expr, ...]
     node: Node
     is_write: bool
     at: int
@@ -28,7 +32,8 @@ def uses_in(statements: Iterable[Statement]) -> dict[str, list[Use]]:
 
     def visit(node: Node, at: int, loops: tuple[Loop, ...]) -> None:
         for place, ref in enumerate(ref for expr in expressions(node) for ref in refs(expr)):
-            found[ref.name].append(Use(ref, node, not place and isinstance(node, Operation), at, loops))
+            index = ref.index if ref.has_own_layout else ()
+            found[ref.name].append(Use(ref, index, node, not place and isinstance(node, Operation), at, loops))
         for child in children(node):
             visit(child, at, (*loops, node) if isinstance(node, Loop) else loops)
 
