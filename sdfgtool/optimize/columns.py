@@ -17,7 +17,7 @@ from sdfgtool.ir.tree import children, describe, every, is_innermost, outermost_
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.freeing import privatize_scalars, unflatten_loops, unswitch_loops
+from sdfgtool.optimize.freeing import privatize_temporaries, unflatten_loops, unswitch_loops
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.block_columns import BlockColumns
@@ -31,7 +31,7 @@ _SHORTEST_STREAM = 1024  # Bytes in a row. With fewer, the prefetchers hardly ge
 
 
 def free_columns(attempts: Attempts, target: Target) -> None:
-    privatize_scalars(attempts)
+    privatize_temporaries(attempts)
     unswitch_loops(attempts)
 
 

@@ -11,7 +11,7 @@ from sdfgtool.ir.tree import describe, every, is_innermost, owned_by, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import is_short
 from sdfgtool.transforms.regions.invariants import split_condition
-from sdfgtool.transforms.regions.privatizing import PrivatizeScalar, guarded_scalars
+from sdfgtool.transforms.regions.privatizing import PrivatizeArray, PrivatizeScalar, guarded_scalars
 from sdfgtool.transforms.regions.unflatten import LoopUnflattening
 from sdfgtool.transforms.regions.unswitching import LoopUnswitching
 from sdfgtool.transforms.regions.uses import uses_in
@@ -19,10 +19,13 @@ from sdfgtool.transforms.regions.uses import uses_in
 _MOST_TESTS = 3  # For one loop, since each doubles its code.
 
 
-def privatize_scalars(attempts: Attempts) -> None:
+def privatize_temporaries(attempts: Attempts) -> None:
     for name in guarded_scalars(attempts.context):
         if attempts.apply(PrivatizeScalar(name)):
             attempts.remark("the program", f"gave each iteration its own {name}")
+    for step in list(PrivatizeArray.candidates(attempts.context))[::-1]:
+        if attempts.apply(PrivatizeArray(loop := attempts.context.loop(step.loop.id), step.array)):
+            attempts.remark(attempts.nest_of(loop), f"gave each iteration of loop {loop.var} its own {step.array}")
 
 
 def unflatten_loops(attempts: Attempts) -> None:

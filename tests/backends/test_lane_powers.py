@@ -15,7 +15,7 @@ def f(X: float64[N], Y: float64[N], E: float64[N], P: float64[N]):
 ODD = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 10.0, 15.9, 709.5, -745.0, 1e-310, 1e300, 1.7e308, np.inf, -np.inf, np.nan)
 
 
-def test_they_are_within_a_few_ulp_and_keep_the_special_values(compiler):
+def test_they_are_within_a_few_ulp_and_keep_the_special_values():
     rng, count = np.random.default_rng(0), 50_000
     odd = np.array(list(itertools.product(ODD, ODD))).T
     x = np.concatenate(

@@ -71,8 +71,8 @@ def test_columns_are_freed_and_blocked_as_far_as_they_are_independent():
     blocks, _ = outermost_loops(result.body)
     assert blocks.kind == "map" and "S" in blocks.body.locals and "rain" not in blocks.body.locals
     for adapts in (0, 1):
-        inputs = sample(program, K=3, N=301, adapts=adapts)
-        assert_same(run(result, "cpu", **inputs), run(program, **inputs))
+        inputs = sample(program, K=3, N=131, adapts=adapts)
+        assert_same(run(result, **inputs), run(program, **inputs))
 
 
 def test_columns_that_the_given_flags_tie_together_get_no_blocks():

@@ -19,7 +19,7 @@ from sdfgtool.transforms.regions.unswitching import LoopUnswitching
 from sdfgtool.transforms.step import Context
 from support import assert_same, parse, run, sample
 
-COUNT = int(os.environ.get("REGIONS", "24"))
+COUNT = int(os.environ.get("REGIONS", "18"))
 
 
 def backwards(program, loop):

@@ -1,14 +1,20 @@
 """The steps on columns, invariant branches, guarded scalars and indirect subscripts."""
 
+import os
+import random
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from random_columns import indented
 
+from sdfgtool.errors import Refused
 from sdfgtool.formats import files
 from sdfgtool.ir.expr import ONE, Ref, const
 from sdfgtool.ir.nodes import If, Loop
 from sdfgtool.ir.tree import every
 from support import assert_same, parse, run, sample
-from transforming import assert_refused, assert_rewrites, transformed
+from transforming import assert_equivalent, assert_refused, assert_rewrites, transformed
 
 FEW = (0, 1, 5)
 SWEEPS = """
@@ -228,6 +234,52 @@ def test_a_scalar_under_related_conditions_is_private(test):
 )
 def test_a_scalar_that_may_be_carried_is_refused(parts):
     assert_refused(GUARDED.format(*parts), "PrivatizeScalar scalar=t", because="may read")
+
+
+SCRATCH = """
+def f(A: float64[N, K], wet: float64[N], N: int64, K: int64):
+    T: float64[K]
+    for i in range(N):
+        if wet[i] > 0.5:
+            for k in range({first}, K):
+                T[k] = A[i, k] + 1
+        if wet[i] > {limit}:
+            for k in range(K):
+                A[i, k] = T[K - 1 - k]
+"""
+
+
+def test_an_array_under_related_conditions_is_private():
+    result = assert_rewrites(SCRATCH.format(first=0, limit=0.5), "PrivatizeArray i array=T", "Parallelize", sizes=FEW)
+    assert every(Loop, result.body)[0].kind == "map"
+    assert_refused(SCRATCH.format(first=1, limit=0.5), "PrivatizeArray i array=T", because="may read")
+    assert_refused(SCRATCH.format(first=0, limit=0.25), "PrivatizeArray i array=T", because="may read")
+    assert_refused(
+        SCRATCH.format(first=0, limit=0.5) + "    wet[0] = T[0]", "PrivatizeArray i array=T", because="outside"
+    )
+
+
+def guarded_lines(rng, depth):
+    lines = []
+    for _ in range(rng.randint(1, 4 - depth)):
+        test = rng.choice(["A[i] > 0.5", "A[i] > 0.5", "not A[i] > 0.5", "i > 1", "i > 2", "i > 2 and A[i] > 0.5"])
+        head = rng.choice([f"if {test}:"] * 5 + [f"for j{depth} in range(i % 3):"])
+        if depth < 2 and rng.random() < 0.9 - 0.6 * depth:
+            lines += [head, *indented(guarded_lines(rng, depth + 1))]
+        else:
+            lines += rng.choices(["t = A[i] + i", "B[i] += t", "A[i] = 1 - A[i]", "continue"], [6, 3, 1, 0.3 * depth])
+    return lines
+
+
+def test_a_scalar_that_the_proof_accepts_carries_nothing():
+    rng, accepted = random.Random(0), 0
+    head = "def f(A: float64[N], B: float64[N], N: int64):\n    t = 5.0\n    for i in range(N):\n"
+    for _ in range(int(os.environ.get("GUARDS", "100"))):
+        program = parse(head + "".join(f"        {line}\n" for line in guarded_lines(rng, 0)))
+        with suppress(Refused):
+            assert_equivalent(program, transformed(program, "PrivatizeScalar scalar=t"), sizes=(12,))
+            accepted += 1
+    assert accepted
 
 
 GATHER = """

@@ -4,7 +4,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     "block_columns": ("BlockColumns",),
     "unflatten": ("LoopUnflattening",),
     "unswitching": ("LoopUnswitching",),
-    "privatizing": ("PrivatizeScalar",),
+    "privatizing": ("PrivatizeScalar", "PrivatizeArray"),
     "addresses": ("HoistAddresses",),
     "permute_layout": ("PermuteLayout",),
 }
