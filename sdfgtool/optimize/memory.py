@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from sdfgtool.ir.algebra import Poly, evaluate, poly
 from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Container, Loop, Node, Tasklet
-from sdfgtool.ir.tree import children, describe, every, expressions, is_innermost, mentioned, owned_by
+from sdfgtool.ir.tree import children, describe, every, expressions, is_innermost, mentioned, owned_by, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.layouts import open_layouts
 from sdfgtool.optimize.target import Target
@@ -24,7 +24,9 @@ def place_transients(attempts: Attempts, target: Target) -> None:
     if len(arrays) > 1 and attempts.apply(ShareMemory()):
         saved = sum(name not in attempts.containers for name in arrays)
         attempts.remark("the program", f"had {saved} transients reuse the memory of others")
-    arrays = open_layouts(attempts.program)
+    changing = written(attempts.program.body)  # Each short loop would work out such a stride again.
+    layouts = {name: names(*attempts.containers[name].strides) for name in open_layouts(attempts.program)}
+    arrays = [name for name, used in layouts.items() if changing.isdisjoint(used)]
     doubtful = {name: found for name in arrays if (found := _doubtful_dimensions(attempts.containers[name], target))}
     for name, loop in dict(_crowding(attempts.program.body, doubtful)).items():
         if attempts.apply(PadArray(name)):
