@@ -6,12 +6,13 @@ All other library nodes become loops, which can be fused.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import combinations
 
 from sdfgtool.backends.lowering.libraries import has_blas_type, matrix_letters
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
-from sdfgtool.ir.expr import ONE, names
+from sdfgtool.ir.expr import ONE, names, refs
 from sdfgtool.ir.nodes import Block, Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
 from sdfgtool.ir.tree import describe, every, flatten, mentioned, outermost_loops, path_to, written
 from sdfgtool.ir.typecheck import Containers
@@ -217,8 +218,23 @@ def _multiplies_matrices(node: Operation, containers: Containers) -> bool:
     return len((first & second) - result) == 1 and bool(result - first and result - second)
 
 
+def _may_be_product(placed: Placed, nest: Loop) -> bool:
+    """Whether it updates an element from two other arrays, or from scalars that may stand for them."""
+    tasklet, counters = placed.tasklet, {loop.var for loop in placed.loops}
+    operands = [ref for ref in refs(tasklet.value) if ref.name != tasklet.target.name]
+    if len(counters) < 3 or tasklet.target.is_scalar:
+        return False
+    if any(ref.is_scalar and ref.name in written(nest) - counters for ref in operands):
+        return len(names(tasklet.target) & counters) < len(counters)
+    moving = [names(ref) & counters for ref in operands]
+    return any(
+        one - other and other - one and (one & other) - names(tasklet.target) for one, other in combinations(moving, 2)
+    )
+
+
 def call_blas(attempts: Attempts, nest: Loop) -> bool:
-    if not is_dense(nest, attempts.containers):
+    containers = attempts.containers
+    if not is_dense(nest, containers) or not any(_may_be_product(each, nest) for each in tasklets(nest, containers)):
         return False
     before, name = attempts.state, attempts.nest_of(nest)
     if not (outcome := attempts.apply(LoopsToBLAS(nest, matrices_only=True))):
