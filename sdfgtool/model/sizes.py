@@ -63,7 +63,7 @@ class _Guess:
             values[name] = _FILTER if is_alone else _HALO
         values |= dict.fromkeys(subtracted - extents, 1)
         if is_tall:
-            first = names(*(shape[0] for shape in self.shapes))
+            first = names(*(next(filter(names, shape), shape[0]) for shape in self.shapes))
             values = (
                 dict.fromkeys(names(*(e for shape in self.shapes for e in shape[1:])) & self.free - first, _SHORT_ROW)
                 | values

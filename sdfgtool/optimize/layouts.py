@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import every, mentioned, outermost_loops, owned_by
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.fusing import Fuser
-from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import Placed, is_dense, tasklets
-from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.layouts import distance, fastest_first
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.storage.transients import transient_matrices
 
 
-def choose_layouts(attempts: Attempts, target: Target) -> None:
-    if wanted := _contiguous_dimensions(attempts.program):
-        compete(attempts, target, None, {"transients in other layouts": partial(_permute, attempts, target, wanted)})
+def choose_layouts(attempts: Attempts) -> None:
+    """What this is worth shows only once the loops have been turned around, so the beam judges it."""
+    for name, dimension in _contiguous_dimensions(attempts.program).items():
+        if attempts.apply(PermuteLayout(name, dimension)):
+            attempts.remark("the program", f"made dimension {dimension} of {name} contiguous")
 
 
 def open_layouts(program: Program) -> list[str]:
@@ -30,15 +28,6 @@ def open_layouts(program: Program) -> list[str]:
     found = [each.name for each in transient_matrices(program)]
     taken = {name for loop in every(Loop, program.body) if loop.proven for name in owned_by(loop)} if found else set()
     return [name for name in found if name not in taken]
-
-
-def _permute(attempts: Attempts, target: Target, wanted: dict[str, int]) -> None:
-    before = attempts.state
-    for name, dimension in wanted.items():
-        if attempts.apply(PermuteLayout(name, dimension)):
-            attempts.remark("the program", f"made dimension {dimension} of {name} contiguous")
-    if attempts.state is not before:
-        Fuser(attempts, target).run()  # It turns the loops around, after which more of them may be fused.
 
 
 def _contiguous_dimensions(program: Program) -> dict[str, int]:

@@ -13,8 +13,8 @@ from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, names, refs
-from sdfgtool.ir.nodes import Block, Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
-from sdfgtool.ir.tree import describe, every, flatten, mentioned, outermost_loops, path_to, written
+from sdfgtool.ir.nodes import Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
+from sdfgtool.ir.tree import describe, every, flatten, outermost_loops, path_to, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.fusing import Fuser
@@ -30,7 +30,6 @@ from sdfgtool.transforms.einsum.fuse_epilogue import FuseEpilogue
 from sdfgtool.transforms.einsum.pack_product import PackProducts
 from sdfgtool.transforms.einsum.to_blas import LoopsToBLAS
 from sdfgtool.transforms.fusion.accumulate_product import AccumulateProduct
-from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
 from sdfgtool.transforms.fusion.transposes import FoldTranspose
 
 _SMALL_SIDE = 32
@@ -90,35 +89,6 @@ def _is_repeated(node: Contraction, attempts: Attempts) -> bool:
 
 def _is_in_loop(node: Node, attempts: Attempts) -> bool:
     return any(isinstance(each, Loop | While) for each in path_to(attempts.program.body, node.id))
-
-
-def fuse_batches(attempts: Attempts) -> None:
-    """Takes each member of a batch through the statements that follow, so that its temporaries stay in the cache."""
-    for node in every(Contraction, attempts.program.body):
-        result = node.letters[-1]
-        count = len(result) > 2 and as_assumed(letter_extents(node)[result[0]], attempts.containers).constant
-        if len(result) > 2 and (count or SHORT + 1) > SHORT and not _is_in_loop(node, attempts):
-            before = attempts.state
-            if outcome := attempts.apply(LoopOverBatch(node)):
-                _take_in_users(attempts, outcome.results["loop"])
-            if attempts.containers.get(node.target.name) == before.context.program.containers[node.target.name]:
-                attempts.state = before
-            else:
-                attempts.remark(attempts.nest_of(node), f"fused the batch with its users, to shrink {node.target.name}")
-
-
-def _take_in_users(attempts: Attempts, loop_id: int) -> None:
-    while True:
-        loop, before = attempts.context.loop(loop_id), attempts.state
-        made = {name for name in written(loop) if attempts.containers[name].shape} - set(attempts.program.arguments)
-        user = next((each for each in later_statements(attempts.program, loop) if made & mentioned(each)), None)
-        if isinstance(user, Block) and isinstance(node := user.operations[0], Contraction):
-            outcome = attempts.apply(LoopOverBatch(node))
-            user = attempts.context.loop(outcome.results["loop"]) if outcome else None
-        is_joined = isinstance(user, Loop) and attempts.apply(MapFusion(loop, user, depth=1))
-        if not is_joined or attempts.context.loop(loop_id).kind != "map":
-            attempts.state = before
-            return
 
 
 def fuse_epilogues(attempts: Attempts, target: Target) -> None:

@@ -13,22 +13,23 @@ from sdfgtool.model.comparison import Model
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
+from sdfgtool.optimize.chains import fuse_product_chains
 from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.gathers import arrange_gathers, order_gathers
 from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
+from sdfgtool.optimize.layouts import choose_layouts
 from sdfgtool.optimize.library import (
     accumulate_products,
     expand_library_nodes,
-    fuse_batches,
     fuse_epilogues,
     pack_products,
 )
 from sdfgtool.optimize.memory import place_transients
 from sdfgtool.optimize.normalizing import normalize
-from sdfgtool.optimize.pipelines import fuse_pipelines, fuse_product_chains
+from sdfgtool.optimize.pipelines import fuse_pipelines
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.search import ESTIMATING, Beam
@@ -110,13 +111,13 @@ def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...])
         stage("making kernels", make_kernels)
     else:
         stage("splitting index sets", split_index_sets)
+        stage("choosing layouts", lambda *_: choose_layouts(attempts), _GAIN_FROM_FUSION_AND_TILES)
         stage("ordering gathers", order_gathers)
         stage("blocking columns", block_columns, _GAIN_FROM_FUSION_AND_TILES)
         stage("fusion", _fuse)
         stage("arranging gathers", arrange_gathers)
         stage("fusing pipelines", fuse_pipelines, _GAIN_FROM_TILES)
         stage("fusing chains of products", fuse_product_chains)
-        stage("fusing batches", lambda *_: fuse_batches(attempts))
         stage("accumulating products", lambda *_: accumulate_products(attempts))
         if target.choices.panels:
             stage("fusing epilogues", fuse_epilogues)

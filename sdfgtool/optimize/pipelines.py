@@ -11,8 +11,6 @@ from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
 from sdfgtool.ir.tree import children, describe, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.chains import fuse_product_chains as fuse_product_chains
-from sdfgtool.optimize.layouts import choose_layouts
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
@@ -25,7 +23,6 @@ _LONGEST = 48  # Statements in one pipeline.
 
 
 def fuse_pipelines(attempts: Attempts, target: Target) -> None:
-    choose_layouts(attempts, target)
     _Pipelines(attempts, target).visit(attempts.program.body)
 
 

@@ -200,4 +200,5 @@ def _own_scopes(sequence: Sequence) -> list[Sequence]:
 
 
 def _subscripts(loop: Loop, name: str) -> set[str]:
-    return names(*(ref for node in walk(loop) for expr in expressions(node) for ref in refs(expr) if ref.name == name))
+    users = (node for node in walk(loop) if name in mentioned(node))
+    return names(*(ref for node in users for expr in expressions(node) for ref in refs(expr) if ref.name == name))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Node
-from sdfgtool.ir.tree import every, expressions
+from sdfgtool.ir.tree import every, expressions, ids_in
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.target import Target
@@ -19,6 +19,7 @@ UNCHANGED, ESTIMATING = "no change", "estimating"
 CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
 _SMALL = (6, 15)
 _BEAM_WIDTH = 2
+_LONGEST_IN_BEAM = 1500  # Elements. For a longer program, a second state would double a long wait.
 
 
 def compete(attempts: Attempts, target: Target, subject: Node | None, candidates: Candidates) -> bool:
@@ -100,7 +101,7 @@ class Beam:
             changed.append(attempts.state)
             skipped += [state] * (bool(may_skip_within) and attempts.state.steps is not state.steps)
         self.states = changed
-        if skipped and self.model:
+        if skipped and self.model and len(ids_in(attempts.program.body)) <= _LONGEST_IN_BEAM:
             with attempts.trying(ESTIMATING):
                 ranked = self._ranked([*changed, *skipped])
                 self.states = [state for seconds, state in ranked if seconds <= may_skip_within * ranked[0][0]][
