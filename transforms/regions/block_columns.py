@@ -151,8 +151,11 @@ class _Blocking:
         blocks = replace(blocks, kind=kind, schedule="auto", reductions=region.reductions, proven=True)
         if not isinstance(self.width, Ref):
             return [blocks]
-        everything = widened(maximum(poly(self.high) - self.low, 1), draft.containers)
-        width = op("select", region.condition, const(self.size, DType.int64), everything)
+        everything = widened((poly(self.high) - self.low).expr(), draft.containers)
+        needed = op("select", region.condition, const(0, DType.int64), everything)
+        width = op(
+            "max", const(self.size, DType.int64), needed
+        )  # So the usual width shows where the flags are unknown.
         return [draft.assignment(self.width, width), blocks]
 
     def within_block(self, node: Statement) -> list[Statement]:
