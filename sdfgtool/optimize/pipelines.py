@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from sdfgtool.errors import Refused
-from sdfgtool.ir.algebra import evaluate
+from sdfgtool.ir.algebra import Poly, evaluate, trip_count
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
-from sdfgtool.ir.tree import children, describe, flatten, mentioned, only_inner_loop, written
+from sdfgtool.ir.tree import children, describe, every, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.target import Target
+from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary
+from sdfgtool.transforms.loops.distribute import LoopDistribute
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.storage.fuse_pipeline import FusePipeline, TilePipeline, pipeline_of
 from sdfgtool.transforms.storage.pipeline import Misfit, Pipeline, is_narrow, is_sweep
+from sdfgtool.transforms.storage.wrapping import is_near
 
 _STRIPS_PER_THREAD = 4  # Spare ones let the others help a thread that is held up.
 _LONGEST = 48  # Statements in one pipeline.
@@ -53,34 +56,51 @@ class _Pipelines:
                 self.visit(child)
 
     def is_stencil(self, node: Node) -> bool:
-        """It may lie in short maps, as over the components of a field."""
-        if isinstance(node, Loop) and node.kind == "map" and is_narrow(node) and (inner := only_inner_loop(node)):
-            return self.is_stencil(inner)
+        """Several may lie in a short map, as over the components of a field."""
+        if isinstance(node, Loop) and _is_over_components(node):
+            return self.is_pipeline(flatten(node.body).children)
         if not isinstance(node, Loop) or node.proven:
             return False
         return is_sweep(node) and not is_dense(node, self.attempts.containers)
 
     def is_obstacle(self, node: Node) -> bool:
-        return not self.is_stencil(node) and _holds_sweep(node)
+        return not self.is_stencil(node) and bool(_sweeps(node))
+
+    def is_pipeline(self, body: tuple[Statement, ...]) -> bool:
+        return len(body) <= _LONGEST and any(map(self.is_stencil, body)) and not any(map(self.is_obstacle, body))
 
     def is_time_loop(self, loop: Loop) -> bool:
-        body = flatten(loop.body).children
-        if len(body) > _LONGEST or not any(map(self.is_stencil, body)) or any(map(self.is_obstacle, body)):
-            return False
-        return not is_dense(loop, self.attempts.containers, 4)
+        is_fit = loop.kind == "for" and self.is_pipeline(flatten(loop.body).children)
+        return is_fit and not is_dense(loop, self.attempts.containers, 4)
 
-    def rows_outermost(self, statement: Statement) -> Statement:
-        if not isinstance(statement, Loop) or not is_narrow(statement) or not self.is_stencil(statement):
-            return statement
-        self.rows_outermost(only_inner_loop(statement) or statement)
-        outcome = self.attempts.apply(LoopInterchange(self.attempts.context.loop(statement.id)))
-        return self.attempts.context.loop(outcome.results["outer"] if outcome else statement.id)
+    def rows_outermost(self, statements: Collection[Statement]) -> list[Statement]:
+        """The same statements, with the maps over components moved inside the loops over rows."""
+        lengths = {_length(sweep) for each in statements for sweep in _sweeps(each)}
+        return [new for each in statements for new in self.sunk(each, lengths)]
+
+    def sunk(self, loop: Statement, lengths: set[Poly]) -> list[Statement]:
+        attempts = self.attempts
+        if not isinstance(loop, Loop) or not _is_over_components(loop):
+            return [loop]
+        if not any(is_near(_length(each) - length) for each in every(Loop, loop.body) for length in lengths):
+            return [loop]
+        if not (inner := only_inner_loop(loop)):
+            for name in sorted(name for name in flatten(loop.body).locals if attempts.containers[name].shape):
+                attempts.apply(ExpandTemporary(attempts.context.loop(loop.id), name))
+            outcome = attempts.apply(LoopDistribute(attempts.context.loop(loop.id)))
+            if not outcome:
+                return [attempts.context.loop(loop.id)]
+            parts = (attempts.context.loop(outcome.results[part]) for part in ("first", "second"))
+            return [new for each in parts for new in self.sunk(each, lengths)]
+        if len(self.sunk(inner, lengths)) > 1:
+            return self.sunk(attempts.context.loop(loop.id), lengths)
+        outcome = attempts.apply(LoopInterchange(attempts.context.loop(loop.id)))
+        return [attempts.context.loop(outcome.results["outer"] if outcome else loop.id)]
 
     def tile(self, time: Loop, rows: int) -> None:
         """With as many steps in a pass as trail the first by so many rows."""
         attempts, before, nest = self.attempts, self.attempts.state, self.attempts.nest_of(time)
-        for statement in flatten(time.body).children:
-            self.rows_outermost(statement)
+        self.rows_outermost(flatten(time.body).children)
         time = attempts.context.loop(time.id)
         try:
             steps = max(rows // max(pipeline_of(time, attempts.context)[1].lag_per_run, 1), 2)
@@ -103,9 +123,9 @@ class _Pipelines:
             if statement and not is_obstacle:
                 run.append(statement)
 
-    def hands_over(self, run: list[Statement]) -> bool:
+    def hands_over(self, run: Iterable[Statement]) -> bool:
         changed: set[str] = set()
-        for sweep in filter(_holds_sweep, run):
+        for sweep in (sweep for each in run for sweep in _sweeps(each)):
             if not changed.isdisjoint(mentioned(sweep)):
                 return True
             changed.update(name for name in written(sweep) if self.attempts.containers[name].shape)
@@ -114,13 +134,14 @@ class _Pipelines:
     def fuse_all(self, line: Iterable[Statement]) -> None:
         for run in list(self.runs(line)):
             before = self.attempts.state
-            if not self.fuse(list(map(self.rows_outermost, run))):
-                self.attempts.state = before
+            if not self.fuse(self.rows_outermost(run)):
+                obstacles = (each for each in self.attempts.state.remarks[len(before.remarks) :] if each.is_obstacle)
+                self.attempts.state = replace(before, remarks=(*before.remarks, *obstacles))
 
     def fuse(self, run: list[Statement]) -> bool:
         """Cuts the run at each statement that does not fit."""
         attempts, sweeps = self.attempts, [each for each in run if isinstance(each, Loop) and is_sweep(each)]
-        if not self.hands_over([*sweeps]):
+        if not self.hands_over(sweeps):
             return False
         step = FusePipeline(first := sweeps[0], last := sweeps[-1], self.strips)
         try:
@@ -128,6 +149,8 @@ class _Pipelines:
         except Misfit as misfit:
             places = [each.id for each in run]
             at = max(places.index(misfit.statement.id), places.index(first.id) + 1)
+            nest = attempts.nest_of(misfit.statement)
+            attempts.remark(nest, f"a pipeline ends where {misfit}", is_obstacle=True)
             return self.fuse(run[:at]) | self.fuse(run[at:])
         nests = [attempts.nest_of(each) for each in run if isinstance(each, Loop)]
         if outcome := attempts.apply(replace(step, least_points=self.least_points(pipeline))):
@@ -148,5 +171,16 @@ class _Pipelines:
         return machine.second_cache * machine.threads // max(point_bytes, 1)
 
 
-def _holds_sweep(node: Node) -> bool:
-    return is_sweep(node) or any(map(_holds_sweep, children(node)))
+def _sweeps(node: Node) -> list[Loop]:
+    """The outermost ones, the node itself included."""
+    if isinstance(node, Loop) and is_sweep(node):
+        return [node]
+    return [sweep for child in children(node) for sweep in _sweeps(child)]
+
+
+def _is_over_components(loop: Loop) -> bool:
+    return loop.kind == "map" and is_narrow(loop)
+
+
+def _length(loop: Loop) -> Poly:
+    return trip_count(loop.start, loop.stop, loop.step)

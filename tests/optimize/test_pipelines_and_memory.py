@@ -23,10 +23,16 @@ def test_the_components_of_a_field_move_inside_its_rows():
             for i in range(N):
                 for j in range(M):
                     flux[i, j] = q[0, i, j] * q[1, i, j]
-            for d in range(2):
+            for d in map_range(2):
+                old: float64[N, M]
                 for i in range(N):
                     for j in range(M):
-                        q[d, i, j] = q[d, i, j] - flux[(i + 1) % N, M - 1 - j]
+                        old[i, j] = q[d, i, j]
+                for i in range(N):
+                    for j in range(M):
+                        q[d, i, j] = old[max(i - 1, 0), j] - flux[(i + 1) % N, M - 1 - j]
+                for i in range(N):
+                    q[d, i, 0] = 0
     """
     program, steps = optimized(text, N=40, M=2, S=3)
     assert "TilePipeline" in steps and "flux" not in program.containers

@@ -284,7 +284,7 @@ class Pipeline:
 
     def _shared_scalars(self, live: frozenset[str]) -> tuple[str, ...]:
         """Those that the stages reduce into. Boundary code keeps its order, so it is free to hand on others."""
-        found = []
+        found, clashes = [], []
         for name in sorted(name for name in live if not self.containers[name].shape):
             users = [stage.code for stage in self.stages.values() if name in touched(stage.code, self.containers)]
             if not users:
@@ -295,9 +295,12 @@ class Pipeline:
                 or None in folds
                 or not all(isinstance(each, Loop) and name in each.reductions for each in users)
             ):
-                culprit = [each for each in self.statements if name in touched(each, self.containers)][-1]
-                raise Misfit(culprit, f"shares the scalar {name}, and not only in a reduction")
+                places = (at for at, each in enumerate(self.statements) if name in touched(each, self.containers))
+                clashes.append((max(places), name))
             found.append(name)
+        if clashes:
+            at, name = min(clashes)
+            raise Misfit(self.statements[at], f"shares the scalar {name}, and not only in a reduction")
         return tuple(found)
 
     def _find_margins(self) -> None:
