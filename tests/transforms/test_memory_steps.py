@@ -68,6 +68,7 @@ def test_a_transient_takes_the_place_of_one_that_is_no_longer_needed():
     [
         chain(last="V[i, j] + T[i, j]"),
         chain(third="float32[N, M]"),
+        chain(third="float64[N + 100, M]"),
         chain(third="float64[N + t, M]"),
         chain(last="V.view(0, [N * M], [1])[i * M + j]"),
         chain(ahead=["T: float64[N, M]"], inside=()),

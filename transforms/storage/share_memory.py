@@ -14,13 +14,14 @@ from sdfgtool.transforms.graph.structure import with_sequence
 from sdfgtool.transforms.regions.layouts import dense_strides, fastest_first
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.transients import free_array
+from sdfgtool.transforms.storage.wrapping import is_near
 
 
 @dataclass(frozen=True)
 class ShareMemory(Step):
     """Has the transients of a loop's body take turns in one array, where one is last used before another is first.
 
-    They must have one type and rank, and sizes that differ by constants. Outside loops, allocation does this by itself.
+    They must have one type and rank, and about the same sizes. Outside loops, allocation does this by itself.
     """
 
     def apply(self, context: Context) -> Outcome:
@@ -74,11 +75,11 @@ def _is_movable(array: Container, body: Sequence, program: Program) -> bool:
     return True
 
 
-def _are_alike(one: Container, other: Container) -> bool:
-    if (one.dtype, one.storage, fastest_first(one)) != (other.dtype, other.storage, fastest_first(other)):
+def _are_alike(host: Container, guest: Container) -> bool:
+    if (host.dtype, host.storage, fastest_first(host)) != (guest.dtype, guest.storage, fastest_first(guest)):
         return False
-    pairs = zip(known_shape(one) or (), known_shape(other) or (), strict=True)
-    return all((poly(first) - second).constant is not None for first, second in pairs)
+    pairs = zip(known_shape(host) or (), known_shape(guest) or (), strict=True)
+    return all(is_near(poly(one) - other) if names(one) else one == other for one, other in pairs)
 
 
 def _moved(body: Sequence, hosts: dict[str, str]) -> Sequence:
