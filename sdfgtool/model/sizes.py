@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import prod
 
@@ -16,7 +17,7 @@ _ELEMENTS = 6_000_000  # Of the largest array, which is beyond the caches.
 _VISITS = 3000  # The most iterations of a nest, for each of those.
 _SHORT_ROW = 40
 _REPEATS = 100
-_HALO, _FILTER = 3, 60
+_HALO, _FILTER, _SPECIES = 3, 60, 6
 
 
 def typical_sizes(program: Program, given: Mapping[str, int], elements: int = _ELEMENTS) -> list[dict[str, int]]:
@@ -42,6 +43,18 @@ class _Guess:
         self.nests = set(_nests(program.body, ()))
         self.shapes += self.shapes_behind_pointers(program)
         self.extents = names(*(each for shape in self.shapes for each in shape)) & self.free
+        self.species = self.extents_of_species(program)
+
+    def extents_of_species(self, program: Program) -> set[str]:
+        """Those of dimensions whose members the arguments name, as in `q[rain, k, i]` and `q[snow, k, i]`."""
+        if len(labels := self.free - self.extents) < 2:
+            return set()
+        members = defaultdict[Expr, set[str]](set)
+        for ref in (ref for node in walk(program.body) for expr in expressions(node) for ref in refs(expr)):
+            for index, extent in zip(ref.index, self.containers[ref.name].shape, strict=False):
+                if extent and not ref.view and len(used := names(index)) == 1 and used <= labels:
+                    members[extent] |= used
+        return names(*(extent for extent, named in members.items() if len(named) > 2)) & self.free
 
     def shapes_behind_pointers(self, program: Program) -> list[tuple[Expr, ...]]:
         """For each access through a bare pointer, the sizes that its subscript and the loops in that use."""
@@ -54,7 +67,7 @@ class _Guess:
         return list(dict.fromkeys(tuple(map(Ref, each)) for each in sizes if each))
 
     def sizes(self, is_tall: bool) -> dict[str, int]:
-        values = dict(self.known)
+        values = dict.fromkeys(self.species, _SPECIES) | self.known
         lengths = [_length(loop) for loop in self.loops] + [poly(each) for shape in self.shapes for each in shape]
         subtracted = {name for each in lengths for name, slope in self.slopes(each).items() if slope < 0}
         extents = self.extents

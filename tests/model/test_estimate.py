@@ -85,6 +85,15 @@ def test_a_change_is_weighed_without_the_rest():
     assert before > 2 * after and after == pytest.approx(seconds(ROWS), rel=0.05)
 
 
+def test_a_dimension_with_named_members_is_short():
+    text = """
+    def f(q: float64[S, N], rain: int32, snow: int32, ice: int32):
+        for i in range(N):
+            q[rain, i] = q[snow, i] + q[ice, i]
+    """
+    assert all(sizes["N"] > 1000 * sizes["S"] for sizes in typical_sizes(parse(text), {}))
+
+
 def test_typical_sizes_leave_room_for_filters_and_try_short_rows():
     text = """
     def f(A: float64[N, M], w: float64[P], T: int64):
