@@ -6,6 +6,7 @@ Times are the CPU seconds of the whole command, and memory is its peak. Each rep
 import argparse
 import os
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -179,8 +180,10 @@ DEEP = {
 
 def measured(*words):
     """The CPU seconds and the peak megabytes of a command."""
-    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, SDFGTOOL, [SDFGTOOL, *words]), 0)
-    assert status == 0
+    with subprocess.Popen([SDFGTOOL, *words], stderr=subprocess.PIPE, text=True) as command:
+        messages = command.stderr.read()
+        _, status, usage = os.wait4(command.pid, 0)
+    assert status == 0, messages
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 

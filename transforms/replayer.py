@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, cast
 
 from sdfgtool.analysis.validation import validate
@@ -17,6 +18,8 @@ from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, E
 from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
 
 Results = Mapping[str, int | list[int]]
+Stages = list[tuple[str, Program]]
+_MOST_STAGES = 32  # That are kept unasked. Each takes memory in proportion to the program's length.
 
 
 @dataclass
@@ -25,7 +28,11 @@ class Replay:
 
     program: Program
     remarks: list[str] = field(default_factory=list)
-    stages: list[tuple[str, Program]] = field(default_factory=list)
+    find_stages: Callable[[], Stages] = field(default=list, compare=False, repr=False)
+
+    @cached_property
+    def stages(self) -> Stages:
+        return self.find_stages()
 
 
 @dataclass(frozen=True)
@@ -47,23 +54,32 @@ def replay(program: Program, requests: Sequence[Request], skip_inapplicable: boo
         raise InvalidRecipe("\n".join(problems))
     if not requests:
         return Replay(program)
-    replayer = _Replayer(Context(program), skip_inapplicable, Replay(program))
+    replayer, done = _Replayer(program, skip_inapplicable, _MOST_STAGES), list[Request]()
+
+    def stages() -> Stages:
+        if replayer.has_all_stages:
+            return replayer.stages
+        again = _Replayer(program, skip_inapplicable, len(done))
+        for request in done:
+            again.run(request)
+        return again.stages
+
+    def blame_invalid_stage() -> None:
+        if replayer.stages and validate(replayer.stages[-1][1], warnings=False).errors:
+            for place, stage in stages():
+                if errors := validate(stage, warnings=False).errors:
+                    raise SdfgError(f"{place}: it would leave the program invalid: {errors[0]}")
+
     for request in requests:
         try:
             replayer.run(request)
         except SdfgError as error:
             error.args = (f"{request.place}: {error}",)
-            _blame_invalid_stage(replayer.result.stages)
+            blame_invalid_stage()
             raise
-    _blame_invalid_stage(replayer.result.stages)
-    return replace(replayer.result, program=replayer.program()) if replayer.recorded else replayer.result
-
-
-def _blame_invalid_stage(stages: list[tuple[str, Program]]) -> None:
-    if stages and validate(stages[-1][1], warnings=False).errors:
-        for place, program in stages:
-            if errors := validate(program, warnings=False).errors:
-                raise SdfgError(f"{place}: it would leave the program invalid: {errors[0]}")
+        done.append(request)
+    blame_invalid_stage()
+    return Replay(replayer.program() if replayer.recorded else program, replayer.remarks, stages)
 
 
 def _id_problems(request: Request, program: Program, position: int) -> Iterator[str]:
@@ -78,20 +94,23 @@ def _id_problems(request: Request, program: Program, position: int) -> Iterator[
 
 
 class _Replayer:
-    def __init__(self, context: Context, skip_inapplicable: bool, result: Replay) -> None:
-        self.context, self.skip_inapplicable, self.result = context, skip_inapplicable, result
+    def __init__(self, origin: Program, skip_inapplicable: bool, most_stages: int) -> None:
+        self.origin, self.context, self.skip_inapplicable = origin, Context(origin), skip_inapplicable
+        self.remarks: list[str] = []
+        self.stages: Stages = []
+        self.most_stages, self.has_all_stages = most_stages, True
         self.recorded: list[Mapping[str, Any]] = []
         self.made: dict[str, _Made] = {}
         self.has_checked_maps = False
 
     def program(self) -> Program:
         """As it is now, with the steps so far in its history."""
-        return recorded(self.result.program, self.recorded, self.context.program)
+        return recorded(self.origin, self.recorded, self.context.program)
 
     def run(self, request: Request) -> None:
         if request.description.step.TRUSTS_MAPS and not self.has_checked_maps:
             self.context, notes = without_false_promises(self.context)
-            self.result.remarks += [f"warning: {note}" for note in notes]
+            self.remarks += [f"warning: {note}" for note in notes]
             self.has_checked_maps = True
         before = self.context.program
         first = next(iter(request.roles.values()), ById(self.context.program.body.id))
@@ -100,16 +119,16 @@ class _Replayer:
         )
         matches, results = self.candidates(first, self.context.program.body), []
         if not matches and isinstance(first, Selection):
-            self.result.remarks.append(f"warning: {request.place}: nothing matches")
+            self.remarks.append(f"warning: {request.place}: nothing matches")
         elif not matches and not is_selection:
-            self.result.remarks.append(f"{request.place}: skipped, like the step whose result it names")
+            self.remarks.append(f"{request.place}: skipped, like the step whose result it names")
         for position, element_id in enumerate(matches):
             try:
                 results.append(self.apply(request, self.elements(request, element_id, position, is_selection)))
             except Refused as refusal:
                 if not is_selection and not self.skip_inapplicable:
                     raise
-                self.result.remarks.append(f"{request.place}: {'skipped: ' * (not is_selection)}{refusal}")
+                self.remarks.append(f"{request.place}: {'skipped: ' * (not is_selection)}{refusal}")
         if request.alias:
             has_lists = any(isinstance(ids, list) for each in results for ids in each.values())
             self.made[request.alias] = _Made(results, is_selection or has_lists)
@@ -118,7 +137,9 @@ class _Replayer:
             is_suspect = validate(changed_part(program, before), warnings=False).errors
             if is_suspect and (errors := validate(program, warnings=False).errors):
                 raise SdfgError(f"it would leave the program invalid: {errors[0]}")
-            self.result.stages.append((request.place, program))
+            if len(self.stages) == self.most_stages:
+                self.stages, self.has_all_stages = [], False
+            self.stages.append((request.place, program))
 
     def candidates(self, role: Role, root: Node) -> list[int]:
         match role:
@@ -164,7 +185,7 @@ class _Replayer:
         except Refused as refusal:
             raise Refused(f"refused {subject_of(step)}: {refusal}") from None
         self.context = outcome.context
-        self.result.remarks += [f"{request.place}: {note}" for note in outcome.notes]
+        self.remarks += [f"{request.place}: {note}" for note in outcome.notes]
         self.recorded.append(step_as_json(request.description, step))
         return {**outcome.results, **outcome.selections}
 

@@ -12,6 +12,7 @@ from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.forwarding import forward_scalars
 from sdfgtool.analysis.liveness import Liveness
 from sdfgtool.analysis.on_demand import LivenessOnDemand
+from sdfgtool.errors import SdfgError
 from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Loop, Operation, Tasklet
@@ -24,13 +25,14 @@ from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.remainder import Remainder
 from sdfgtool.optimize.target import Choices, Target
+from sdfgtool.transforms import replayer
 from sdfgtool.transforms.affine.model import Model
 from sdfgtool.transforms.fusion import recomputing
 from sdfgtool.transforms.history import replay_history
 from sdfgtool.transforms.loops.interchange import LoopInterchange
-from sdfgtool.transforms.step import Context
+from sdfgtool.transforms.step import Context, Outcome
 from support import parse
-from transforming import assert_equivalent, assert_refused, transformed
+from transforming import assert_equivalent, assert_refused, replayed, transformed
 
 
 def function(arguments, *lines):
@@ -230,3 +232,20 @@ def test_the_model_decides_what_is_computed_again():
         return "T" in mentioned(steps.program.body)
 
     assert not is_stored("2.0 * A[:]") and is_stored("exp(sin(A[:])) * tanh(A[:])")
+
+
+def test_a_long_replay_finds_its_stages_again_and_blames_the_right_one(monkeypatch):
+    monkeypatch.setattr(replayer, "_MOST_STAGES", 2)
+    program = nests_in_time(5)
+    steps = [f"LoopToMap {nest.id}" for nest in outermost_loops(every(Loop, program.body)[0])]
+    stages = replayed(program, *steps).stages
+    assert [len(stage.history.steps) for _, stage in stages] == [1, 2, 3, 4, 5]
+
+    def repeating_a_statement(self, context):
+        """Only the whole program shows that its ids are no longer unique."""
+        body = context.program.body
+        return Outcome(Context(replace(context.program, body=replace(body, children=body.children * 2))))
+
+    monkeypatch.setattr(LoopInterchange, "apply", repeating_a_statement)
+    with pytest.raises(SdfgError, match=r"step 4 \(LoopInterchange\): it would leave the program invalid"):
+        replayed(program, *steps[:3], steps[3].replace("LoopToMap", "LoopInterchange"), steps[4])
