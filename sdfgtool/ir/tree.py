@@ -47,6 +47,12 @@ def _remembered(question: Callable[[Node], T]) -> Callable[[Node], T]:
     return ask
 
 
+def _of_children(node: Node, question: Callable[[Node], T]) -> list[T]:
+    """Without a call for each that remembers the answer, since a long row is made anew by each step."""
+    slot = f"_{question.__name__}"
+    return [question(each) if (known := getattr(each, slot, None)) is None else known for each in children(node)]
+
+
 def _are_same(old: tuple[object, ...], new: tuple[object, ...]) -> bool:
     return len(old) == len(new) and all(map(is_, old, new))
 
@@ -88,7 +94,7 @@ def ids_in(node: Node) -> frozenset[int]:
     """Those of the node and of all below it."""
     if type(node) is Block:
         return frozenset([node.id, *[each.id for each in node.operations]])
-    return frozenset((node.id,)).union(*map(ids_in, children(node)))
+    return frozenset((node.id,)).union(*_of_children(node, ids_in))
 
 
 def path_to(root: Node, element_id: int) -> list[Node]:
@@ -222,13 +228,13 @@ def written(node: Node) -> frozenset[str]:
         return frozenset((node.target.name,))
     if isinstance(node, Effect):
         return frozenset(output.name for output in node.outputs)
-    return _union(frozenset((node.var,)) if isinstance(node, Loop) else _NO_NAMES, map(written, children(node)))
+    return _union(frozenset((node.var,)) if isinstance(node, Loop) else _NO_NAMES, _of_children(node, written))
 
 
 @_remembered
 def mentioned(node: Node) -> frozenset[str]:
     """The containers that expressions in or below the node name."""
-    return _union(frozenset(names(*expressions(node))), map(mentioned, children(node)))
+    return _union(frozenset(names(*expressions(node))), _of_children(node, mentioned))
 
 
 def mentioning(nodes: Iterable[N], name: str) -> list[N]:
@@ -247,7 +253,7 @@ def effects_in(node: Node) -> frozenset[EffectKind]:
     """What the statements in or below the node declare."""
     if isinstance(node, Effect):
         return node.effects
-    return frozenset() if isinstance(node, Block) else frozenset().union(*map(effects_in, children(node)))
+    return frozenset() if isinstance(node, Block) else frozenset().union(*_of_children(node, effects_in))
 
 
 def _union(own: frozenset[str], inner: Iterable[frozenset[str]]) -> frozenset[str]:
@@ -317,14 +323,14 @@ def outermost_loops(node: Node) -> list[Loop]:
 def owned_by(node: Node) -> frozenset[str]:
     """The locals of the sequences in or below the node."""
     own = frozenset(node.locals) if isinstance(node, Sequence) else _NO_NAMES
-    return own if type(node) is Block else _union(own, map(owned_by, children(node)))
+    return own if type(node) is Block else _union(own, _of_children(node, owned_by))
 
 
 @_remembered
 def reduced_in(node: Node) -> frozenset[str]:
     """What the loops in or below the node reduce into."""
     own = frozenset(node.reductions) if isinstance(node, Loop) else _NO_NAMES
-    return own if type(node) is Block else _union(own, map(reduced_in, children(node)))
+    return own if type(node) is Block else _union(own, _of_children(node, reduced_in))
 
 
 def is_innermost(loop: Loop) -> bool:

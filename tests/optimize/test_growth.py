@@ -6,7 +6,7 @@ from dataclasses import replace
 import islpy
 import pytest
 
-from sdfgtool.analysis import accesses
+from sdfgtool.analysis import accesses, on_demand
 from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.forwarding import forward_scalars
@@ -156,8 +156,10 @@ def f(A: float64[N], n: int64):
 """
 
 
-def test_liveness_on_demand_is_that_of_the_whole_program():
-    program = parse(JUMPING)
+@pytest.mark.parametrize("run", [1, 2, 23])
+def test_liveness_on_demand_is_that_of_the_whole_program(monkeypatch, run):
+    monkeypatch.setattr(on_demand, "_RUN", run)
+    program = parse(JUMPING + "    for i in range(k):\n        m = A[i] > m\n    k += m\n" * 3)
     whole = Liveness(program)
     for node in walk(program.body):
         asked = LivenessOnDemand(program)
