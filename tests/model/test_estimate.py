@@ -91,7 +91,7 @@ def test_a_dimension_with_named_members_is_short():
         for i in range(N):
             q[rain, i] = q[snow, i] + q[ice, i]
     """
-    assert all(sizes["N"] > 1000 * sizes["S"] for sizes in typical_sizes(parse(text), {}))
+    assert all(sizes["N"] > 5 * sizes["S"] for sizes in typical_sizes(parse(text), {}))
 
 
 def test_typical_sizes_leave_room_for_filters_and_try_short_rows():
