@@ -11,6 +11,7 @@ from sdfgtool.backends.lowering.checkpoints import add_checkpoints
 from sdfgtool.backends.lowering.expand import expand
 from sdfgtool.backends.lowering.hoist import hoist_arrays
 from sdfgtool.backends.lowering.libraries import is_library_call_on_cpu
+from sdfgtool.backends.lowering.name_strides import name_strides
 from sdfgtool.backends.lowering.outline import outline
 from sdfgtool.backends.lowering.privatize import privatize
 from sdfgtool.backends.lowering.products import add_register_kernels
@@ -39,6 +40,7 @@ CPU_PASSES: Passes = {
     "share": share,
     "unswitch": unswitch,
     "vectorize": vectorize,
+    "strides": name_strides,
     "privatize": privatize,
     "hoist": hoist_arrays,
     "outline": outline,

@@ -118,11 +118,8 @@ class Program:
         with guarded():
             return wrap(simplify_and_record(self._tree).program)
 
-    def optimize(
-        self, backend: str = "cpu", *, strict_fp: bool = False, machine: PathName | None = None, **sizes: int
-    ) -> Program:
-        """Finds a fast schedule for this or another machine, and for any given sizes. It is right at all sizes."""
-        from sdfgtool.formats.machines import load_cpu
+    def optimize(self, backend: str = "cpu", *, strict_fp: bool = False, **sizes: int) -> Program:
+        """Finds a fast schedule for this machine, and for these sizes if any are given. It is right at all sizes."""
         from sdfgtool.optimize.optimizer import optimize
         from sdfgtool.optimize.target import target_for
 
@@ -132,9 +129,8 @@ class Program:
             if not isinstance(value, Integral):
                 raise BadArgument(f"{name} must be an integer, not {type(value).__name__}")
         with guarded():
-            values = {name: int(value) for name, value in sizes.items()}
             target = target_for(
-                values, strict_fp, _word(backend, "backend"), load_cpu(_path(machine)) if machine else None
+                {name: int(value) for name, value in sizes.items()}, strict_fp, _word(backend, "backend")
             )
             return wrap(optimize(self._tree, target).program)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cache
 from math import isclose
 from statistics import geometric_mean
@@ -44,6 +45,11 @@ class Model:
             kept = (sum(seconds for node, seconds in stood.items() if node not in before) for before, _ in changes)
             by_case.append([sum(stood.values()), *(own + new for own, (_, new) in zip(kept, changes, strict=True))])
         return [_mean(own) for own in zip(*by_case, strict=True)]
+
+    def with_size(self, name: str, value: int) -> Model:
+        other = copy(self)
+        other.cases = [self._with(name, value)]
+        return other
 
     def loses_at(self, name: str, value: int, old: Program, new: Program) -> bool:
         """Whether the new version is clearly the slower one if this size has that value, and the others stay large."""

@@ -144,7 +144,8 @@ class LaneCost(ScalarCost):
 
     def branches(self, node: If, costs: list[float]) -> float:
         if self.divergence.is_varying(*node.conditions):
-            return sum(costs) + 3 * len(costs)
+            stores = {each.target for each in every(Tasklet, node) if not each.target.is_scalar}
+            return sum(costs) + 3 * len(costs) + _MASKED_STORE / 2 * len(stores)
         return super().branches(node, costs)
 
     def own_cost(self, expr: Expr) -> float:

@@ -76,11 +76,11 @@ class _Guess:
             values[name] = _FILTER if is_alone else _HALO
         values |= dict.fromkeys(subtracted - extents, 1)
         if is_tall:
-            first = names(*(next(filter(names, shape), shape[0]) for shape in self.shapes))
-            values = (
-                dict.fromkeys(names(*(e for shape in self.shapes for e in shape[1:])) & self.free - first, _SHORT_ROW)
-                | values
-            )
+            symbolic = [[each for each in shape if names(each) & self.free] for shape in self.shapes]
+            rows = names(*(each for shape in symbolic for each in shape[1:])) & self.free
+            if rows >= extents - values.keys():  # Square arrays stay large.
+                rows -= names(*(each for shape in symbolic for each in shape[:1]))
+            values = dict.fromkeys(rows, _SHORT_ROW) | values
         values = self.filling(values) | values
         for loop in self.loops:
             for name in sorted(self.slopes(_length(loop)).keys() - values.keys()):

@@ -34,6 +34,7 @@ from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.search import ESTIMATING, Beam
 from sdfgtool.optimize.target import Target
+from sdfgtool.optimize.workspaces import privatize_workspaces
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
 from sdfgtool.transforms.graph.simplify import Simplify
 from sdfgtool.transforms.schedules.parallelize import Parallelize
@@ -142,6 +143,9 @@ def _normalize(attempts: Attempts, target: Target) -> tuple[str, ...]:
         normalize(attempts, target)
     with attempts.trying("privatizing"):
         free_columns(attempts, target)
+    with attempts.trying("privatizing workspaces"):
+        if not target.is_gpu:
+            privatize_workspaces(attempts)
     parallel = attempts.apply(Parallelize(), is_needed=True)
     return parallel.notes if parallel else (attempts.refusal,)
 

@@ -45,7 +45,8 @@ class Scheduler:
     def run(self) -> None:
         for nest in outermost_loops(self.attempts.program.body):
             with self.attempts.trying("scheduling", nest):
-                for_large_sizes(self.attempts, self.target, nest, partial(self.nest_and_lanes, nest))
+                if small := for_large_sizes(self.attempts, self.target, nest, partial(self.nest_and_lanes, nest)):
+                    place_lanes(self.attempts, small[1], small[0])
 
     def nest_and_lanes(self, nest: Loop) -> None:
         self.nest(nest, has_threads=False)

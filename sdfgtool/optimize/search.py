@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Node
 from sdfgtool.ir.tree import every, expressions, ids_in
@@ -65,24 +66,33 @@ def _winner(seconds: Mapping[str, float]) -> str:
     return next(name for name, each in seconds.items() if CLEAR_GAIN * each <= best)
 
 
-def for_large_sizes(attempts: Attempts, target: Target, nest: Loop, schedule: Callable[[], object]) -> None:
-    """If the schedule would lose where a size that was only guessed is small, a copy of the nest stays for that."""
+def for_large_sizes(
+    attempts: Attempts, target: Target, nest: Loop, schedule: Callable[[], object]
+) -> tuple[Loop, Target] | None:
+    """If the schedule would lose where a size that was only guessed is small, a copy of the nest stays for that.
+
+    Returns the copy, and a target with the one small size that leaves it the most work.
+    """
     start, model = attempts.state, target.model
     schedule()
     scheduled, versions = attempts.state, (start.context.program, attempts.program)
     if not model or scheduled.steps is start.steps:
-        return
+        return None
     ranges = names(*(expr for loop in every(Loop, nest) for expr in expressions(loop)))
     if losing := [name for name in sorted(ranges & model.guessed) if model.loses_at(name, _SMALL[0], *versions)]:
         least = 2 * _SMALL[any(model.loses_at(name, _SMALL[1], *versions) for name in losing)]
-        attempts.state = start
-        if attempts.apply(LoopVersioning(nest, ",".join(losing), least)):
+        attempts.state, alone = start, changed_part(*versions)
+        if outcome := attempts.apply(LoopVersioning(nest, ",".join(losing), least)):
             attempts.remark(attempts.nest_of(nest), f"kept a copy for {' or '.join(losing)} below {least}")
             versioned = attempts.state
             schedule()
             if attempts.state.steps is not versioned.steps:
-                return
+                small = max(
+                    (model.with_size(name, least // 2) for name in losing), key=lambda each: each.seconds(alone)
+                )
+                return attempts.context.loop(outcome.results["small"]), replace(target, model=small)
         attempts.state = scheduled
+    return None
 
 
 class Beam:

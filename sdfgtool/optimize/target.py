@@ -41,7 +41,6 @@ ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
     "tile": (48, 192, 24, 0),
     "time_tile": (4, 16, 32),
     "copies": (8, 1),
-    "recomputing": (0, 200),
     "blas": (False,),
     "panels": (False,),
 }

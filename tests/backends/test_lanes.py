@@ -251,3 +251,13 @@ def test_a_transient_whose_rows_overlap_keeps_its_order():
     """)
     assert with_lanes(program) == []
     agrees(program, **sample(program, N=20, M=1))
+
+
+def test_floats_become_wide_integers_whatever_their_size():
+    text = """
+    def f(A: float64[N], K: int64[N]):
+        for i in map_range(N, lanes=1):
+            K[i] = int64(A[i])
+    """
+    A = np.array([1.5, -2.5, 7.0, 0.0, 2.0**31, -(2.0**31), 3.9, 1e18, -1e15, 2.0**31 - 0.5, -3.0])
+    np.testing.assert_array_equal(run(parse(text), "cpu", A=A, K=np.zeros(11, np.int64))["K"], A.astype(np.int64))

@@ -20,7 +20,7 @@ def test_optimize_plans_for_another_machine(tmp_path):
         (file := tmp_path / "node.json").write_bytes(
             write_machine(usual_cpu("node", 64, None, vector_bytes, registers))
         )
-        steps = api.loads(PRODUCT).optimize(machine=file).history
+        steps = api.loads(sdfgtool("optimize", "--machine", file, stdin=PRODUCT).stdout).history
         panels += [step["parameters"]["panel_bytes"] for step in steps if step["transformation_type"] == "PackProducts"]
     assert panels == [32, 256]
     assert "for node (64" in sdfgtool("analyze", EXAMPLES / "matmul.sdfg.py", "--machine", file).stdout

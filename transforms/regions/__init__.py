@@ -3,6 +3,7 @@
 STEPS: dict[str, tuple[str, ...]] = {
     "block_columns": ("BlockColumns",),
     "unflatten": ("LoopUnflattening",),
+    "workspace": ("PrivatizeWorkspace",),
     "unswitching": ("LoopUnswitching",),
     "privatizing": ("PrivatizeScalar", "PrivatizeArray"),
     "addresses": ("HoistAddresses",),

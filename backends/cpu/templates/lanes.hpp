@@ -91,6 +91,13 @@ template <class To, class From> SDFG_LANEWISE To convert(From a) {
   else if constexpr (to < 4 && from >= 4 && sizeof(From) <= 32) return truncate<To>(a, Below<sizeof(From)>());
   else if constexpr (to < 4 && from > 2 * to) return convert<To>(convert<Vector<typename Signed<from / 2>::Type, lanes<To>>>(a));
 #endif
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+  else if constexpr (is_integer<T> && to == 8 && T(-1) < 0 && !is_integer<F> && from == 8 && sizeof(From) == 32) {
+    const Vector<int32_t, 4> narrow = __builtin_ia32_cvttpd2dq256(a);  // INT32_MIN in the lanes that do not fit.
+    if (__builtin_expect(__builtin_ia32_movmskps(Vector<float, 4>(narrow == INT32_MIN)), 0)) return __builtin_convertvector(a, To);
+    return __builtin_convertvector(narrow, To);
+  }
+#endif
 #if defined(__SSE2__) && !defined(__AVX512DQ__)
   else if constexpr (!is_integer<T> && to == 8 && is_integer<F> && from == 8 && F(-1) < 0) {
     // Each half becomes the low bits of a float with a fixed exponent. Only the last addition rounds.
@@ -138,10 +145,11 @@ template <class V, class M, class F> SDFG_LANEWISE V each_lane(M mask, const F& 
   return result;
 }
 
-// The lanes that are off repeat the access of one that is on, which takes no branch.
+// The lanes that are off repeat the access of one that is on, which takes no branch for each.
 template <class V, class M, class F> SDFG_LANEWISE V gather(M mask, const F& f) {
   const unsigned on = bits(mask);
   if (!on) return V{};
+  if (on == (1u << lanes<M>) - 1) return make<V>(f);  // As under a test of the bounds.
   const int first = __builtin_ctz(on);
   return blend(mask, make<V>([&](int lane) SDFG_LAMBDA { return f(on >> lane & 1 ? lane : first); }), V{});
 }
