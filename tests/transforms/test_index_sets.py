@@ -74,12 +74,19 @@ def test_the_interior_has_no_wraps_clamps_or_tests(body, values):
     [
         ("B[i] = A[i % 2]", "no wrap"),
         ("if c >= 0 and c < 3:\n B[i] = A[(i + shifts[c]) % N]", "no wrap"),
+        ("if c > 0:\n for d in range(0, 3, c):\n  B[i] = A[(i + d * d) % N]", "no wrap"),
         ("c = c + 1\nB[i] = A[(i + c) % N]", "no wrap"),
         ("if i == 0:\n B[i] = 1.0\nif A[i] > 2.0:\n break", "early"),
     ],
 )
 def test_what_has_no_interior(body, reason):
     assert_refused(program(body), "SplitInterior i", because=reason)
+
+
+def test_an_interior_that_ends_at_the_lowest_integer_is_empty():
+    before = parse(program("B[i] = A[(i + shifts[0]) % N]", "N - 1, -1, -1"))
+    inputs = {"A": np.arange(4.0), "B": np.zeros(4), "shifts": np.full(3, 4 - 2**63), "c": 0}
+    assert np.array_equal(run(transformed(before, "SplitInterior i"), **inputs)["B"], inputs["A"])
 
 
 @pytest.mark.parametrize("values", ["N", "N - 1, 0, -1"])
@@ -166,3 +173,8 @@ def test_a_loop_that_carries_on_is_joined(ranges):
 )
 def test_loops_that_are_not_one(parts, reason):
     assert_refused(PARTS.format(*parts), "LoopJoin i j", because=reason)
+
+
+def test_a_kernel_is_not_joined_into_a_loop_on_the_host():
+    text = program("B[i] = 1.0", '2, schedule="gpu_device"').replace("range", "map_range")
+    assert_refused(text + "\n    for j in range(2, 4):\n        B[j] = 1.0", "LoopJoin i j", because="GPU")

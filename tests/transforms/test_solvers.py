@@ -72,6 +72,11 @@ def test_a_divisor_is_read_from_its_array_unless_the_loop_overwrites_it():
     assert_refused(program(SCALING.format("k")), "ReloadScalar i container=d", because="may use the element")
 
 
+def test_a_range_cannot_read_an_array_that_its_loop_writes():
+    body = SCALING.format("k + 1").replace("  A[i, k] =", "  for j in range(int64(d)):\n   A[i, k] =")
+    assert_refused(program(body), "ReloadScalar i container=d", because="in its range")
+
+
 @pytest.mark.parametrize("values", ["1, N, 3", "N - 1, -1, -2", "N - 1, r, -3", "r, N, 2"])
 def test_a_loop_with_any_constant_step_is_expanded_and_distributed(values):
     body = f"for r in range(N):\n for i in range({values}):\n  s = A[r, i] * 2.0\n"

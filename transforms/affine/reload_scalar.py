@@ -8,7 +8,17 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Ref, names, parts, substitute
 from sdfgtool.ir.nodes import Block, Loop, Tasklet
-from sdfgtool.ir.tree import describe, every, flatten, map_bodies, map_expressions, mentioned, walk, written
+from sdfgtool.ir.tree import (
+    describe,
+    every,
+    expressions,
+    flatten,
+    map_bodies,
+    map_expressions,
+    mentioned,
+    walk,
+    written,
+)
 from sdfgtool.transforms.loops.siblings import Siblings, lone_tasklet, require_plain_code, without_ids
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -37,6 +47,9 @@ class ReloadScalar(Step):
         require_plain_code(since.children)
         if names(*parts(load.value), *containers[load.value.name].layout_exprs) & (written(since) | {name}):
             raise Refused(f"the place that {describe(load)} reads changes after it")
+        for inner in every(Loop, self.loop.body):
+            if name in names(*expressions(inner)):
+                raise Refused(f"{describe(inner)} has {name} in its range")
         later = {node.id for node in walk(since)}
         siblings.require_apart(
             lambda write, read: write.node.id in later and read.node.id == load.id and not read.is_write, context

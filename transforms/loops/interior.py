@@ -13,7 +13,7 @@ from sdfgtool.ir.expr import COMPARISONS, Expr, Op, Ref, const, names, op
 from sdfgtool.ir.intervals import Intervals, limits
 from sdfgtool.ir.nodes import Loop, Program, Statement
 from sdfgtool.ir.rewriting import widened
-from sdfgtool.ir.tree import every, splice
+from sdfgtool.ir.tree import every, expressions, splice
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.loops.sites import (
     Site,
@@ -165,8 +165,9 @@ class Interior:
 
     def _sought(self, limit: Limit, site: Site) -> Limit | None:
         """If the limits of a period overflow, so does the dividend, and by as much."""
-        ranges = (each for inner in site.loops for each in (inner.start, inner.stop, inner.step))
-        is_safe = site.is_certain or not any(map(may_fail, (limit.value.expr(), *ranges)))
+        ranges = (each for inner in site.loops for each in expressions(inner))
+        may_stall = not all(poly(inner.step).constant for inner in site.loops)
+        is_safe = site.is_certain or not (may_stall or any(map(may_fail, (limit.value.expr(), *ranges))))
         return limit._replace(site=site) if is_safe and has_fixed_ranges(self.loop, site) else None
 
 
@@ -188,4 +189,6 @@ def _tightest(own: Poly, interior: Interior, draft: Draft, is_end: bool) -> tupl
         assert isinstance(value, Poly)
         tightening = draft.assignment(found, op(name, found, widened(value.expr(), draft.containers)))
         statements.append(ahead(tightening, interior.loop, site, draft))
+    if is_end and direction(interior.loop.step) < 0:  # It starts one below, which the lowest integer has no room for.
+        statements.append(draft.assignment(found, op("max", found, widened(interior.low.expr(), draft.containers))))
     return poly(tighter(own, found)), statements

@@ -8,6 +8,7 @@ from typing import Self
 from sdfgtool.analysis.presburger import System
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import direction, poly
+from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.expr import Ref, substitute
 from sdfgtool.ir.nodes import Block, Loop, Sequence, Tasklet
 from sdfgtool.ir.tree import describe, every, expressions, flatten, mentioned, path_to, splice
@@ -28,6 +29,8 @@ class LoopJoin(Step):
         first, second, program = self.first, self.second, context.program
         if (first.id, second.id) not in _neighbours(path_to(program.body, first.id)[-2]):
             raise Refused(f"{describe(second)} does not follow it directly")
+        if runs_on_gpu(first) or runs_on_gpu(second):
+            raise Refused("one of them runs on the GPU")
         if (
             first.step != second.step
             or poly(first.step).constant not in (1, -1)
