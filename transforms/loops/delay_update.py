@@ -10,11 +10,12 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ZERO, Expr, Ref, const, op, substitute
 from sdfgtool.ir.nodes import Block, If, Jump, Loop, Sequence, Statement, Tasklet
-from sdfgtool.ir.rewriting import clone, renamed, widened, with_counter
+from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.tree import escaping_jumps, every, flatten, rewrite, splice
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.loops.legality import require_size
 from sdfgtool.transforms.loops.siblings import one_by_one, without_ids
+from sdfgtool.transforms.loops.sites import copy_of
 from sdfgtool.transforms.loops.tiling import tile_end, tile_loop
 from sdfgtool.transforms.loops.trailing_update import TrailingUpdate, trailing_update, update_nests
 from sdfgtool.transforms.step import Context, Outcome, Step
@@ -129,10 +130,8 @@ class _Delay:
         return list(rewrite(draft.sequence([statement]), visit).children) if jumps else [statement]
 
     def eager_part(self) -> list[Statement]:
-        (outer, inner), draft = self.update.loops, self.draft
-        var, (first_id, body_id) = self.counter(outer.var, draft.containers[outer.var].dtype), draft.loop_ids()
-        whole_rows = renamed(clone(outer.body, body_id, draft), outer.var, var.name, draft)
-        first = replace(outer, id=first_id, var=var.name, stop=minimum(outer.stop, self.cuts[0]), body=whole_rows)
+        outer, inner = self.update.loops
+        first = replace(copy_of(outer, self.draft), stop=minimum(outer.stop, self.cuts[0]))
         noting = self.when(op("lt", self.cuts[1].expr(), inner.stop), self.noting(0, Ref(outer.var)))
         shortened = replace(inner, stop=minimum(inner.stop, self.cuts[1]))
         second = replace(outer, start=self.cuts[0].expr(), body=splice(outer.body, inner.id, [noting, shortened]))
@@ -214,8 +213,8 @@ class _Delay:
         draft = self.draft
         return If((widened(condition, draft.containers),), (draft.sequence(body),), id=draft.private_id())
 
-    def counter(self, meaning: str, dtype: DType = DType.int64) -> Ref:
-        return Ref(self.draft.declare(self.draft.numbered_name(meaning), dtype))
+    def counter(self, meaning: str) -> Ref:
+        return Ref(self.draft.declare(self.draft.numbered_name(meaning), DType.int64))
 
     def over(self, axis: int, body: Callable[[Ref], list[Statement]]) -> Loop:
         loop = self.new_loop(self.update.loops[axis].var, self.cuts[axis], self.ends[axis], body)

@@ -8,9 +8,9 @@ from sdfgtool.ir.algebra import direction, maximum, minimum, poly, trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Expr
 from sdfgtool.ir.nodes import Loop
-from sdfgtool.ir.rewriting import clone, renamed
 from sdfgtool.ir.tree import every, splice
 from sdfgtool.transforms.loops.legality import require_all_iterations, require_copyable, require_value_at
+from sdfgtool.transforms.loops.sites import copy_of
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 
@@ -29,14 +29,11 @@ class LoopSplit(Step):
         require_all_iterations(loop)
         require_copyable(loop)
         earlier, later = (minimum, maximum) if direction(loop.step) > 0 else (maximum, minimum)
-        var = draft.declare(draft.numbered_name(loop.var), draft.containers[loop.var].dtype)
-        first_id, body_id = draft.loop_ids()
-        body = renamed(clone(loop.body, body_id, draft), loop.var, var, draft)
-        first = replace(loop, id=first_id, var=var, stop=earlier(loop.stop, point), body=body)
+        first = replace(copy_of(loop, draft), stop=earlier(loop.stop, point))
         resumed = trip_count(loop.start, point, loop.step) * loop.step + poly(loop.start)
         second = replace(loop, start=later(loop.start, resumed))
         program = draft.finish(splice(context.program.body, loop.id, [first, second]))
-        return Outcome(Context(program), {"first": first_id, "second": loop.id})
+        return Outcome(Context(program), {"first": first.id, "second": loop.id})
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
