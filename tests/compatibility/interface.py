@@ -28,7 +28,7 @@ REPORTS = {
     "optimize": ["optimize", TEXT, "--explain", "-o", "out.sdfg"],
     "history": ["history", NATIVE],
     "verify": ["verify", TEXT, "other.sdfg.py", "--backend", "interpret"],
-    "analyze": ["analyze", TEXT, *SIZES],
+    "analyze": ["analyze", TEXT, "-D", "N=400", "-D", "M=300"],
     "build": ["build", TEXT, "-o", "built"],
     "inputs": ["inputs", TEXT, *SIZES],
     "run": ["run", "built", *SIZES],
