@@ -85,10 +85,6 @@ class Step(ABC):
             return [make(**cls.SUGGESTED)]
         return [make(node, **cls.SUGGESTED) for node in every(roles[0], context.program.body)]
 
-    def promise(self, context: Context) -> float:
-        """From 0 to 1: how likely the step is to speed up the code that it touches. It only sorts `--list`."""
-        return 0.1
-
 
 @dataclass(frozen=True)
 class AccessNode:

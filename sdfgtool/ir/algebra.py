@@ -24,6 +24,7 @@ from sdfgtool.ir.expr import (
     op,
     operands_of,
     subexpressions,
+    without_ids,
 )
 from sdfgtool.ir.spelling import spell
 
@@ -151,13 +152,7 @@ def _poly(expr: Expr) -> Poly:
 
 
 def _atom(expr: Expr) -> Poly:
-    return Poly({(_anonymous(expr),): 1})
-
-
-def _anonymous(expr: Expr) -> Expr:
-    """Equal expressions share a cache entry, so an id inside one would turn up in the others."""
-    expr = map_parts(expr, _anonymous)
-    return Ref(expr.name, expr.index, expr.view) if isinstance(expr, Ref) else expr
+    return Poly({(without_ids(expr),): 1})
 
 
 def _extremum(name: str, args: Iterable[Expr]) -> Poly:

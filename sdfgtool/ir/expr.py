@@ -237,6 +237,12 @@ def map_parts(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return Cast(expr.dtype, *new) if type(expr) is Cast else Slice(*new)
 
 
+def without_ids(expr: Expr) -> Expr:
+    """For an expression that is repeated elsewhere, or shared through a cache."""
+    expr = map_parts(expr, without_ids)
+    return Ref(expr.name, expr.index, expr.view) if isinstance(expr, Ref) else expr
+
+
 def subexpressions(expr: Expr) -> Iterator[Expr]:
     """The expression and all that is inside it, from left to right."""
     pending = [expr]

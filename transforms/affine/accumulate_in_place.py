@@ -8,7 +8,20 @@ from sdfgtool.analysis.accesses import Access
 from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import TRUE, Const, Expr, Op, Ref, conditional_parts, names, op, refs, replaced, substitute
+from sdfgtool.ir.expr import (
+    TRUE,
+    Const,
+    Expr,
+    Op,
+    Ref,
+    conditional_parts,
+    names,
+    op,
+    refs,
+    replaced,
+    substitute,
+    without_ids,
+)
 from sdfgtool.ir.nodes import Block, Loop, Operation, Sequence, Statement, Tasklet
 from sdfgtool.ir.tree import (
     describe,
@@ -22,7 +35,7 @@ from sdfgtool.ir.tree import (
     written,
 )
 from sdfgtool.ir.typecheck import converted, type_of
-from sdfgtool.transforms.loops.siblings import Siblings, lone_tasklet, require_plain_code, without_ids
+from sdfgtool.transforms.loops.siblings import Siblings, lone_tasklet, require_plain_code
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 

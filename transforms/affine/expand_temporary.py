@@ -29,12 +29,13 @@ from sdfgtool.ir.tree import (
     path_to,
     rewrite,
     splice,
+    touched,
     walk,
     written,
 )
 from sdfgtool.transforms.affine.temporaries import require_size_before, without_unused_locals
 from sdfgtool.transforms.fusion.edits import disowned
-from sdfgtool.transforms.fusion.excerpt import Place, touched
+from sdfgtool.transforms.fusion.excerpt import Place
 from sdfgtool.transforms.loops.legality import require_all_iterations
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -94,9 +95,6 @@ class ExpandTemporary(Step):
             if not is_innermost(loop)
             for name in handed_between_parts(loop, context)
         ]
-
-    def promise(self, context: Context) -> float:
-        return 0.03
 
 
 def handed_between_parts(loop: Loop, context: Context) -> list[str]:

@@ -22,9 +22,9 @@ from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Op, Ref, names
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Block, Effect, Loop, Sequence, Statement
-from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, walk, written
+from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, touched, walk, written
 from sdfgtool.transforms.affine.temporaries import require_size_before, without_unused_locals
-from sdfgtool.transforms.fusion.excerpt import Place, touched
+from sdfgtool.transforms.fusion.excerpt import Place
 from sdfgtool.transforms.step import Context
 
 BUDGET = 20_000_000  # isl's count of operations for one nest: a few seconds.

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.expr import Ref, names, parts, substitute
+from sdfgtool.ir.expr import Ref, names, parts, substitute, without_ids
 from sdfgtool.ir.nodes import Block, Loop, Tasklet
 from sdfgtool.ir.tree import (
     describe,
@@ -19,7 +19,7 @@ from sdfgtool.ir.tree import (
     walk,
     written,
 )
-from sdfgtool.transforms.loops.siblings import Siblings, lone_tasklet, require_plain_code, without_ids
+from sdfgtool.transforms.loops.siblings import Siblings, lone_tasklet, require_plain_code
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 

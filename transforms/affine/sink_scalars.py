@@ -49,9 +49,6 @@ class SinkScalars(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls()]
 
-    def promise(self, context: Context) -> float:
-        return 0.02
-
 
 def _sunk(body: Sequence, containers: Containers) -> Sequence:
     flat, statements = flatten(body), list[Statement]()

@@ -4,10 +4,9 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import may_fail
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Container, Loop, Sequence
-from sdfgtool.ir.tree import every, map_bodies, written
+from sdfgtool.ir.tree import every, map_bodies, touched, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.fusion.edits import disowned
-from sdfgtool.transforms.fusion.excerpt import touched
 
 
 def require_size_before(loop: Loop, array: Container) -> None:

@@ -96,9 +96,6 @@ class EinsumLift(Step):
             context, draft, replace(block, operations=operations, absorbed=block.absorbed + spare), einsum
         )
 
-    def promise(self, context: Context) -> float:
-        return 0.04
-
 
 @dataclass(frozen=True)
 class EinsumExtend(Step):
@@ -143,9 +140,6 @@ class EinsumExtend(Step):
         keeps_type = type_of(maker.value, containers) is containers[factor.name].dtype
         return maker if is_product and keeps_type and reads.count(factor.name) == 1 and not is_stale else None
 
-    def promise(self, context: Context) -> float:
-        return 0.3
-
 
 @dataclass(frozen=True)
 class EinsumExpand(Step):
@@ -168,6 +162,3 @@ class EinsumExpand(Step):
             nest = replace(loop, id=draft.private_id(), body=body)
         program = draft.finish(splice(context.program.body, loops[0].id, [nest]))
         return Outcome(Context(program), {"einsum": einsum.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.3

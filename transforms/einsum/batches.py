@@ -34,6 +34,3 @@ class LoopOverBatch(Step):
         body = draft.sequence([Block((batch_member(node, result[0], Ref(counter)),), id=draft.next_id())])
         loop = Loop(counter, ZERO, count, body, kind="map", schedule="auto", id=draft.next_id(), source=node.source)
         return Outcome(Context(draft.finish(in_place_of(node, [loop], draft))), {"loop": loop.id, "product": node.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.1

@@ -52,6 +52,3 @@ class ExpandLibraryNode(Step):
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(node) for node in every(Operation, context.program.body) if not isinstance(node, Tasklet)]
-
-    def promise(self, context: Context) -> float:
-        return 0.02

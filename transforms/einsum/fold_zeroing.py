@@ -41,9 +41,6 @@ class FoldZeroing(Step):
         body = splice(splice(program.body, nest.id, []), block.id, [overwriting])
         return Outcome(Context(Draft(program).finish(body)), {"product": node.id})
 
-    def promise(self, context: Context) -> float:
-        return 0.3
-
 
 def _overwriting(node: Contraction, program: Program) -> Contraction:
     """An empty sum has added nothing, even where its scale is not finite."""

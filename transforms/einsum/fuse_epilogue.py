@@ -23,6 +23,7 @@ from sdfgtool.ir.tree import (
     mentioned,
     owned_by,
     splice,
+    touched,
     walk,
     written,
 )
@@ -32,7 +33,6 @@ from sdfgtool.transforms.einsum.domain import Domain
 from sdfgtool.transforms.einsum.expand_library_node import PublicDraft
 from sdfgtool.transforms.einsum.panels import Blocking, Product, packed_product, require_cpu_lanes
 from sdfgtool.transforms.fusion.edits import detached, disowned, without_unused
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import line_of, stretch
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -83,9 +83,6 @@ class FuseEpilogue(Step):
         body = span.replaced([*earlier, *before, Sequence((), id=(hole := draft.next_id())), *after])
         body = splice(body if is_kept else disowned(body, {between}), hole, [fused])
         return Outcome(Context(draft.finish(without_unused(body, [between], draft))), {"fused": fused.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.2
 
 
 def _length_of_sum(node: Contraction, program: Program) -> Expr:

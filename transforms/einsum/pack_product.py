@@ -26,6 +26,7 @@ from sdfgtool.ir.expr import (
     refs,
     replaced,
     subexpressions,
+    without_ids,
 )
 from sdfgtool.ir.layout import address
 from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Statement, Tasklet
@@ -89,9 +90,6 @@ class PackProducts(NestStep):
             raise Refused("; ".join(reasons) or "it has no perfect nest")
         return Outcome(context, selections={"products": made}, notes=tuple(reasons))
 
-    def promise(self, context: Context) -> float:
-        return 0.9
-
 
 def _with_updates_apart(context: Context, loop_id: int) -> Context:
     """Gives the first element that an innermost loop writes a loop of its own, and so on, as far as that is legal."""
@@ -132,13 +130,13 @@ def _product(loops: list[Loop], context: Context, draft: PublicDraft) -> Product
     if domain.ties(column, inner):
         raise Refused(f"the range of {inner} is tied to both {row} and {column}")
     update = tasklet.value if context.program.strict_fp else _regrouped(tasklet.value, target, row, containers)
-    total = _anonymous(target)
+    total = without_ids(target)
     assert isinstance(total, Ref)
 
     def finish(value: Ref) -> Sequence:
         return draft.sequence([draft.assignment(total, value)])
 
-    product = Product(row, column, inner, domain, total, total, _anonymous(update), finish)
+    product = Product(row, column, inner, domain, total, total, without_ids(update), finish)
     operands = product.operands()
     for var in (row, column):
         if not any({var, inner} <= names(ref) for each in operands for ref in refs(each)):
@@ -198,11 +196,6 @@ def _regrouped(expr: Expr, total: Ref, row: str, containers: Containers) -> Expr
         return expr if isinstance(expr, Ref) else map_parts(expr, lambda x: _regrouped(x, total, row, containers))
     groups = ([each for each in factors if (row in names(each)) == has_row] for has_row in (True, False))
     return reduce(partial(op, "mul"), (reduce(partial(op, "mul"), group) for group in groups if group))
-
-
-def _anonymous(expr: Expr) -> Expr:
-    expr = map_parts(expr, _anonymous)
-    return replace(expr, memlet=None, access=None) if isinstance(expr, Ref) else expr
 
 
 def _require_harmless(expr: Expr, packed: set[Expr], containers: Containers) -> None:

@@ -40,9 +40,6 @@ class Einsum2Dot(Step):
     def apply(self, context: Context) -> Outcome:
         return _converted(self.einsum_node, [1, 1, 0], "a dot product", context)
 
-    def promise(self, context: Context) -> float:
-        return 0.6
-
 
 @dataclass(frozen=True)
 class Einsum2Gemm(Step):
@@ -54,9 +51,6 @@ class Einsum2Gemm(Step):
 
     def apply(self, context: Context) -> Outcome:
         return _converted(self.einsum_node, [2, 2, 2], "a matrix product", context)
-
-    def promise(self, context: Context) -> float:
-        return 1.0
 
 
 @dataclass(frozen=True)
@@ -91,9 +85,6 @@ class LoopsToBLAS(NestStep):
         if not made:
             raise Refused("; ".join(reasons) or "it has no perfect nest")
         return Outcome(context, selections={"nodes": made}, notes=tuple(reasons))
-
-    def promise(self, context: Context) -> float:
-        return 1.0
 
 
 def _longest_product(chain: list[Loop], node_id: int, context: Context) -> tuple[Loop, Contraction]:

@@ -10,11 +10,10 @@ from sdfgtool.ir.expr import ONE, ZERO, Expr, Op, Ref, const, names, op, refs
 from sdfgtool.ir.layout import known_shape, whole
 from sdfgtool.ir.nodes import Block, Contraction, Loop, Program, Sequence, Tasklet
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import describe, flatten, mentioned, splice, written
+from sdfgtool.ir.tree import describe, flatten, mentioned, splice, touched, written
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.einsum.accumulation import block_of
 from sdfgtool.transforms.fusion.edits import detached, without_unused
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import line_of, stretch
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 from sdfgtool.transforms.step import Context, Outcome, Step
@@ -58,9 +57,6 @@ class AccumulateProduct(Step):
         if between in mentioned(body):
             raise Refused(f"{between} is needed elsewhere too")
         return Outcome(Context(draft.finish(without_unused(body, [between], draft))), {"product": product.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.3
 
 
 def _shape_of_temporary(product: Contraction, program: Program) -> tuple[Expr, ...]:

@@ -9,8 +9,7 @@ from typing import Self
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import TRUE, ZERO, Ref, names
 from sdfgtool.ir.nodes import Foreign, Loop, Node, Program, Statement, While
-from sdfgtool.ir.tree import expressions, owned_by, written
-from sdfgtool.ir.tree import touched as touched
+from sdfgtool.ir.tree import expressions, owned_by, touched, written
 from sdfgtool.transforms.step import Context
 
 

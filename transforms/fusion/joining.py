@@ -16,8 +16,7 @@ from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Node, Schedule, Sequence, Source
 from sdfgtool.ir.rewriting import renamed, with_counter
 from sdfgtool.ir.spelling import spell_all
-from sdfgtool.ir.tree import escaping_jumps, expressions, flatten, mentioned, walk, written
-from sdfgtool.transforms.fusion.excerpt import touched
+from sdfgtool.ir.tree import escaping_jumps, expressions, flatten, mentioned, touched, walk, written
 from sdfgtool.transforms.fusion.neighbours import Stretch, stretch
 from sdfgtool.transforms.loops.interleaving import require_no_shared_outside
 from sdfgtool.transforms.loops.legality import classified, loaded_size, require_all_iterations

@@ -83,9 +83,6 @@ class MapFusion(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(*pair) for pair in partners(context.program)] if cls is MapFusion else []
 
-    def promise(self, context: Context) -> float:
-        return 0.7 if self.second and handed_over(self.first, self.second, context.program) else 0.15
-
 
 @dataclass(frozen=True)
 class MapFusionVertical(MapFusion):

@@ -54,9 +54,6 @@ class MapReduceFusion(Step):
                 writers.update(dict.fromkeys(written(statement), statement))
         return found
 
-    def promise(self, context: Context) -> float:
-        return 0.7
-
 
 def fuse_reduction(context: Context, producer: Loop, node: Reduce) -> Outcome:
     draft = PublicDraft(context.program)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from sdfgtool.errors import Refused
 from sdfgtool.ir.effects import both_act_outside
 from sdfgtool.ir.nodes import Node, Program, Sequence, Statement
-from sdfgtool.ir.tree import children, describe, escaping_jumps, flatten, is_return_target, path_to, written
+from sdfgtool.ir.tree import children, describe, escaping_jumps, flatten, is_return_target, path_to, touched, written
 from sdfgtool.ir.typecheck import Containers
-from sdfgtool.transforms.fusion.excerpt import Place, touched
+from sdfgtool.transforms.fusion.excerpt import Place
 from sdfgtool.transforms.graph.structure import with_sequence
 from sdfgtool.transforms.step import Context
 

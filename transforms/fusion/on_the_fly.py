@@ -51,6 +51,3 @@ class OTFMapFusion(Step):
                     found += [cls(source, statement) for source in sources.values() if isinstance(source, Loop)]
                 writers.update(dict.fromkeys(written(statement), statement))
         return found
-
-    def promise(self, context: Context) -> float:
-        return 0.45

@@ -27,10 +27,10 @@ from sdfgtool.ir.tree import (
     map_expressions,
     map_own_expressions,
     mentioned,
+    touched,
     written,
 )
 from sdfgtool.transforms.fusion.edits import without_unused
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import Stretch, stretch
 from sdfgtool.transforms.loops.legality import loaded_size
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain

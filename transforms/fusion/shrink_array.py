@@ -38,9 +38,6 @@ class ShrinkArray(Step):
         homes = {loop.id for name in _transients(root, context.program) for loop in confining_loops(root, name)[-1:]}
         return [cls(loop) for loop in every(Loop, root) if loop.id in homes]
 
-    def promise(self, context: Context) -> float:
-        return 0.5
-
 
 def _transients(node: Node, program: Program) -> list[str]:
     return sorted(name for name in written(node).difference(program.arguments) if program.containers[name].shape)

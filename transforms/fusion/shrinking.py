@@ -16,9 +16,20 @@ from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, const, integer, map_pa
 from sdfgtool.ir.layout import row_major
 from sdfgtool.ir.nodes import Block, Container, Loop, Node, Program, Sequence
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import N, describe, every, map_own_expressions, mentioned, path_to, rewrite, splice, written
+from sdfgtool.ir.tree import (
+    N,
+    describe,
+    every,
+    map_own_expressions,
+    mentioned,
+    path_to,
+    rewrite,
+    splice,
+    touched,
+    written,
+)
 from sdfgtool.transforms.fusion.edits import disowned, home, unreduced
-from sdfgtool.transforms.fusion.excerpt import Place, touched
+from sdfgtool.transforms.fusion.excerpt import Place
 from sdfgtool.transforms.loops.legality import require_own_copy
 from sdfgtool.transforms.step import Context
 from sdfgtool.transforms.storage.tile import Naming, constant_span

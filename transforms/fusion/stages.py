@@ -58,9 +58,6 @@ class HorizontalExecutionMerging(Step):
         pairs = partners(context.program)
         return [cls(*pair) for pair in pairs if all(sum(map(_is_map, perfect_chain(each))) > 1 for each in pair)]
 
-    def promise(self, context: Context) -> float:
-        return 0.65 if self.second and handed_over(self.first, self.second, context.program) else 0.14
-
 
 def merge_stages(context: Context, first: Loop, second: Loop) -> Outcome:
     draft, between = Draft(context.program), stretch(context, first, second)

@@ -12,11 +12,10 @@ from sdfgtool.ir.expr import Expr, Ref, Slice, names, parts
 from sdfgtool.ir.layout import known_shape, region_shape, subscript, whole
 from sdfgtool.ir.nodes import Block, Contraction, Node, Operation, Program, Sequence, Transpose
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import accumulates, describe, every, mentioned, path_to, splice, written
+from sdfgtool.ir.tree import accumulates, describe, every, mentioned, path_to, splice, touched, written
 from sdfgtool.transforms.einsum.accumulation import block_of
 from sdfgtool.transforms.einsum.expand_library_node import in_place_of
 from sdfgtool.transforms.fusion.edits import detached, home, without_unused
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import line_of, stretch
 from sdfgtool.transforms.loops.legality import loaded_size
 from sdfgtool.transforms.step import Context, Outcome, Step
@@ -59,9 +58,6 @@ class FoldTranspose(_ProductStep):
             raise Refused("; ".join(reasons))
         return Outcome(Context(program), {"product": node.id})
 
-    def promise(self, context: Context) -> float:
-        return 0.6
-
 
 @dataclass(frozen=True)
 class MatrixProductTranspose(_ProductStep):
@@ -97,9 +93,6 @@ class MatrixProductTranspose(_ProductStep):
         transpose = Transpose(detached(target), between, (1, 0), id=draft.next_id(), source=node.source)
         body = in_place_of(node, [Block((product, transpose), id=draft.child_id())], draft, (name,))
         return Outcome(Context(draft.finish(body)), {"product": node.id, "transpose": transpose.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.3
 
 
 def fold_factor(program: Program, product: Contraction, at: int) -> tuple[Program, Contraction]:

@@ -44,9 +44,6 @@ class CUDATransform(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(nest, **cls.SUGGESTED) for nest in outermost_loops(context.program.body)]
 
-    def promise(self, context: Context) -> float:
-        return 0
-
 
 @dataclass(frozen=True)
 class ROCMTransform(CUDATransform):

@@ -119,9 +119,6 @@ class KernelLocalStorage(Step):
         loops, containers = loops_in_kernels(context.program), context.program.containers
         return [cls(loop, AccessNode(name), loop.start) for loop in loops for name in outer_arrays(loop, containers)]
 
-    def promise(self, context: Context) -> float:
-        return 0.4
-
 
 def _longest(loop: Loop) -> int:
     lengths = [each.constant for each in alternatives((poly(loop.stop) - loop.start) * direction(loop.step), "min")]

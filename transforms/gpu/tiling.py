@@ -97,6 +97,3 @@ class GPUTiling(Step):
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(loop, **cls.SUGGESTED) for loop in loops_in_kernels(context.program)]
-
-    def promise(self, context: Context) -> float:
-        return 0.6

@@ -53,6 +53,3 @@ class GPUTransformMap(Step):
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
         return map(cls, (*outermost_loops(context.program.body), *every(Reduce, context.program.body)))
-
-    def promise(self, context: Context) -> float:
-        return 0

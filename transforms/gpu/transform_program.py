@@ -58,9 +58,6 @@ class GPUTransformSDFG(Step):
             Context(with_scalars_on_device(result)), selections={"kernels": kernels}, notes=tuple(mover.notes)
         )
 
-    def promise(self, context: Context) -> float:
-        return 0
-
 
 class _Mover:
     def __init__(self, context: Context) -> None:

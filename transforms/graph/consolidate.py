@@ -32,9 +32,6 @@ class ConsolidateEdges(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(block) for block in every(Block, context.program.body) if _consolidated(block) is not block]
 
-    def promise(self, context: Context) -> float:
-        return 0.0
-
 
 def consolidate_edges(program: Program, counts: Counter[str]) -> Program:
     def visit(node: Statement) -> list[Statement]:

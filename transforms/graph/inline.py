@@ -52,9 +52,6 @@ class InlineSDFG(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(each) for each in every(Sequence, context.program.body) if each.kind == "call"]
 
-    def promise(self, context: Context) -> float:
-        return 0.0
-
 
 def _flattened(sequence: Sequence) -> Sequence:
     """As far down as the returns lie."""

@@ -68,9 +68,6 @@ class NestSDFG(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         return map(cls, outermost_loops(context.program.body))
 
-    def promise(self, context: Context) -> float:
-        return 0.0
-
 
 @dataclass
 class _Cut:

@@ -66,9 +66,6 @@ class RedundantArray(Step):
                 inner.update(loop.id for loop in every(Loop, node))
         return found
 
-    def promise(self, context: Context) -> float:
-        return 0.9
-
 
 def _why_fixed(name: str, program: Program, in_effects: set[str]) -> str | None:
     container = program.containers[name]

@@ -62,9 +62,6 @@ class StateFusion(Step):
             if isinstance(first, Sequence) and isinstance(second, Sequence) and _is_state(first) and _is_state(second)
         ]
 
-    def promise(self, context: Context) -> float:
-        return 0.0
-
 
 def _is_state(sequence: Sequence) -> bool:
     return sequence.kind == "state"

@@ -63,6 +63,3 @@ class MapCollapse(Step):
             joined = replace(joined, kind="reduce", reductions=reductions)
         program = draft.finish(splice(context.program.body, self.loop.id, [joined]))
         return Outcome(Context(program), {"loop": loop_id})
-
-    def promise(self, context: Context) -> float:
-        return 0.02

@@ -8,13 +8,13 @@ from typing import Annotated, Self
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ZERO, Expr, Ref, const, op, substitute
+from sdfgtool.ir.expr import ZERO, Expr, Ref, const, op, substitute, without_ids
 from sdfgtool.ir.nodes import Block, If, Jump, Loop, Sequence, Statement, Tasklet
 from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.tree import escaping_jumps, every, flatten, rewrite, splice
 from sdfgtool.ir.typecheck import type_of
 from sdfgtool.transforms.loops.legality import require_size
-from sdfgtool.transforms.loops.siblings import one_by_one, without_ids
+from sdfgtool.transforms.loops.siblings import one_by_one
 from sdfgtool.transforms.loops.sites import copy_of
 from sdfgtool.transforms.loops.tiling import tile_end, tile_loop
 from sdfgtool.transforms.loops.trailing_update import TrailingUpdate, trailing_update, update_nests

@@ -7,7 +7,7 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.nodes import Block, Loop, Sequence
 from sdfgtool.ir.rewriting import renamed
-from sdfgtool.ir.tree import escaping_jumps, is_innermost, is_return_target, mentioned, splice, walk, written
+from sdfgtool.ir.tree import escaping_jumps, is_return_target, mentioned, splice, walk, written
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 
@@ -32,9 +32,6 @@ class LoopDistribute(Step):
                 f"split after {self.keep}"
             )
         return distribute(context, replace(self.loop, body=body), self.keep, draft)
-
-    def promise(self, context: Context) -> float:
-        return 0.05 if is_innermost(self.loop) else 0.2
 
 
 def _parts(body: Sequence, draft: Draft) -> Sequence:

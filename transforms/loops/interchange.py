@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.nodes import Loop, Sequence
-from sdfgtool.ir.tree import describe, flatten, is_innermost, only_inner_loop, splice
+from sdfgtool.ir.tree import describe, flatten, only_inner_loop, splice
 from sdfgtool.transforms.loops.legality import (
     reproven,
     require_all_iterations,
@@ -14,7 +14,6 @@ from sdfgtool.transforms.loops.legality import (
     require_same_side,
 )
 from sdfgtool.transforms.loops.ranges import swapped
-from sdfgtool.transforms.loops.strides import array_accesses, stride_cost
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 
@@ -47,13 +46,6 @@ class LoopInterchange(Step):
         program = draft.finish(splice(context.program.body, outer.id, [new_outer]))
         doubtful = [] if outer.kind == "map" else [outer_id]
         return Outcome(reproven(program, doubtful), {"outer": outer_id, "inner": inner_id})
-
-    def promise(self, context: Context) -> float:
-        inner = only_inner_loop(self.outer)
-        if not inner or not is_innermost(inner):
-            return 0.1
-        accesses = array_accesses(self.outer, context)
-        return 0.8 if stride_cost(self.outer, accesses) < stride_cost(inner, accesses) else 0.02
 
 
 def _why_imperfect(outer: Loop, inner: Loop | None) -> str:

@@ -9,10 +9,9 @@ from sdfgtool.analysis.presburger import System
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import direction, poly
 from sdfgtool.ir.devices import runs_on_gpu
-from sdfgtool.ir.expr import Ref, substitute
+from sdfgtool.ir.expr import Ref, substitute, without_ids
 from sdfgtool.ir.nodes import Block, Loop, Sequence, Tasklet
 from sdfgtool.ir.tree import describe, every, expressions, flatten, mentioned, path_to, splice
-from sdfgtool.transforms.loops.siblings import without_ids
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 

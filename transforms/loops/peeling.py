@@ -64,9 +64,6 @@ class LoopPeeling(Step):
         program = draft.finish(splice(context.program.body, self.loop.id, [peeled]))
         return Outcome(Context(program), {"full": versions[0].id, "partial": versions[-1].id})
 
-    def promise(self, context: Context) -> float:
-        return 0.3
-
 
 @dataclass(frozen=True)
 class _Tile:

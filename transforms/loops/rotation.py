@@ -68,6 +68,3 @@ class LoopRotation(Step):
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls(loop) for loop in every(Loop, context.program.body) if loop.kind == "for"]
-
-    def promise(self, context: Context) -> float:
-        return 0.01

@@ -36,9 +36,6 @@ class LoopShift(Step):
         program = draft.finish(splice(context.program.body, loop.id, [loop, after]))
         return Outcome(Context(program), {"loop": loop.id})
 
-    def promise(self, context: Context) -> float:
-        return 0.01
-
 
 def moved(loop: Loop, distance: Poly, draft: Draft) -> Loop:
     """The same iterations in the same order, with the variable higher by `distance`."""

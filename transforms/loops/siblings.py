@@ -10,7 +10,6 @@ from sdfgtool.analysis.accesses import Access
 from sdfgtool.errors import Refused
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.expr import Expr, Ref, map_parts
 from sdfgtool.ir.nodes import Block, Effect, Loop, Node, Operation, Program, Sequence, Statement, Tasklet
 from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, path_to, splice
 from sdfgtool.transforms.step import Context
@@ -70,9 +69,3 @@ def require_plain_code(statements: Iterable[Statement]) -> None:
         library = (each for each in every(Operation, statement) if type(each) is not Tasklet)
         for node in (*escaping_jumps(statement), *every(Effect, statement), *library):
             raise Refused(f"{describe(node)} stands in the way")
-
-
-def without_ids(expr: Expr) -> Expr:
-    """For an expression that is repeated elsewhere."""
-    expr = map_parts(expr, without_ids)
-    return Ref(expr.name, expr.index, expr.view) if isinstance(expr, Ref) else expr

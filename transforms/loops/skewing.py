@@ -41,6 +41,3 @@ class LoopSkewing(Step):
             raise Refused(f"the size of {array} would depend on the array that loop {outer.var} takes its start from")
         program = draft.finish(splice(context.program.body, inner.id, [skewed]))
         return Outcome(Context(program), {"outer": outer.id, "inner": inner.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.03

@@ -39,6 +39,3 @@ class LoopSplit(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         """Splitting off the first iteration."""
         return [cls(loop, (poly(loop.start) + loop.step).expr()) for loop in every(Loop, context.program.body)]
-
-    def promise(self, context: Context) -> float:
-        return 0.01

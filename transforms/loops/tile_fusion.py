@@ -103,9 +103,6 @@ class TileFusion(Step):
         pairs = [(context.loop(first), context.loop(second)) for first, second in _neighbours(context.program.body)]
         return [cls(first, second) for first, second in pairs if ONE not in (first.step, second.step)]
 
-    def promise(self, context: Context) -> float:
-        return 0.5
-
 
 def _neighbours(root: Sequence) -> list[tuple[int, int]]:
     """The ids of loops between which nothing runs."""

@@ -37,9 +37,6 @@ class TileNest(NestStep):
             raise Refused("; ".join(tiler.reasons) or "its loops are no longer than one tile")
         return Outcome(tiler.context, selections={"reusing": tiler.reusing}, notes=tuple(tiler.reasons))
 
-    def promise(self, context: Context) -> float:
-        return 0.05 if is_innermost(self.nest) else 0.5
-
 
 class _Tiler:
     def __init__(self, step: TileNest, context: Context, inseparable: dict[int, str]) -> None:

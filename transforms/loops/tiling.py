@@ -75,6 +75,3 @@ class MultiLevelTiling(Step):
         small = LoopTiling(large.context.loop(self.loop.id), self.tile_size_2).apply(large.context)
         results = {"outer": large.results["outer"], "middle": small.results["outer"], "inner": self.loop.id}
         return Outcome(small.context, results)
-
-    def promise(self, context: Context) -> float:
-        return 0.05

@@ -78,9 +78,6 @@ class TimeTiling(NestStep):
         program = draft.finish(splice(shared.program.body, time.id, [nest]))
         return Outcome(Context(program), {"outer": groups.id, "slabs": slabs_id, "time": time.id})
 
-    def promise(self, context: Context) -> float:
-        return 0.5
-
 
 def _sweep(child: Node, time: Loop) -> Loop:
     if not isinstance(child, Loop) or child.step != ONE:

@@ -12,13 +12,13 @@ from sdfgtool.analysis.presburger import System
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, may_fail, poly, product
 from sdfgtool.ir.devices import runs_on_gpu
-from sdfgtool.ir.expr import ONE, Cast, Expr, Op, Ref, Slice, map_parts, names, parts, refs, substitute
+from sdfgtool.ir.expr import ONE, Cast, Expr, Op, Ref, Slice, map_parts, names, parts, refs, substitute, without_ids
 from sdfgtool.ir.layout import overlaps_itself
 from sdfgtool.ir.nodes import Effect, Loop, Statement, Tasklet, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, escaping_jumps, every, flatten, mentioned, owned_by, walk, written
 from sdfgtool.transforms.loops.legality import require_copyable
-from sdfgtool.transforms.loops.siblings import lone_tasklet, without_ids
+from sdfgtool.transforms.loops.siblings import lone_tasklet
 from sdfgtool.transforms.step import Context
 
 _LAZY = ("select", "and", "or")

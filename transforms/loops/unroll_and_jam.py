@@ -9,10 +9,9 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Loop, Sequence, Statement
 from sdfgtool.ir.rewriting import clone, with_counter
-from sdfgtool.ir.tree import escaping_jumps, expressions, is_innermost, only_inner_loop, splice
+from sdfgtool.ir.tree import escaping_jumps, expressions, only_inner_loop, splice
 from sdfgtool.transforms.loops.band import nested
 from sdfgtool.transforms.loops.legality import loaded_size, reproven, require_copyable, require_no_reversal
-from sdfgtool.transforms.loops.strides import array_accesses, reuses_writes
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 _LARGEST_FACTOR = 64
@@ -63,11 +62,3 @@ class UnrollAndJam(Step):
         program = draft.finish(splice(context.program.body, loop.id, [main, rest]))
         doubtful = [each.id for each in nest[1:] if loop.kind != "map"]
         return Outcome(reproven(program, doubtful), {"main": loop.id, "rest": rest_id})
-
-    def promise(self, context: Context) -> float:
-        inner = only_inner_loop(self.loop)
-        return (
-            0.4
-            if inner and is_innermost(inner) and reuses_writes(self.loop, array_accesses(self.loop, context))
-            else 0.03
-        )

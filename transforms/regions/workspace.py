@@ -28,11 +28,12 @@ from sdfgtool.ir.tree import (
     owned_by,
     path_to,
     splice,
+    touched,
     walk,
     written,
 )
 from sdfgtool.transforms.affine.temporaries import without_unused_locals
-from sdfgtool.transforms.fusion.excerpt import Place, touched
+from sdfgtool.transforms.fusion.excerpt import Place
 from sdfgtool.transforms.graph.transients import HOST_STORAGES
 from sdfgtool.transforms.step import Context, Outcome, Step
 

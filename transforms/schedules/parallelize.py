@@ -41,6 +41,3 @@ class Parallelize(Step):
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
         return [cls()]
-
-    def promise(self, context: Context) -> float:
-        return 0.9

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from sdfgtool.errors import Refused
 from sdfgtool.ir.nodes import Loop
-from sdfgtool.ir.tree import path_to
 from sdfgtool.transforms.schedules.loop_to_map import scheduled
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -25,7 +24,3 @@ class OMPTransform(Step):
         if self.loop.schedule == "parallel":
             raise Refused("it is parallel already")
         return scheduled(context, self.loop, "parallel")
-
-    def promise(self, context: Context) -> float:
-        around = [node for node in path_to(context.program.body, self.loop.id) if isinstance(node, Loop)]
-        return 0.02 if any(loop.schedule in ("parallel", "auto") for loop in around) else 0.9 / len(around)

@@ -9,7 +9,7 @@ from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.errors import Refused
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.nodes import MOST_VECTORS, Effect, Loop
-from sdfgtool.ir.tree import describe, every, is_innermost, path_to, splice
+from sdfgtool.ir.tree import describe, every, path_to, splice
 from sdfgtool.transforms.schedules.loop_to_map import scheduled
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -33,9 +33,6 @@ class VectorizeTransform(Step):
         if effects := every(Effect, self.loop):
             raise Refused(f"{describe(effects[0])} cannot run in vector lanes")
         return scheduled(context, self.loop, "vector")
-
-    def promise(self, context: Context) -> float:
-        return 0.6 if is_innermost(self.loop) and self.loop.schedule == "sequential" else 0.02
 
 
 @dataclass(frozen=True)
@@ -71,6 +68,3 @@ class VectorLanes(Step):
             raise Refused(f"its iterations must run in order: {obstacle}")
         body = splice(program.body, loop.id, [replace(loop, lanes=self.vectors)])
         return Outcome(context.rescheduled(replace(program, body=body)), {"loop": loop.id})
-
-    def promise(self, context: Context) -> float:
-        return 0.03

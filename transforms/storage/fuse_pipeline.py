@@ -13,9 +13,8 @@ from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, Ref, const, names, op
 from sdfgtool.ir.nodes import If, Loop, Node, Sequence, Statement
 from sdfgtool.ir.rewriting import widened
-from sdfgtool.ir.tree import every, flatten, owned_by, path_to, splice, written
+from sdfgtool.ir.tree import every, flatten, owned_by, path_to, splice, touched, written
 from sdfgtool.transforms.fusion.edits import disowned, without_unused
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.fusion.neighbours import Stretch, lines, stretch
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.folding import foldable

@@ -12,7 +12,6 @@ from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import describe, every, expressions, path_to, walk, written
 from sdfgtool.transforms.gpu.legality import gpu_loops_around, shared_buffer
 from sdfgtool.transforms.loops.legality import require_own_copy
-from sdfgtool.transforms.loops.strides import array_accesses, stride
 from sdfgtool.transforms.step import AccessNode, Context, Outcome, Step
 from sdfgtool.transforms.storage.staging import Style, stage
 from sdfgtool.transforms.storage.tile import Tile, tile_around
@@ -95,14 +94,6 @@ class LocalStorage(Step):
             return []  # InLocalStorage and OutLocalStorage offer the same.
         loops = every(Loop, context.program.body)
         return [cls(loop, AccessNode(name)) for loop in loops for name in cls.arrays(loop, context.program)]
-
-    def promise(self, context: Context) -> float:
-        own = [
-            access
-            for access in array_accesses(self.loop, context)
-            if self.access and access.ref.name == self.access.container
-        ]
-        return 0.25 if all(stride(access, self.loop) == 0 for access in own) else 0.02
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,11 @@ from sdfgtool.ir.tree import (
     mentioned,
     outermost_loops,
     owned_by,
+    touched,
     walk,
     written,
 )
 from sdfgtool.ir.typecheck import Containers
-from sdfgtool.transforms.fusion.excerpt import touched
 from sdfgtool.transforms.storage.wrapping import WIDEST_BOUNDARY, Course, Detour, course_of, is_near
 
 
