@@ -26,7 +26,7 @@ def machine(measure: bool, as_json: bool, output: str = STANDARD) -> None:
     """Describe this computer's cores, vectors and caches, so that `optimize` can plan for it elsewhere.
 
     \b
-      srun sdfgtool machine -o node.json
+      sdfgtool machine -o node.json     # on the compute node
       sdfgtool optimize in.sdfg --machine node.json -o fast.sdfg
     """
     if measure:
