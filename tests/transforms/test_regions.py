@@ -121,6 +121,22 @@ def test_what_each_block_repeats_must_not_outlive_it(line, name):
     assert_refused(DECAY.format(line), "BlockColumns i", because=f"every block would write {name}")
 
 
+def test_no_block_sets_the_size_of_an_array_that_all_use():
+    text = """
+    def f(A: float64[K, N], K: int64, N: int64):
+        for k in range(K):
+            m = k
+            for i in range(N):
+                A[k, i] += m
+        m = K + 1
+        T: float64[N, m]
+        for j in range(N):
+            T[j, K] = 1
+            A[0, j] += T[j, K]
+    """
+    assert_refused(text, "BlockColumns j", because="every block would write m")
+
+
 def test_each_block_gets_its_own_of_what_only_the_region_uses():
     text = (
         DECAY.format("s = 0.5 * k; V[0] = s")
@@ -303,7 +319,10 @@ def test_hoisted_addresses_read_only_the_indices_that_the_nest_would(levels, ind
     assert_same(run(files.read(files.write(hoisted, format_name), "test"), **inputs), run(program, **inputs))
 
 
-@pytest.mark.parametrize("line", [f"if e < M: {LOAD}", f"{LOAD}; row[e, n] = k; block[e, n] = 1"])
+RETURNING = "\n                    ".join(("with call():", "if e >= M: return", LOAD))
+
+
+@pytest.mark.parametrize("line", [f"if e < M: {LOAD}", RETURNING, f"{LOAD}; row[e, n] = k; block[e, n] = 1"])
 def test_indices_that_are_guarded_or_change_stay(line):
     assert_refused(GATHER.format(line), "HoistAddresses k", because="no load")
 

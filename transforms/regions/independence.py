@@ -215,6 +215,8 @@ class Region:
     def _scalars(self) -> Iterator[Obstacle]:
         liveness = self.context.liveness
         lasting = liveness.before[self.given[0].id].union(liveness.after[self.given[-1].id], *map(written, self.ahead))
+        shared = self.uses.keys() - set().union(*map(owned_by, self.statements))
+        lasting = lasting.union(*(self.containers[name].layout_names for name in shared))  # All blocks use one layout.
         for name in self.changed & lasting - self._counters - {*self.reductions}:
             if not self.containers[name].shape and not self.is_temporary(name):
                 at = next(at for at, node in enumerate(self.statements) if name in written(node))

@@ -86,7 +86,7 @@ def sure_loads(node: Statement, path: tuple[Loop, ...]) -> Iterator[tuple[Ref, T
         for tasklet in node.operations:
             assert isinstance(tasklet, Tasklet)
             yield from ((ref, tasklet, path) for ref in _unconditional(tasklet.value))
-    elif isinstance(node, Sequence) and not escaping_jumps(node):
+    elif isinstance(node, Sequence) and not any(map(escaping_jumps, node.children)):
         for child in node.children:
             yield from sure_loads(child, path)
     elif isinstance(node, Loop):
