@@ -1,7 +1,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.formats.machines import load_cpu
 from sdfgtool.ir.nodes import Program
+from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize import optimizer
 from sdfgtool.optimize.lanes import lane_remarks
 from sdfgtool.optimize.optimizer import Optimized
@@ -118,11 +119,14 @@ def optimize(
     if content is not None:
         write_bytes(output, content)
     if as_json:
-        print_json({"nests": _by_nest(result), "trials": trials})
+        seconds = asdict(result.estimates) if result.estimates else None
+        print_json({"nests": _by_nest(result), "estimated_seconds": seconds, "trials": trials})
         return
     for nest in _by_nest(result) if explain else ():
         lines = [*nest["done"], *(f"but {text}" for text in nest["obstacles"])]
         click.echo("\n  ".join([nest["nest"], *lines]), err=True)
+    if explain and (whole := result.estimates):
+        click.echo(f"estimated {in_words(whole.as_read)} as read, and {in_words(whole.optimized)} optimized", err=True)
     for trial in trials:
         click.echo(trial, err=True)
 

@@ -46,26 +46,35 @@ _GAIN_FROM_FUSION_AND_TILES, _GAIN_FROM_TILES = 3, 1.3  # What the later stages 
 
 
 @dataclass(frozen=True)
+class Estimates:
+    """The model's seconds for the whole program."""
+
+    as_read: float
+    optimized: float
+
+
+@dataclass(frozen=True)
 class Optimized:
     """The program's history has the steps. `failures` are those of the remarks that tell of a breakdown."""
 
     program: Program
     remarks: tuple[Remark, ...]
     failures: tuple[Remark, ...] = ()
+    estimates: Estimates | None = None
 
 
 def optimize(program: Program, target: Target, progress: Callable[[str], None] = lambda text: None) -> Optimized:
     """Whatever breaks down in the search costs only the candidate that it was about."""
-    _search(attempts := Attempts(State(Context(program)), progress), target)
+    estimates = _search(attempts := Attempts(State(Context(program)), progress), target)
     is_suspect = any(each.text.startswith(ESTIMATING) for each in attempts.failures)
     if is_suspect or first_fault(program, attempts.program):  # Again, to find the step that is to blame.
-        _search(attempts := Attempts(State(Context(program)), progress, validates=True), target)
+        estimates = _search(attempts := Attempts(State(Context(program)), progress, validates=True), target)
     failures = tuple(dict.fromkeys(attempts.failures))
     remarks = tuple(dict.fromkeys((*attempts.state.remarks, *failures)))
-    return Optimized(recorded(program, attempts.state.steps, attempts.program), remarks, failures)
+    return Optimized(recorded(program, attempts.state.steps, attempts.program), remarks, failures, estimates)
 
 
-def _search(attempts: Attempts, target: Target) -> None:
+def _search(attempts: Attempts, target: Target) -> Estimates | None:
     if (
         target.strict_fp
         and not attempts.apply(StrictFloatingPoint(), is_needed=True)
@@ -85,18 +94,19 @@ def _search(attempts: Attempts, target: Target) -> None:
         plain = attempts.state
         _restructure(attempts, target, obstacles)
         with attempts.trying(ESTIMATING):
-            _weigh_against(as_read, plain, attempts, target)
+            return _weigh_against(as_read, plain, attempts, target.model) if target.model else None
+    return None
 
 
-def _weigh_against(as_read: State, plain: State, attempts: Attempts, target: Target) -> None:
+def _weigh_against(as_read: State, plain: State, attempts: Attempts, model: Model) -> Estimates:
     """The program as read competes too, also with no more than its independent loops made maps."""
-    if target.model:
-        states = [attempts.state, plain, as_read]
-        seconds = [target.model.seconds(each.context.program) for each in states]
-        best = next(at for at, each in enumerate(seconds) if each <= _CLEAR_LOSS * min(seconds))
-        attempts.state = states[best]
-        text = f"estimated {in_words(seconds[-1])} as read, and {in_words(seconds[best])} optimized"
-        attempts.remark("the program", text + f"; runner-up: {in_words(seconds[0])} with more steps" * bool(best))
+    states = [attempts.state, plain, as_read]
+    seconds = [model.seconds(each.context.program) for each in states]
+    best = next(at for at, each in enumerate(seconds) if each <= _CLEAR_LOSS * min(seconds))
+    attempts.state = states[best]
+    if best:
+        attempts.remark("the program", f"more steps were estimated at {in_words(seconds[0])}", is_obstacle=True)
+    return Estimates(seconds[-1], seconds[best])
 
 
 def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...]) -> None:

@@ -19,7 +19,8 @@ def f(A: float64[N, M], x: float64[M], y: float64[N]):
 
 def test_the_recipe_replays_to_the_same_bytes_under_any_hash_seed(tmp_path):
     first = sdfgtool("optimize", LU, "--record", "found.json", "--explain", cwd=tmp_path, PYTHONHASHSEED="1")
-    assert "tiled k by" in first.stderr
+    steps = {step["transformation_type"] for step in json.loads((tmp_path / "found.json").read_text())}
+    assert steps & {"DelayUpdate", "AffineSchedule"} and "runner-up" in first.stderr  # Which one depends on the CPU.
     assert sdfgtool("optimize", LU, PYTHONHASHSEED="2").stdout == first.stdout
     assert sdfgtool("replay", LU, "found.json", cwd=tmp_path).stdout == first.stdout
 
@@ -28,6 +29,11 @@ def test_the_report_names_what_keeps_a_loop_in_order():
     text = "def f(A: float64[N]):\n    for i in range(1, N):\n        A[i] += A[i - 1]\n"
     (nest,) = json.loads(sdfgtool("optimize", "--json", stdin=text).stdout)["nests"]
     assert nest["nest"].startswith("loop i") and "reads A[1], which (i=1) writes" in nest["obstacles"][0]
+
+
+def test_the_report_has_the_estimates_for_the_whole_program():
+    seconds = json.loads(sdfgtool("optimize", "--json", stdin=SCALE, OMP_NUM_THREADS="2").stdout)["estimated_seconds"]
+    assert 0 < seconds["optimized"] <= seconds["as_read"]
 
 
 @pytest.mark.parametrize("words", [("-D", "Q=3"), ("--backend", "interpret"), ("--tune", "-1"), ("--tune", "nan")])
