@@ -2,6 +2,7 @@
 
 import os
 from random import Random
+from textwrap import indent
 
 import pytest
 
@@ -155,6 +156,10 @@ def test_what_does_not_fit_is_refused(between, because):
 
 def test_steps_that_differ_in_their_rows_are_refused():
     assert_refused(text(sweep("i", "A[i, j] = 1", "t, N"), in_time=True), TILE, because="not known ahead")
+    flat = "for t in range(S):\n for i in map_range(N):\n  for j in map_range(t):\n   A[i * t + j] += t"
+    assert_refused(
+        f"def f(A: float64[N * S], N: int64, S: int64):\n{indent(flat, ' ')}", TILE, because="not known ahead"
+    )
     damped = sweep("i", "A[i, j] = x * A[i, j]")
     assert_refused(text(["x = 2 * x"], damped, in_time=True, ahead=["x = 1.0"]), TILE, because="shares the scalar x")
 

@@ -211,7 +211,7 @@ class Pipeline:
     def _rows_in(self, stage: Stage, name: str, counter: str) -> tuple[int, Poly, dict[Access, Course]]:
         """The dimension and the origin of the array's rows, and how the stage goes through them."""
         rows, own = self.arrays[name], [each for each in self.made_by[stage.code.id] if each.ref.name == name]
-        layouts = (each for access in own for each in (*access.shape, *access.strides) if each)
+        layouts = [each for access in own for each in (*access.shape, *access.strides, *(rows.widths or ())) if each]
         if not own or not all(self.is_fixed(poly(each)) for each in layouts):
             raise Misfit(stage.code, f"uses {name}, whose layout is not known ahead")
         for dimension in range(len(rows.indices[own[0]])) if rows.dimension is None else [rows.dimension]:
