@@ -8,6 +8,7 @@ from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.workspace import PrivatizeWorkspace
 from sdfgtool.transforms.step import Context
 from support import assert_same, parse, run, sample
+from transforming import assert_refused
 
 TRANSIENT = """
 def f(A: float64[N, M], s: float64[N]):
@@ -54,3 +55,16 @@ def test_refusals(text, reason):
     program = parse(text)
     with pytest.raises(Refused, match=reason):
         PrivatizeWorkspace(column_loop(program), "W").apply(Context(program))
+
+
+def test_the_iterations_of_a_map_do_not_store_each_others_parts():
+    text = """
+    def f(A: float64[N, 3, M], W: float64[N, M]):
+        for c in map_range(N):
+            for i in range(3):
+                for j in range(M):
+                    W[c, j] = A[c, i, j]
+                for j in range(M):
+                    A[c, i, j] = W[c, M - 1 - j]
+    """
+    assert_refused(text, "BlockColumns c size=2", "PrivatizeWorkspace i array=W", because="would store all of W")

@@ -74,6 +74,8 @@ class PrivatizeWorkspace(Step):
         draft.containers[own] = Container(own, array.dtype, shape, row_major(shape))
         statements: list[Statement] = [renamed(loop.body, name, own, draft)]
         if name in program.arguments or array.persistent:
+            for outer in (each for each in path if isinstance(each, Loop) and each.kind != "for"):
+                raise Refused(f"{name} outlives it, and each iteration of {describe(outer)} would store all of {name}")
             for write in (each for each in indices if each.is_write and not _is_alike_in_all(each, accesses, depth)):
                 raise Refused(f"{name} outlives it, and not all iterations may store to the same {spell(write.ref)}")
             old, new = Ref(name, whole(shape)), Ref(own, whole(shape))
