@@ -130,3 +130,16 @@ def test_a_branch_that_is_a_whole_loop_moves_out_and_loads_nothing_for_an_empty_
     for size in (0, 3):
         inputs = {"A": np.zeros(size), "on": np.ones(size, np.int32)}
         assert_same(run(lowered, **inputs), run(program, **inputs))
+
+
+def test_a_branch_moves_out_of_a_loop_that_only_a_break_ends():
+    text = """
+    def f(A: float64[4], on: int32, N: int64):
+        for i in range(0, N, 2):
+            if on > 0:
+                if i >= 4:
+                    break
+                A[i] = 1
+    """
+    lowered = lower(parse(text), CPU_PASSES, "unswitch")
+    assert list(run(lowered, A=np.zeros(4), on=1, N=2**63 - 1)["A"]) == [1, 0, 1, 0]
