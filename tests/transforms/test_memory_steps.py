@@ -104,3 +104,14 @@ def test_a_batch_is_split_into_the_dimensions_of_its_result():
 )
 def test_a_view_that_cuts_across_dimensions_is_refused(target, because):
     assert_refused(batch(target), aligned(batch(target)), because=because)
+
+
+def test_strict_floating_point_keeps_the_order_of_a_split_sum():
+    by_rows = """
+    def f(T: array(float64[3, 5], strides=[5, 1]), Y: float64[15], r: float64[1]):
+        r[0] = einsum('k,k->', T.view(0, [15], [1])[0:15], Y[0:15])
+    """
+    assert_rewrites(by_rows, "StrictFloatingPoint", aligned(by_rows))
+    by_columns = by_rows.replace("[5, 1]", "[1, 3]")
+    assert_rewrites(by_columns, aligned(by_columns))
+    assert_refused(by_columns, "StrictFloatingPoint", aligned(by_columns), because="reorder a sum")

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref
 from sdfgtool.ir.layout import address, known_shape, region_shape, region_strides, whole, window
 from sdfgtool.ir.nodes import Container, Contraction
@@ -51,6 +52,9 @@ class AlignProduct(Step):
         aligned = replace(
             node, target=new[-1], factors=tuple(new[:-1]), subscripts=f"{','.join(words[:-1])}->{words[-1]}"
         )
+        in_order = "".join(pieces.get(old, old) for old in _summed(node))
+        if context.program.strict_fp and containers[node.target.name].dtype.is_float and _summed(aligned) != in_order:
+            raise Refused("it would reorder a sum, which strict floating point forbids")
         body = map_operations(context.program.body, lambda each: aligned if each.id == node.id else each)
         return Outcome(Context(replace(context.program, body=body)))
 
@@ -58,6 +62,11 @@ class AlignProduct(Step):
     def candidates(cls, context: Context) -> Iterable[Self]:
         products = every(Contraction, context.program.body)
         return [cls(node, node.target.name) for node in products if node.target.view and len(node.letters[-1]) > 2]
+
+
+def _summed(node: Contraction) -> str:
+    """The letters of its sum, in the order of their loops."""
+    return "".join(letter for letter in letter_extents(node) if letter not in node.letters[-1])
 
 
 def _spans(region: Ref, array: Container, shape: tuple[Expr, ...]) -> list[list[int]]:
