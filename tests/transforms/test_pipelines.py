@@ -154,6 +154,11 @@ def test_what_does_not_fit_is_refused(between, because):
     assert_refused(text(LOCAL, COPY, between, BLUR), FUSE, because=because)
 
 
+def test_a_loop_stays_behind_a_sweep_that_reads_an_earlier_value_of_its_variable():
+    stages = sweep("i", "T[i, j] = m", "N"), ["for m in range(1):", "    s[m] = 2.0"], BLUR
+    assert_refused(text(LOCAL, ["m = 1"], *stages), FUSE, because="shares the scalar m")
+
+
 def test_steps_that_differ_in_their_rows_are_refused():
     assert_refused(text(sweep("i", "A[i, j] = 1", "t, N"), in_time=True), TILE, because="not known ahead")
     flat = "for t in range(S):\n for i in map_range(N):\n  for j in map_range(t):\n   A[i * t + j] += t"

@@ -327,6 +327,19 @@ def test_indices_that_are_guarded_or_change_stay(line):
     assert_refused(GATHER.format(line), "HoistAddresses k", because="no load")
 
 
+def test_no_table_is_filled_with_a_variable_whose_value_is_still_needed():
+    text = """
+    def f(A: float64[5, K], B: float64[K, E], row: int32[E], K: int64, E: int64):
+        e = 7
+        for k in range(K):
+            x = e
+            for e in range(E):
+                B[k, e] = A[row[e], k] + x
+            e = 3
+    """
+    assert_refused(text, "HoistAddresses k", because="would destroy")
+
+
 def test_a_transient_takes_another_layout():
     text = SWEEPS.format("B[k, j - 1] = T[k - 1, j - 2]")
     assert assert_rewrites(text, "PermuteLayout array=T dimension=0", sizes=FEW).containers["T"].strides == (

@@ -37,6 +37,8 @@ class HoistAddresses(Step):
             raise Refused("it is part of a GPU kernel, or launches one")
         if not (found := list(repeated_gathers(loop, draft.containers))):
             raise Refused("it has no load whose indirect subscripts are the same in all its iterations")
+        for name in sorted({each.var for gather in found for each in gather.path} & context.liveness.before[loop.id]):
+            raise Refused(f"it reads a value of {name} that a loop over {name} ahead of it would destroy")
         groups: dict[tuple[int, ...], list[Gather]] = {}
         for gather in found:
             groups.setdefault((gather.path[-1].id, *(each.id for each in gather.moving)), []).append(gather)

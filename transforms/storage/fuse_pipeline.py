@@ -70,8 +70,9 @@ class FusePipeline(Step):
         between = stretch(context, self.first, self.last)
         deepest = max(map(depth, between.statements))
         small = {each.id for each in between.statements if depth(each) < deepest}
-        prelude, rest = split_prelude(between.statements, small, context.program.containers)
-        return between, prelude, Pipeline(rest, context.program, _live_among(between.statements, context))
+        live = _live_among(between.statements, context)
+        prelude, rest = split_prelude(between.statements, small, live, context.program.containers)
+        return between, prelude, Pipeline(rest, context.program, live)
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
@@ -127,12 +128,13 @@ def pipeline_of(time: Loop, context: Context) -> tuple[list[Statement], Pipeline
         for each in body.children
         if written(each) <= private and changed.isdisjoint(touched(each, containers)) and not depth(each)
     }
-    prelude, rest = split_prelude(body.children, repeatable, containers)
+    live = _live_among(body.children, context)
+    prelude, rest = split_prelude(body.children, repeatable, live, containers)
     varying = frozenset((time.var,)).union(*map(written, prelude))
     for name in body.locals:
         if containers[name].storage == "stream" or names(*containers[name].layout_exprs) & written(time):
             raise Refused(f"{name} is a stream, or its size changes from step to step")
-    pipeline = Pipeline(rest, context.program, _live_among(body.children, context), varying)
+    pipeline = Pipeline(rest, context.program, live, varying)
     used = frozenset[str]().union(*(touched(each, containers) for each in prelude))
     for name in sorted(name for each in rest for name in written(each) & used):
         raise Refused(f"{name} is used at the start of each step, and changed in it")

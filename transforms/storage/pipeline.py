@@ -90,8 +90,10 @@ def is_sweep(node: Node) -> bool:
     return isinstance(node, Loop) and node.kind != "for" and not is_narrow(node) and depth(node) > 1
 
 
-def split_prelude(statements: Iterable[Statement], may_lead: set[int], containers: Containers) -> list[list[Statement]]:
-    """Those of `may_lead` that can move ahead of all the others, and the others."""
+def split_prelude(
+    statements: Iterable[Statement], may_lead: set[int], live: frozenset[str], containers: Containers
+) -> list[list[Statement]]:
+    """Those of `may_lead` that can move ahead of all the others, and the others. `live` is as for `Pipeline`."""
     prelude: list[Statement] = []
     rest: list[Statement] = []
     used: set[str] = set()
@@ -99,7 +101,7 @@ def split_prelude(statements: Iterable[Statement], may_lead: set[int], container
     for statement in statements:
         if (jumps := escaping_jumps(statement)) or every(Effect, statement) or kernels_in(statement):
             raise Misfit(statement, f"has a {jumps[0].kind}" if jumps else "has opaque code, or runs on a GPU")
-        counters = {loop.var for loop in every(Loop, statement)}
+        counters = {loop.var for loop in every(Loop, statement)} - live
         own, sets = touched(statement, containers) - counters, written(statement) - counters
         if statement.id in may_lead and own.isdisjoint(changed) and sets.isdisjoint(used):
             prelude.append(statement)
