@@ -183,6 +183,19 @@ def test_conditions_may_keep_the_stages_inside_a_shorter_array():
     fused(text(["T: float64[N - 24, M]"], *stages), FUSE, rows=(25, 61))
 
 
+def test_a_buffer_stays_small_when_a_shift_takes_all_rows_outside_the_array():
+    rows = "if 0 <= {0} + S and {0} + S < N: "
+    stages = (
+        sweep("i", rows.format("i") + "T[i + S, j] = A[i, j]"),
+        sweep("k", rows.format("k") + "B[k, j] = T[k + S, j]"),
+    )
+    result = transformed(program := parse(text(LOCAL, *stages)), FUSE)
+    assert evaluate(result.containers["T_rows"].shape[0], {"N": 21, "S": -(10**12)}) < 50
+    for shift in (-30, -12, 5):
+        inputs = sample(program, N=21, M=1, S=0) | {"S": shift}
+        assert_same(run(result, **inputs), run(program, **inputs))
+
+
 def random_pipeline(random):
     def row(var):
         return f"{var} + {random.randint(-2, 2)}"

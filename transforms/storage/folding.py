@@ -86,7 +86,9 @@ def declare_buffer(pipeline: Pipeline, name: str, fold: Fold, skipped: Poly, dra
 
 def _overhang(pipeline: Pipeline, name: str) -> Poly:
     """The rows ahead of the array's first that the stages would touch but for their conditions."""
-    return poly(maximum(-pipeline.arrays[name].origin, 0))
+    ahead = -pipeline.arrays[name].origin
+    # No row moves up by more than there are positions, however far outside the array those lie.
+    return poly(maximum(ahead if ahead.constant is not None else minimum(ahead, pipeline.high), 0))
 
 
 def _row_width(pipeline: Pipeline, name: str) -> Poly:
