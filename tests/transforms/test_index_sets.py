@@ -178,3 +178,16 @@ def test_loops_that_are_not_one(parts, reason):
 def test_a_kernel_is_not_joined_into_a_loop_on_the_host():
     text = program("B[i] = 1.0", '2, schedule="gpu_device"').replace("range", "map_range")
     assert_refused(text + "\n    for j in range(2, 4):\n        B[j] = 1.0", "LoopJoin i j", because="GPU")
+
+
+@pytest.mark.parametrize(
+    ("step", "guard", "body"),
+    [
+        ("SplitInterior i", "c > 0", "if c > 0: B[i] = A[(i + s) % N]"),
+        ("SplitInterior i", "c > 0", "if c > 0:\n for k in range(s):\n  B[i] += A[(i + k * k) % N]"),
+        ("StepOverResidues i", "N > 0", "if i % 2 == s: B[i] = A[i]"),
+    ],
+)
+def test_a_shift_needs_no_value_where_it_is_not_used(step, guard, body):
+    before = parse(program(body).replace("\n", f"\n    s: int32\n    if {guard}: s = c\n", 1))
+    assert_agree(before, transformed(before, step), CASES)

@@ -159,6 +159,11 @@ def test_a_loop_stays_behind_a_sweep_that_reads_an_earlier_value_of_its_variable
     assert_refused(text(LOCAL, ["m = 1"], *stages), FUSE, because="shares the scalar m")
 
 
+def test_the_rows_need_no_value_if_there_is_no_time_step():
+    program = parse(text(sweep("i", "A[i, j] = 1", "n"), in_time=True, ahead=["if S > 0:", "    n = N"]))
+    run(transformed(program, TILE), **sample(program, N=5, M=2, S=0))
+
+
 def test_steps_that_differ_in_their_rows_are_refused():
     assert_refused(text(sweep("i", "A[i, j] = 1", "t, N"), in_time=True), TILE, because="not known ahead")
     flat = "for t in range(S):\n for i in map_range(N):\n  for j in map_range(t):\n   A[i * t + j] += t"

@@ -140,6 +140,7 @@ def delayed(before, size):
         ANY_ROW + SWAP + "    if k == 5:\n        return" + UPDATE,
         "for k in range(N):" + UPDATE + "    if k == 3:\n        return",
         SEARCH + "    if p != k:" + textwrap.indent(SWAP, "    ") + WITH_A_FACTOR,
+        "for k in range(N):\n    if k > 0: p = N - 1\n    if k > 0:" + textwrap.indent(SWAP, "    ") + UPDATE,
         ANY_ROW + SWAP + UPDATE + SWAP.replace("[k, c]", "[N - 1, c]"),
         "for k in range(1, N - 1):"
         + UPDATE.replace("A[i, j] - A[i, k] * A[k, j]", "min(A[i, j], A[i, k] + A[k, j] * x[k])"),

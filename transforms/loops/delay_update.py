@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 from typing import Annotated, Self
 
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
@@ -13,6 +13,7 @@ from sdfgtool.ir.nodes import Block, If, Jump, Loop, Sequence, Statement, Taskle
 from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.tree import escaping_jumps, every, flatten, rewrite, splice
 from sdfgtool.ir.typecheck import type_of
+from sdfgtool.transforms.graph.start_values import with_start_values
 from sdfgtool.transforms.loops.legality import require_size
 from sdfgtool.transforms.loops.siblings import one_by_one
 from sdfgtool.transforms.loops.sites import copy_of
@@ -42,7 +43,9 @@ class DelayUpdate(Step):
         statements = one_by_one(self.loop.body, draft)
         delay = _Delay(self.loop, trailing_update(self.loop, statements, self.update, context), self.size, draft)
         whole, product = delay.blocked(statements)
-        program = draft.finish(splice(context.program.body, self.loop.id, [whole]))
+        early = [*(each.expr() for each in (*delay.cuts, *delay.ends)), *chain(*delay.update.picks.values())]
+        body = splice(context.program.body, self.loop.id, [whole])
+        program = draft.finish(with_start_values(body, early, context, draft))
         return Outcome(Context(program), {"blocks": delay.blocks.id, "product": product.id})
 
     @classmethod

@@ -15,6 +15,7 @@ from sdfgtool.ir.nodes import Loop, Program, Statement
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, expressions, splice
 from sdfgtool.ir.typecheck import type_of
+from sdfgtool.transforms.graph.start_values import with_start_values
 from sdfgtool.transforms.loops.sites import (
     Site,
     ahead,
@@ -59,7 +60,8 @@ class SplitInterior(Step):
         before = [copy_of(over(edge, low, minimum(first, end)), draft)] if first != low else []
         after = [copy_of(over(edge, maximum(first, last), end), draft)] if last != end else []
         loops = [*before, over(replace(loop, body=interior.body), first, last), *after][:: direction(loop.step)]
-        program = draft.finish(splice(context.program.body, loop.id, [*finding_first, *finding_last, *loops]))
+        body = splice(context.program.body, loop.id, [*finding_first, *finding_last, *loops])
+        program = draft.finish(with_start_values(body, interior.needed_ahead(), context, draft))
         return Outcome(Context(program), {"interior": loop.id}, {"edges": [each.id for each in (*before, *after)]})
 
     @classmethod
@@ -87,6 +89,11 @@ class Interior:
         self.around: Intervals = intervals_around(self.loop, self.program)
         self.low, self.end = ends_of(self.loop)
         self.body = map_sites(self.loop, self.around, self._inside)
+
+    def needed_ahead(self) -> list[Expr]:
+        """To find the limits."""
+        inner = (loop for limit in self.limits if limit.site for loop in limit.site.loops)
+        return [*(limit.value.expr() for limit in self.limits), *(each for loop in inner for each in expressions(loop))]
 
     def _inside(self, expr: Op, site: Site) -> Expr:
         if expr.op in ("mod", "trem"):

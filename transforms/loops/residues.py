@@ -13,6 +13,7 @@ from sdfgtool.ir.intervals import Interval, limits
 from sdfgtool.ir.nodes import If, Jump, Loop, Sequence, Statement
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, flatten, splice
+from sdfgtool.transforms.graph.start_values import with_start_values
 from sdfgtool.transforms.loops.sites import Site, holds_still, intervals_around, shift_in
 from sdfgtool.transforms.step import Context, Outcome, Step
 
@@ -52,7 +53,8 @@ class StepOverResidues(Step):
         if not is_residue:
             can_pass = op("and", op("le", ZERO, wanted), op("lt", wanted, const(modulus)))
             new = If((widened(can_pass, draft.containers),), (draft.sequence([new]),), id=draft.private_id())
-        return Outcome(Context(draft.finish(splice(context.program.body, loop.id, [new]))), {"loop": loop.id})
+        root = with_start_values(splice(context.program.body, loop.id, [new]), [dividend, wanted], context, draft)
+        return Outcome(Context(draft.finish(root)), {"loop": loop.id})
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:

@@ -16,6 +16,7 @@ from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import every, flatten, owned_by, path_to, splice, touched, written
 from sdfgtool.transforms.fusion.edits import disowned, without_unused
 from sdfgtool.transforms.fusion.neighbours import Stretch, lines, stretch
+from sdfgtool.transforms.graph.start_values import with_start_values
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.folding import foldable
 from sdfgtool.transforms.storage.pipeline import Pipeline, depth, is_sweep, split_prelude
@@ -54,14 +55,14 @@ class FusePipeline(Step):
         phases = strips.phases()
         scope = replace(draft.sequence([*strips.sizes(), *phases]), locals=_buffers(strips))
         if not self.least_points:
-            return _outcome(between.replaced([*prelude, scope]), strips, phases)
+            return _outcome(between.replaced([*prelude, scope]), strips, phases, context)
         inside = {each.id for each in pipeline.statements}
         own = tuple(name for name in strips.folds if not any(users(context.program.body, name, inside)))
         is_large = widened(op("ge", pipeline.points().expr(), const(self.least_points)), draft.containers)
         bodies = scope, replace(draft.sequence(pipeline.statements), locals=own)
         either = If((is_large, TRUE), bodies, id=draft.child_id())
         root = disowned(between.replaced([*prelude, hole := draft.sequence([])]), set(own))
-        return _outcome(splice(root, hole.id, [either]), strips, phases)
+        return _outcome(splice(root, hole.id, [either]), strips, phases, context)
 
     def pipeline(self, context: Context) -> tuple[Stretch, list[Statement], Pipeline]:
         """With the statements that can run ahead of it."""
@@ -108,7 +109,7 @@ class TilePipeline(Step):
         arrays = tuple(name for name in body.locals if draft.containers[name].shape)
         inside = Sequence(phases, arrays + _buffers(strips), id=body.id)
         tiles = Loop(first.name, time.start, time.stop, inside, const(self.steps), id=time.id, source=time.source)
-        return _outcome(splice(context.program.body, time.id, [*strips.sizes(), tiles]), strips, phases)
+        return _outcome(splice(context.program.body, time.id, [*strips.sizes(), tiles]), strips, phases, context)
 
     @classmethod
     def candidates(cls, context: Context) -> Iterable[Self]:
@@ -160,7 +161,9 @@ def _buffers(strips: Strips) -> tuple[str, ...]:
     return tuple(fold.buffer for fold in strips.folds.values())
 
 
-def _outcome(body: Sequence, strips: Strips, phases: tuple[Loop, Loop]) -> Outcome:
+def _outcome(body: Sequence, strips: Strips, phases: tuple[Loop, Loop], context: Context) -> Outcome:
     originals = (name for each in strips.pipeline.statements for name in owned_by(each))
     body = without_unused(body, [*strips.folds, *originals], strips.draft)
+    layouts = (expr for name in _buffers(strips) for expr in strips.draft.containers[name].layout_exprs)
+    body = with_start_values(body, [strips.pipeline.points().expr(), *layouts], context, strips.draft)
     return Outcome(Context(strips.draft.finish(body)), {"strips": phases[0].id, "seams": phases[1].id})
