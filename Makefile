@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 PEERS := build/peers
 EXAMPLES := $(dir $(wildcard examples/*/kernel.py))
 KERNELS ?= $(EXAMPLES) $(wildcard benchmarks/kernels/*/)
+APPLICATIONS ?= $(wildcard benchmarks/unseen/*/)
 # Real programs that are not ours to ship. The benchmarks use those that are there.
 PUBLIC ?= ../shared/corpus/public
 RAW := $(wildcard $(KERNELS:%=%/dace2_raw.sdfg) $(PUBLIC)/icon_velocity.sdfgz)
@@ -11,7 +12,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-tools bench-verify gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -44,7 +45,7 @@ test-peers: setup $(PEERS)/docc/.installed $(PEERS)/dace/.installed $(PEERS)/dac
 		DACE_PYTHON="$(abspath $(PEERS))/dace/bin/python" DACE1_PYTHON="$(abspath $(PEERS))/dace1/bin/python" \
 		$(BIN)/pytest -q -n auto tests/transforms/test_docc_recipes.py tests/peers
 
-bench: bench-commands bench-simplify bench-optimize bench-tools bench-verify ## Measure: the five targets below
+bench: bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify ## Measure: the six targets below
 
 bench-commands: setup $(PEERS)/dace/.installed ## validate, build and the bundled recipes, beside DaCe and OpenBLAS
 	$(BIN)/python benchmarks/beside_dace.py --dace-python $(PEERS)/dace/bin/python $(EXAMPLES)
@@ -57,8 +58,14 @@ bench-optimize: setup ## optimize beside DaCe, docc, Numba and NumPy; KERNELS na
 	mkdir -p build
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/optimizer.py $(LARGE) $(KERNELS)
 	SDFGTOOL="$(CURDIR)/$(BIN)/sdfgtool" $(BIN)/python benchmarks/peers.py --json build/peers.json $(KERNELS)
+	SDFGTOOL="$(CURDIR)/$(BIN)/sdfgtool" $(BIN)/python benchmarks/peers.py $(APPLICATIONS)
 	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/chart.py build/peers.json build/speedups.svg
+
+bench-model: setup ## How good the model's picks are, what optimize makes slower, and its growth with size
+	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/regret.py --seed 1
+	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/slowdowns.py $(KERNELS)
+	$(BIN)/python benchmarks/growth.py
 
 bench-tools: setup ## The time of analyze and view, and the accuracy of profile; needs Chromium
 	$(BIN)/python benchmarks/analysis.py $(or $(CLOUDSC),$(EXAMPLES:%=%dace2.sdfg))

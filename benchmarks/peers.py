@@ -51,7 +51,7 @@ VARIANTS = {  # The table names the variant whenever it is not the first one.
     "sdfgtool": ["optimize"],
 }
 REPETITIONS = 5
-TOLERANCE = {"float64": 1e-9, "float32": 1e-4}
+TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "complex128": 1e-9, "complex64": 1e-4}
 
 Result = dict[str, Any]  # "ms" and "compile_s", or "error"
 Call = Callable[[], object]
@@ -105,7 +105,9 @@ def build_sdfgtool(variant: str, module: Any, args: dict[str, Any], symbols: dic
     subprocess.run([*SDFGTOOL, "optimize", "dace2.sdfg", "-o", "opt.sdfg"], check=True)
     subprocess.run([*SDFGTOOL, "build", "opt.sdfg", "-o", "out"], check=True)
     compiled = sdfgtool.load_built(str(Path("out").absolute()))
-    return lambda: compiled(**args, **symbols)
+    known = sdfgtool.load("opt.sdfg").arguments
+    sizes = {name: size for name, size in symbols.items() if name in known}
+    return lambda: compiled(**args, **sizes)
 
 
 BUILD = {"dace": build_dace, "docc": build_docc, "numba": build_numba, "numpy": build_numpy, "sdfgtool": build_sdfgtool}
@@ -255,7 +257,8 @@ def run(
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-    result = json.loads(answer.read_text()) if answer.exists() else {"error": f"exit status {process.returncode}"}
+    text = answer.read_text() if answer.exists() else ""  # Empty if the peer crashed while it was written.
+    result = json.loads(text) if text else {"error": f"exit status {process.returncode}"}
     return {**result, "log": log.read_text(errors="replace")[-1000:]} if "error" in result else result
 
 

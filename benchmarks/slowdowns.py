@@ -7,7 +7,7 @@ again at a size that fits the second cache. `optimize` is told no sizes.
 import argparse
 import json
 import runpy
-from math import prod
+from math import inf, prod
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +21,12 @@ from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
+from sdfgtool.runtime.timing import time_calls
 from sdfgtool.transforms.recipe import parse_recipe
 from sdfgtool.transforms.replayer import replay
 
 PARALLELIZE = parse_recipe(json.loads((Path(__file__).parents[1] / "recipes/parallelize.json").read_text()), "recipe")
-LIMIT, NOISE_MS = 1.1, 0.002
+LIMIT, NOISE_MS, LONG_MS = 1.1, 0.002, 10
 
 
 def versions_of(folder):
@@ -50,14 +51,23 @@ def shrunk(spec, most_bytes):
         factor *= 0.95
 
 
-def arguments_for(folder, program, is_small):
+def seeded(signature, launcher, most_bytes):
+    """Sizes grow until the arrays no longer fit, or a call gets long, as it soon does where the work is quadratic."""
+    fitting = None
+    for power in range(11, 0, -1):
+        arguments = Generator(signature, {}, {}).usual(4.0**-power)
+        if fitting and sum(np.asarray(each).nbytes for each in arguments.values()) > most_bytes:
+            break
+        fitting = arguments
+        if time_calls(launcher, signature, arguments, 1)[0].milliseconds > LONG_MS:
+            break
+    return fitting
+
+
+def arguments_for(folder, program, launcher, is_small):
     signature, cache = Signature(program), this_machine().second_cache
     if not (folder / "kernel.py").exists():
-        for scale in (4.0**-power for power in range(1 + 3 * is_small, 12)):
-            arguments = Generator(signature, {}, {}).usual(scale)
-            if not is_small or sum(np.asarray(each).nbytes for each in arguments.values()) <= cache:
-                break
-        return arguments
+        return seeded(signature, launcher, cache if is_small else inf)
     spec = runpy.run_path(str(folder / "kernel.py"))
     sizes = shrunk(spec, cache) if is_small else spec["SIZES"]["bench"]
     made = spec["make_inputs"](np.random.default_rng(0), **sizes)
@@ -69,7 +79,7 @@ def report(folder, program, launchers):
     """Returns at how many of the two sizes it is slower."""
     line, slower = f"{folder.name:<26}", 0
     for is_small in (False, True):
-        optimized, *others = milliseconds(launchers, arguments_for(folder, program, is_small))
+        optimized, *others = milliseconds(launchers, arguments_for(folder, program, launchers[1], is_small))
         slower += (is_slower := optimized > LIMIT * min(others) + NOISE_MS)
         line += f"{optimized:>10.3f}{optimized / min(others):>7.2f}{' slower' * is_slower:<7}"
     print(line, flush=True)
