@@ -35,7 +35,7 @@ def is_still_cached(file: Path) -> bool:
 def evict(folder: Path) -> None:
     """Removes the least recently used files beyond the bounds, and what killed builds have left."""
     room, now = count_in_environment("cache_mib") << 20, time.time()
-    with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB), os.scandir(folder) as entries:
+    with suppress(OSError), os.scandir(folder) as entries:
         files = []
         for entry in entries:
             with suppress(FileNotFoundError):
@@ -46,7 +46,14 @@ def evict(folder: Path) -> None:
         for number, (used, size, name) in enumerate(sorted(files, reverse=True)):
             room -= size
             if (room < 0 or number >= _MOST_FILES) and used < now - _IN_USE:
-                (folder / name).unlink(missing_ok=True)
+                _remove_if_unused(folder / name, now)
+
+
+def _remove_if_unused(file: Path, now: float) -> None:
+    """Others wait for the lock, so it is held only for a moment: this process may be suspended at any time."""
+    with suppress(FileNotFoundError), _locked(file.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        if file.stat().st_atime < now - _IN_USE:
+            file.unlink()
 
 
 @contextmanager
