@@ -44,6 +44,7 @@ _EVEN, _UNEVEN = 4, 32  # The most parts for each thread. More than one lets the
 _MOST_PARTIAL_RESULTS = 256
 _GRANULE = 16  # Of the iterations of a loop with lanes: whole vectors on any machine.
 _WORK_PER_COPIED_ELEMENT, _COPIES_APART = 4, 64
+_SMALL_COPY, _TRIFLING_COPY = 1 << 16, 1024  # Elements, and the work for each of them.
 
 
 def share(program: Lowered) -> Lowered:
@@ -140,8 +141,18 @@ class _Parts:
         for name, _ in self.copied:
             copying = op("mul", op("max", self.length(name) or ONE, ONE), const(_WORK_PER_COPIED_ELEMENT))
             limits.append(op("tdiv", work, copying))
-        per_thread = 1 if self.copied else _UNEVEN if any(map(_is_uneven, self.loops)) else _EVEN
-        return parts_for(work, reduce(partial(op, "min"), limits), const(per_thread))
+        return parts_for(work, reduce(partial(op, "min"), limits), self.per_thread(work))
+
+    def per_thread(self, work: Expr) -> Expr:
+        """Each part has its own copies, so uneven work gets more than one part only where those are trifles."""
+        is_uneven = any(map(_is_uneven, self.loops))
+        if not self.copied:
+            return const(_UNEVEN if is_uneven else _EVEN)
+        if not is_uneven:
+            return ONE
+        elements = reduce(partial(op, "add"), (self.length(name) or ZERO for name, _ in self.copied))
+        most = op("min", op("tdiv", work, const(_TRIFLING_COPY)), const(_SMALL_COPY))
+        return op("select", op("le", elements, most), const(_EVEN), ONE)
 
     def in_parts(self) -> Sequence:
         draft, first, last = self.draft, self.first, self.last

@@ -117,6 +117,18 @@ def test_a_sum_is_the_same_in_every_run():
     assert len(set(run(program, "cpu", A=values, r=np.zeros(200, "float32"))["r"])) == 1
 
 
+@pytest.mark.parametrize("size", [5, 400])
+def test_uneven_work_reduces_into_an_array_with_few_copies_and_with_many(size):
+    program = parse("""
+    def f(x: int64[N], y: int64[N]):
+        for j in reduce_range(N, into=[y], schedule="parallel"):
+            for i in range(j, N):
+                y[i] = y[i] + x[j] * i
+    """)
+    x, y = np.arange(size), np.ones(size, np.int64)
+    assert np.array_equal(run(program, "cpu", x=x, y=y)["y"], 1 + np.cumsum(x) * x)
+
+
 def test_a_trifle_is_not_shared():
     text = "def f(A: float64[N]):\n    for i in map_range(LENGTH, schedule='parallel'):\n        A[i] = 0"
     assert [("sdfg::share" in CPU.generate(parse(text.replace("LENGTH", n))).source) for n in "4N"] == [False, True]
