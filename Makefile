@@ -63,7 +63,7 @@ bench-optimize: setup ## optimize beside DaCe, docc, Numba and NumPy; KERNELS na
 	$(BIN)/python benchmarks/chart.py build/peers.json build/speedups.svg
 
 bench-model: setup ## How good the model's picks are, what optimize makes slower, and its growth with size
-	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/regret.py --seed 1
+	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/regret.py --seed 4
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/slowdowns.py $(KERNELS)
 	$(BIN)/python benchmarks/growth.py
 

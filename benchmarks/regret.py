@@ -66,8 +66,15 @@ def main():
     if options.only_builds:
         return
     regrets = []
-    for nest, candidates, launchers in contests:
-        times = milliseconds(launchers, arguments_for(candidates[0][1], nest.sizes))
+    passes = [  # Far apart, so that a busy moment of the machine spoils only one.
+        [
+            milliseconds(launchers, arguments_for(candidates[0][1], nest.sizes))
+            for nest, candidates, launchers in contests
+        ]
+        for _ in range(2)
+    ]
+    for (nest, candidates, _), *measured in zip(contests, *passes, strict=True):
+        times = np.min(measured, axis=0)
         regrets.append(regret := times[0] / min(times))
         if regret > CLOSE:
             print(f"{nest.kind} at {nest.sizes}: {regret:.2f} times the time of {candidates[np.argmin(times)][0]}")

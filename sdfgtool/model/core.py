@@ -201,7 +201,7 @@ def usual_vectors(loop: Loop, chains: int, is_thrifty: bool = False) -> int:
     """
     chains = chains or int(not is_innermost(loop))
     length = max(operations(each.body) for each in walk(loop) if isinstance(each, Loop | While) and _is_last(each))
-    if not 0 < chains <= 3 or length > 40 or any(map(_is_indirect, walk(loop.body))):
+    if not 0 < chains <= 4 or length > 40 or any(map(_is_indirect, walk(loop.body))):
         return 1
     return 4 if chains == 1 and length <= 12 and not is_thrifty else 2
 

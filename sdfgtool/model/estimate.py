@@ -41,6 +41,7 @@ _TEAM_CYCLES, _BARRIER_CYCLES = 9000, 1500
 _WORTH_SHARING = 3  # Times the above.
 _LOOP_CYCLES, _CALL_CYCLES = 4, 150
 _OF_PEAK, _OF_PEAK_IN_SOLVERS = 0.85, 0.4
+_TERMS_PER_RESULT = 12  # A matrix product's kernel takes as long to load and store a block of results.
 
 
 class _Run(NamedTuple):
@@ -135,8 +136,10 @@ class Estimator:
     def _library_node(self, node: Operation, place: Place, is_shared: bool) -> _Run:
         dtype = place.containers[node.target.name].dtype
         if isinstance(node, Contraction) and not self._is_strict and _suits_blas(node, place):
-            flops = 2 * prod(max(place.number(each) or UNKNOWN_TRIPS, 0) for each in letter_extents(node).values())
-            flops /= _OF_PEAK
+            lengths = {key: max(place.number(each) or UNKNOWN_TRIPS, 0) for key, each in letter_extents(node).items()}
+            (summed,) = lengths.keys() - set(node.letters[-1])
+            lengths[summed] += _TERMS_PER_RESULT * all(len(letters) > 1 for letters in node.letters)
+            flops = 2 * prod(lengths.values()) / _OF_PEAK
         elif isinstance(node, Cholesky | Solve):
             side = place.number(next(iter(region_shape(node.target)), None)) or UNKNOWN_TRIPS
             flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS

@@ -15,12 +15,14 @@ from sdfgtool.optimize.traffic import FAR
 _SHORTEST_TILE = 12
 _TRANSPOSED_BYTES = 256  # The side of a tile that is read by rows and written by columns.
 _LAST_CACHE_SHARE = 8  # What a core can count on in the shared cache, as a multiple of its second one.
+_MOST_PIECES = 8  # Of a row, for many threads.
 _LARGEST_JAM = 400  # In the units of `operations`.
 
 
 def row_length(band: Band, target: Target, is_shared: bool) -> int:
     """Prefetchers like long rows, but where the threads share them out there must be enough of them."""
-    return max(target.choices.row_bytes // band.traffic.element // (8 if is_shared else 1), 2)
+    pieces = min(max(target.machine.threads, 1), _MOST_PIECES) if is_shared else 1
+    return max(target.choices.row_bytes // band.traffic.element // pieces, 2)
 
 
 def tile_lengths(band: Band, target: Target, has_threads: bool) -> dict[int, int]:

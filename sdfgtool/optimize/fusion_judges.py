@@ -7,11 +7,11 @@ from math import inf
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.attempts import State
-from sdfgtool.optimize.search import CLEAR_GAIN
 from sdfgtool.optimize.target import Target
 
 _CHEAP = 6  # Operations. So few that computing them again is better than joining, which may keep the array.
 _MOST_STREAMS = 24  # Arrays in one innermost loop.
+_MARGIN = 0.97  # Closer estimates are a tie.
 _MOST_TRIED = 400  # Operations that are computed again for each element. It only spares hopeless attempts.
 
 
@@ -47,7 +47,7 @@ class Estimates:
     def objection(self, before: State, after: State, must_gain: bool) -> str | None:
         """Unless it `must_gain`, a tie goes to the fusion, which often makes way for the next."""
         apart, fused = self.model.differences([before.context.program, after.context.program])
-        if fused <= (apart * CLEAR_GAIN if must_gain else apart / CLEAR_GAIN):
+        if fused <= (apart * _MARGIN if must_gain else apart / _MARGIN):
             return None
         return f"estimated {in_words(apart)} apart, and {in_words(fused)} fused"
 

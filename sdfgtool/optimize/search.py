@@ -17,7 +17,8 @@ from sdfgtool.transforms.schedules.versioning import LoopVersioning
 Candidates = Mapping[str, Callable[[], object]]  # By what `--explain` calls them. Each applies steps to the attempts.
 
 UNCHANGED, ESTIMATING = "no change", "estimating"
-CLEAR_GAIN = 0.97  # A candidate must beat those before it by more than the model can be trusted to tell.
+_CLEAR_GAIN = 0.93  # A change must gain more than the model can be trusted to tell.
+_TIE = 0.99  # Of candidates that are so close, the first wins.
 _SMALL = (6, 15)
 _BEAM_WIDTH = 2
 _LONGEST_IN_BEAM = 1500  # Elements. For a longer program, a second state would double a long wait.
@@ -63,7 +64,7 @@ def _settle(attempts: Attempts, target: Target, nest: str, states: Mapping[str, 
 
 def _winner(seconds: Mapping[str, float]) -> str:
     best = min(seconds.values())
-    return next(name for name, each in seconds.items() if CLEAR_GAIN * each <= best)
+    return next(name for name, each in seconds.items() if (_CLEAR_GAIN if name == UNCHANGED else _TIE) * each <= best)
 
 
 def for_large_sizes(
