@@ -37,8 +37,11 @@ class _Default(str):
 _NATIVE = _Default("native")
 
 
-def load(file: PathName | IO[str] | IO[bytes]) -> Program:
-    """Reads a DaCe, docc, native or text program, perhaps gzipped. Raises SdfgError if it is not valid."""
+def load(file: PathName | IO[str] | IO[bytes] | object) -> Program:
+    """Reads a DaCe, docc, native or text program, perhaps gzipped. Raises SdfgError if it is not valid.
+
+    It also takes a DaCe SDFG or program, a docc graph, or parsed JSON.
+    """
     with guarded():
         return wrap(files.read(*_content_and_name(file)))
 
@@ -49,7 +52,7 @@ def loads(content: str | bytes) -> Program:
         return wrap(files.read(_as_bytes(content), "<string>"))
 
 
-def validate(file: PathName | IO[str] | IO[bytes] | Program) -> list[Finding]:
+def validate(file: PathName | IO[str] | IO[bytes] | Program | object) -> list[Finding]:
     """Every error and warning. Each has a `severity`, a `message`, and an `element_id` and a `source` or None."""
     with guarded():
         if isinstance(file, Program):
@@ -148,6 +151,13 @@ class Program:
                 files.keep_program_at(_path(file), "native", 'give to="{form}" to keep its format, or to="native"')
             write_atomically(_path(file), self._content(to))
 
+    def to_dace(self) -> Any:
+        """A `dace.SDFG`, for the version of DaCe that is installed."""
+        from sdfgtool.frontends.objects import to_dace
+
+        with guarded():
+            return to_dace(self._tree)
+
     def codegen(self, backend: str = "cpu") -> str:
         """The source code, as one file that needs no other."""
         from sdfgtool.backends.interface import compiling_backend
@@ -194,6 +204,13 @@ class Program:
     def __repr__(self) -> str:
         count = len(self._tree.history.steps) if self._tree.history else 0
         return f"<Program {_signature(self._tree)}{f' after {count} step' * bool(count)}{'s' * (count > 1)}>"
+
+    def _repr_svg_(self) -> str:
+        """Jupyter shows this."""
+        from sdfgtool.frontends.notebook import picture_of
+
+        with guarded():
+            return picture_of(self._tree)
 
     def __eq__(self, other: object) -> bool:
         """The same elements, with the same ids and source lines. The history does not count."""
@@ -264,7 +281,11 @@ def _as_bytes(content: str | bytes) -> bytes:
     return content.encode(errors="surrogatepass") if isinstance(content, str) else content
 
 
-def _content_and_name(file: PathName | IO[str] | IO[bytes]) -> tuple[bytes, str]:
+def _content_and_name(file: object) -> tuple[bytes, str]:
     if hasattr(file, "read"):
         return _as_bytes(file.read()), str(getattr(file, "name", "<file>"))
-    return files.content_of(_path(file)), os.fspath(file)
+    if isinstance(file, str | os.PathLike):
+        return files.content_of(_path(file)), os.fspath(file)
+    from sdfgtool.frontends.objects import content_and_name
+
+    return content_and_name(file)
