@@ -185,8 +185,6 @@ def test_the_stages_of_a_gt4py_stencil_become_one():
     folder = DATA / "gt4py_stages"
     program = files.read((folder / "dace2.sdfg.gz").read_bytes(), "test")
     counts, inputs = [stage_count(program)], dict(np.load(folder / "inputs.npz"))
-    for field in ("curv", "gx", "fx", "fy"):  # GT4Py leaves the strides of its temporaries to the caller.
-        inputs |= {f"__{field}_{axis}_stride": inputs[f"__src_{axis}_stride"] for axis in "IJK"}
     for name in ("HorizontalExecutionMerging", "OTFMapFusion"):
         while steps := [
             each.step for each in offers(program) if each.step["transformation_type"] == name and not each.refusal

@@ -28,13 +28,15 @@ from sdfgtool.ir.typecheck import converted
 
 Reader = Callable[[LibraryNode], list[Piece]]
 _GREATEST = {DType.float16: 65504.0, DType.float32: float.fromhex("0x1.fffffep127"), DType.float64: sys.float_info.max}
+_SKIP_VALUE = const(-1)
 _COPYING = ("CopyLibraryNode", "FillLibraryNode", "MergeLibraryNode")
 
 
 def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
     classpath = vertex.json.field("classpath", str, f"dace.{vertex.kind}")
     name = classpath.rpartition(".")[2]
-    if name not in _READERS or not classpath.startswith("dace.") or ".mpi." in classpath or ".onnx." in classpath:
+    package = "gt4py." if name == "ReduceWithSkipValues" else "dace."
+    if name not in _READERS or not classpath.startswith(package) or ".mpi." in classpath or ".onnx." in classpath:
         return read_unknown_node(vertex, inputs, outputs, scope)
     if len(outputs) != 1:
         raise InvalidProgram(f"the library node needs one output, but has {len(outputs)}")
@@ -102,6 +104,25 @@ def _reduce(node: LibraryNode) -> list[Piece]:
         return update(wcr, total, subscript(value, index), node.at, scope)
 
     return [nest(region_shape(value), fold, scope, axes)]
+
+
+def _reduce_with_skip_values(node: LibraryNode) -> list[Piece]:
+    """GT4Py's fold over the neighbours of a point. Where its table has none, the identity stands in."""
+    values, table = (node.input(node.attributes.field(key, str)).ref for key in ("input_conn", "mask_conn"))
+    scope, shape, target = node.scope, region_shape(values), node.output.ref
+    if len(shape) > 1 or region_shape(table) != shape or target.slices:
+        raise InvalidProgram("ReduceWithSkipValues needs a row of values, a row of neighbours as long, and one result")
+    dtype = scope.containers[values.name].dtype
+    initial, identity = (converted(node.scale(key, ZERO), dtype, scope.containers) for key in ("init", "identity"))
+    wcr = recognised(node.attributes.field("wcr", str), scope)
+    total = scope.temporary(f"{target.name}_total", scope.containers[target.name].dtype, ())
+
+    def fold(index: list[Ref]) -> Piece:
+        value = op("select", op("ne", subscript(table, index), _SKIP_VALUE), subscript(values, index), identity)
+        return update(wcr, total, value, beside(node.at, scope), scope)
+
+    first = assignment(total, initial, beside(node.at, scope))
+    return [first, nest(shape, fold, scope, (0,)), assignment(target, total, node.at)]
 
 
 def _is_neutral(identity: Expr, name: str | None, dtypes: list[DType]) -> bool:
@@ -192,6 +213,7 @@ _READERS: dict[str, Reader] = {
     "Ger": products.ger,
     "TensorDot": products.tensordot,
     "Reduce": _reduce,
+    "ReduceWithSkipValues": _reduce_with_skip_values,
     "MergeLibraryNode": _merge,
     "CopyLibraryNode": _copy,
     "FillLibraryNode": _fill,

@@ -10,6 +10,7 @@ from sdfgtool.errors import InvalidProgram, Unsupported, suggestion
 from sdfgtool.formats.c_loops import keep_final_values
 from sdfgtool.formats.dace.foreign import init_and_exit
 from sdfgtool.formats.dace.lifetimes import on_one_thread, size_persistent_arrays
+from sdfgtool.formats.dace.open_strides import choose_open_strides
 from sdfgtool.formats.dace.regions import read_sdfg
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.shared import Shared
@@ -68,6 +69,7 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
     listed = _listed_arguments(scope)
     for name in sorted(scope.unread):
         scope.withdraw(name)
+    choose_open_strides(body, shared, listed)
     size_persistent_arrays(body, shared)
 
     def confines(name: str, sequence: Sequence) -> bool:
