@@ -5,24 +5,27 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from sdfgtool.analysis.accesses import Accesses, collect
-from sdfgtool.analysis.bounds import outside_at
-from sdfgtool.analysis.wellformed import extent_mismatch
+from sdfgtool.analysis.accesses import Accesses
+from sdfgtool.analysis.bounds import Interval
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
-from sdfgtool.ir.algebra import direction, evaluate, poly
-from sdfgtool.ir.expr import Expr, const, names, refs, substitute
+from sdfgtool.ir.algebra import evaluate, poly
+from sdfgtool.ir.expr import Expr, const, names, substitute
 from sdfgtool.ir.intervals import LONGEST, array_lengths
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.nodes import Container, Loop, Node, Operation, Program
+from sdfgtool.ir.nodes import Container, Program
 from sdfgtool.ir.spelling import spell, spell_all
-from sdfgtool.ir.tree import describe, expressions, mentioned, walk, written
+from sdfgtool.ir.tree import mentioned, written
+from sdfgtool.runtime.docc_extents import docc_extents, readings
+from sdfgtool.runtime.uses import Uses
 
 Array = np.ndarray[Any, Any]
 Layout = tuple[tuple[int, ...], tuple[int, ...]]  # Shape, and strides in elements.
@@ -33,25 +36,18 @@ class Signature:
     """Without `checks_uses`, subscripts and steps that go wrong at the given sizes are left to the interpreter."""
 
     def __init__(self, program: Program, checks_uses: bool = True) -> None:
-        self.program, self._checks_uses = program, checks_uses
+        self.program, self._checks_uses, self._uses = program, checks_uses, Uses(program)
         containers = [program.containers[name] for name in program.arguments]
         self.arrays = {container.name: container for container in containers if container.shape}
         self.scalars = {container.name: container for container in containers if not container.shape}
-        self.results = [name for name in self.arrays if _RESULT.fullmatch(name)]
+        self.results = sorted(filter(_RESULT.fullmatch, self.arrays), key=lambda name: (len(name), name))
         self.written = written(program.body) & self.arrays.keys()
         self._lengths = array_lengths(program)
         self._sizes = lru_cache(maxsize=256)(self._checked_sizes)
 
-    @cached_property
-    def accesses(self) -> Accesses:
-        return collect(self._plainest, arrays_only=True)
-
     @property
-    def _plainest(self) -> Program:
-        """After an affine schedule, the origin: it reaches the same elements, by far simpler ranges."""
-        history = self.program.history
-        is_rescheduled = history and any(step.get("transformation_type") == "AffineSchedule" for step in history.steps)
-        return history.origin if history and is_rescheduled else self.program
+    def accesses(self) -> Accesses:
+        return self._uses.accesses
 
     @cached_property
     def _unused_symbols(self) -> set[str]:
@@ -82,15 +78,25 @@ class Signature:
         }
         arrays = {name: _array(container, given[name]) for name, container in self.arrays.items() if name in given}
         self._require(self.arrays, [*arrays, *self.results])
-        integers = tuple((name, value) for name, value in values.items() if self.scalars[name].dtype.is_integer)
-        layouts = tuple((name, _layout(array)) for name, array in arrays.items())
-        sizes, needed = self._sizes(integers, layouts)
+        layouts = tuple((name, layout_of(array)) for name, array in arrays.items())
+        sizes, needed = self._sizes(tuple(self.integers(values).items()), layouts)
         values |= sizes
         self._require(self.scalars, values)
         for name, layout in needed.items():
             arrays[name] = self._laid_out(name, arrays.get(name), layout, rearrange)
         self._check_memory(arrays)
         return {name: arrays[name] if name in arrays else values[name] for name in self.program.arguments}
+
+    def integers(self, values: Mapping[str, Any]) -> dict[str, int]:
+        return {name: values[name] for name, each in self.scalars.items() if each.dtype.is_integer and name in values}
+
+    def ranges(self, arguments: Mapping[str, Any]) -> dict[str, Interval]:
+        """For some integers among bound arguments, ranges within which they may vary together and still be accepted."""
+        sizes = self.integers(arguments)
+        in_layouts = self._lengths.union(*(array.layout_names for array in self.arrays.values()))
+        types = {name: self.scalars[name].dtype for name in sizes if name not in in_layouts}
+        widest = {name: (dtype.lowest, dtype.highest) for name, dtype in types.items()}
+        return self._uses.narrow(widest, sizes, {name: arguments[name].size for name in self.arrays})
 
     def declaration(self, name: str) -> str:
         container = self.program.containers[name]
@@ -106,18 +112,36 @@ class Signature:
     ) -> tuple[dict[str, int], dict[str, Layout]]:
         """The integer arguments, and the layout that each array must have. The same for most calls, hence cached."""
         sizes, given = self.derive_sizes(dict(integers), dict(layouts)), dict(layouts)
+        if missing := [name for name in docc_extents(self.program).values() if name not in sizes]:
+            sizes |= self._docc_extents(missing, sizes, given)
         self._require((name for name, scalar in self.scalars.items() if scalar.dtype.is_integer), sizes)
         for name in sorted(self._lengths):
             if not 0 <= sizes[name] <= LONGEST:
                 raise BadArgument(f"{name} is {sizes[name]}, which cannot be the length of an array")
         try:
             needed = {name: self.layout(name, sizes, given[name][0] if name in given else None) for name in self.arrays}
-            lengths = {name: int(np.prod(shape)) for name, (shape, _) in needed.items()}
             if self._checks_uses:
-                self._check_uses(sizes, lengths)
+                self._uses.check(sizes, {name: prod(shape) for name, (shape, _) in needed.items()})
         except InvalidProgram as error:
             raise BadArgument(f"with {_assignments(sizes)}, {error}") from None
         return sizes, needed
+
+    def _docc_extents(self, missing: list[str], sizes: dict[str, int], layouts: Mapping[str, Layout]) -> dict[str, int]:
+        """The one reading of the shapes that keeps the subscripts inside their arrays. It never guesses."""
+        shapes = {name: shape for name, (shape, _) in layouts.items() if name not in self.results}
+        found = readings(self.accesses, shapes, sizes)
+        used = mentioned(self.program.body).union(*(each.layout_names for each in self.program.containers.values()))
+        distinct = list({tuple(each[name] for name in missing if name in used): each for each in found}.values())
+        fitting = distinct if len(distinct) == 1 else []
+        for reading in distinct if not fitting else ():
+            with suppress(InvalidProgram):
+                self._uses.check(sizes | reading, {name: prod(shape) for name, (shape, _) in layouts.items()})
+                fitting.append(reading)
+        if len(fitting) != 1:
+            options = " or ".join(_assignments({name: each[name] for name in missing}) for each in fitting[:3])
+            problem = f"they allow {options}" if fitting else "they are unlike those that docc traced"
+            raise BadArgument(f"give {', '.join(missing)} by name: the arrays' shapes do not tell, since {problem}")
+        return fitting[0]
 
     def derive_sizes(self, sizes: dict[str, int], layouts: Mapping[str, Layout]) -> dict[str, int]:
         """Adds each size that an extent gives away, or else a stride. A layout may come without its strides."""
@@ -139,7 +163,7 @@ class Signature:
         if None in shape:  # A bare pointer takes any contiguous array.
             if actual is None:
                 raise BadArgument(f"missing argument: {self.declaration(name)}, whose size the program does not tell")
-            return actual, tuple(int(np.prod(actual[dim + 1 :])) for dim in range(len(actual)))
+            return actual, tuple(prod(actual[dim + 1 :]) for dim in range(len(actual)))
         wanted = tuple(max(extent or 0, 0) for extent in shape)
         if actual is not None and actual != wanted:
             used = {size: sizes[size] for size in sorted(names(*filter(None, array.shape)))}
@@ -152,23 +176,9 @@ class Signature:
             )
         return wanted, strides
 
-    def _check_uses(self, sizes: dict[str, int], lengths: Mapping[str, int]) -> None:
-        changing = written(self.program.body)
-        fixed = {name: value for name, value in sizes.items() if name not in changing}
-        for node in walk(self.program.body):
-            problem = extent_mismatch(node, fixed) if isinstance(node, Operation) else None
-            for step in _steps(node):
-                if (value := evaluate(step, fixed)) is not None and value * direction(step) <= 0:
-                    problem = f"its step {spell(step)} is {value}"
-            if problem:
-                raise InvalidProgram(f"{describe(node)}: {problem}")
-        if any(outside_at(self.accesses, sizes, lengths)):  # Unless some integer wraps around at just these sizes.
-            for access, problem in outside_at(collect(self._plainest, arrays_only=True, values=sizes), sizes, lengths):
-                raise InvalidProgram(f"{describe(access.node)}: {problem}")
-
     def _laid_out(self, name: str, array: Array | None, layout: Layout, rearrange: bool) -> Array:
         if array is not None:
-            shape, strides = _layout(array)
+            shape, strides = layout_of(array)
             if not array.size or all(n == 1 or a == b for n, a, b in zip(shape, strides, layout[1], strict=True)):
                 return array
             # Where the strides give several elements one place, a copy would lose all but one of them.
@@ -196,12 +206,6 @@ def blank(container: Container, layout: Layout) -> Array:
         return as_strided(memory, shape, [stride * container.dtype.size for stride in strides])
     except (MemoryError, ValueError, OverflowError):
         raise BadArgument(f"there is not enough memory for {container.name} with the shape {shape}") from None
-
-
-def _steps(node: Node) -> list[Expr]:
-    """Those of a loop and of slices. Each must have the sign that it is written with."""
-    slices = (indices for expr in expressions(node) for ref in refs(expr) for indices in ref.slices)
-    return [each.step for each in ([node] if isinstance(node, Loop) else slices)]
 
 
 def _assignments(sizes: Mapping[str, int]) -> str:
@@ -234,7 +238,7 @@ def _is_dense_enough(shape: tuple[int, ...], strides: tuple[int, ...], may_repea
     return True
 
 
-def _layout(array: Array) -> Layout:
+def layout_of(array: Array) -> Layout:
     return array.shape, tuple(stride // array.itemsize for stride in array.strides)
 
 
@@ -243,7 +247,9 @@ def _array(container: Container, value: Any) -> Array:
         raise BadArgument(f"{container.name} must be a NumPy array, not {type(value).__name__}")
     if value.dtype != container.dtype.name:
         raise BadArgument(f"{container.name} must hold {container.dtype}, not {value.dtype}")
-    if not value.flags.aligned:
+    pairs = zip(value.shape, value.strides, strict=True)
+    # NumPy aligns a complex number only as it does its parts.
+    if not value.flags.aligned or (value.size and any(n > 1 and stride % value.itemsize for n, stride in pairs)):
         raise BadArgument(f"{container.name} is not aligned to its element size")
     if None not in container.shape and value.ndim != len(container.shape):
         raise BadArgument(f"{container.name} must have {len(container.shape)} dimensions, not the shape {value.shape}")

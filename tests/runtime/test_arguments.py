@@ -1,11 +1,14 @@
 """A call is checked before any native code runs."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 from sdfgtool.errors import BadArgument
+from sdfgtool.formats import files
 from sdfgtool.runtime.arguments import Signature
-from support import parse
+from support import EXAMPLES, parse
 
 SIGNATURE = Signature(
     parse("""
@@ -62,6 +65,12 @@ def test_refusals(change, message):
         SIGNATURE.bind({name: value for name, value in (good() | change).items() if value is not None})
 
 
+def test_complex_numbers_must_be_whole_elements_apart():
+    field = np.zeros(3, [("z", "complex128"), ("weight", "float64")])["z"]
+    with pytest.raises(BadArgument, match="Z is not aligned"):
+        Signature(parse("def f(Z: complex128[N]): Z[:] = 1")).bind({"Z": field})
+
+
 def test_rearranging_copies_to_the_needed_strides():
     by_columns = np.asfortranarray(np.arange(6.0).reshape(2, 3))
     bound = SIGNATURE.bind(good() | {"A": by_columns}, rearrange=True)
@@ -80,3 +89,44 @@ def test_arrays_that_are_only_read_may_overlap():
     shared = np.ones(3)
     signature = Signature(parse("def f(a: float64[N], b: float64[N], c: float64[N]): c[:] = a + b"))
     assert signature.bind({"a": shared, "b": shared, "c": np.ones(3)})["b"] is shared
+
+
+GEMM = Signature(files.load(EXAMPLES / "gemm_loops" / "docc.json"))
+
+
+def extents(signature, **given):
+    bound = signature.bind(
+        {
+            name: np.ones(each, signature.arrays[name].dtype.name) if type(each) is tuple else each
+            for name, each in given.items()
+        }
+    )
+    return [value for name, value in bound.items() if name.startswith("_s")]
+
+
+def test_docc_extents_follow_from_the_shapes_even_where_some_are_equal():
+    for M, K, N in product((1, 4, 6, 7), repeat=3):
+        assert extents(GEMM, alpha=1, beta=1, A=(M, K), B=(K, N), C=(M, N)) == [M, K, N]
+
+
+@pytest.mark.parametrize("shapes", [((2, 3), (4, 5), (2, 5)), ((6,), (12,), (8,))])
+def test_shapes_that_docc_did_not_trace_need_the_extents_by_name(shapes):
+    arrays = dict(zip("ABC", shapes, strict=True))
+    with pytest.raises(BadArgument, match=r"give _s0, _s1, _s2 by name: .* unlike those that docc traced"):
+        extents(GEMM, alpha=1, beta=1, **arrays)
+    assert extents(GEMM, alpha=1, beta=1, **arrays, _s0=2, _s1=3, _s2=4) == [2, 3, 4]
+
+
+def test_docc_extents_are_never_guessed():
+    signature = Signature(
+        parse("""
+        def f(one: int8[...], x: int8[...], y: int8[...], z: int8[...], _s1: extent, _s2: extent, _s3: extent):
+            for i in range(_s2):
+                z[i] = one[0]
+        """)
+    )
+    assert extents(signature, one=(1,), x=(3,), y=(4,), z=(5,)) == [3, 4, 5]  # A 1 uses up a number.
+    ambiguous = {"one": (1,), "x": (3, 3), "y": (4,), "z": (4,)}
+    with pytest.raises(BadArgument, match="they allow _s1=3, _s2=3, _s3=4 or _s1=3, _s2=4, _s3=4"):
+        extents(signature, **ambiguous)
+    assert extents(signature, **ambiguous, _s2=4) == [3, 4, 4]
