@@ -107,6 +107,15 @@ class Toolchain:
 
 
 @dataclass(frozen=True)
+class Target:
+    """One of several CPUs for which a folder is built, with the path of its `library` in that folder."""
+
+    arch: str
+    library: str
+    cpu_features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Requirement:
     """A line of `sdfgtool doctor`. `advice` is for when nothing was `found`."""
 

@@ -197,7 +197,7 @@ def forks(folder):
 
 def failed_allocations(folder):
     loops = sdfgtool.load_built(folder / "loops")
-    for case in ALLOCATING:
+    for case in (*ALLOCATING, *ALLOCATING):  # The second time, the gate makes the call.
         try:
             loops(np.ones(4), case, 0, 1 << 50)
         except RunFailed as error:

@@ -15,7 +15,7 @@ from sdfgtool.backends.lowering.probes import with_places, with_timers
 from sdfgtool.backends.lowering.storage import stack_bytes
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.lowered import Lowered
-from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.nodes import Container, Program
 
 _ANY_STACK, _FRAMES, _BLAS_STACK = 8 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
 _COMPLEX = {DType.complex64, DType.complex128}
@@ -55,6 +55,8 @@ class CpuBackend(CompilingBackend):
             entry=entry,
             parameters=printer.parameters("__restrict "),
             arguments=[printer.names[each] for each in program.arguments],
+            # In a debug build, its lines would pass for the listing's.
+            members=None if listing else [_member(program.containers[each]) for each in program.arguments],
             body=body,
             features=printer.features,
             stack=stack + _FRAMES + _BLAS_STACK * needs_blas,
@@ -90,6 +92,13 @@ class CpuBackend(CompilingBackend):
 
     def requirements(self) -> list[Requirement]:
         return diagnose()
+
+
+def _member(argument: Container) -> tuple[str, str]:
+    """Its type, and the member of `SDFG_Value` that holds it."""
+    dtype = argument.dtype
+    scalar = "complex" if dtype.is_complex else "real" if dtype.is_float else "integer"
+    return BUILT_IN.get(dtype) or c_type(dtype), "array" if argument.shape else scalar
 
 
 def _helpers(printer: CpuPrinter, blas_prefix: str) -> Helpers:

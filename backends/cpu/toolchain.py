@@ -12,6 +12,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+from sdfgtool.backends.cpu.features import FEATURES
 from sdfgtool.backends.interface import NO_PROBES, Probes, Requirement, Toolchain
 from sdfgtool.errors import BadArgument, MissingFromMachine
 
@@ -21,22 +22,9 @@ _ARITHMETIC = "-fwrapv -fno-math-errno -fno-trapping-math"
 # A short loop that happens to straddle two lines of the instruction cache takes up to a fifth longer.
 _FLAGS = f"-std=c++17 -O3 -falign-loops=64 -pipe -fPIC -shared -fopenmp {_ARITHMETIC}"
 _SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer"
-_SAME_NAME = """
-    ssse3 sse4_1 sse4_2 sse4a popcnt avx avx2 fma fma4 xop f16c bmi2 movbe adx gfni avx512f avx512cd avx512bw avx512dq
-    avx512vl avx512ifma avx512vbmi avx512er
-"""
-# Of the instructions that a compiler emits unasked: its macro for each, and the name in /proc/cpuinfo.
-_FEATURES = {
-    **{name.upper(): name for name in _SAME_NAME.split()},
-    **{f"AVX512{name.upper()}": f"avx512_{name}" for name in ("vnni", "vbmi2", "bitalg", "vpopcntdq", "bf16", "fp16")},
-    "SSE3": "pni",
-    "BMI": "bmi1",
-    "LZCNT": "abm",
-    "AVXVNNI": "avx_vnni",
-    "ARM_FEATURE_SVE": "sve",
-    "ARM_FEATURE_SVE2": "sve2",
-    "ARM_FEATURE_ATOMICS": "atomics",
-}
+SUPPORT = "support"  # In a built folder, it holds what the library needs.
+# A library names no path on the machine that built it. Python loads OpenBLAS ahead of one in the cache.
+_NEARBY = f"-Wl,-rpath,$ORIGIN/{SUPPORT}:$ORIGIN"
 
 
 def toolchain(
@@ -64,12 +52,23 @@ def toolchain(
     if "clang" in macros:
         flags += ["-Wno-pass-failed", *["-shared-libsan"] * probes.sanitize]
     libraries = ["-lm", *(_blas() if needs_blas else [])]
-    binary = Path(shutil.which(compiler[0]) or compiler[0]).stat()
-    fingerprint = f"{binary.st_size} {binary.st_mtime_ns} {platform.libc_ver()} {sorted(probe.stdout.splitlines())}"
-    features = tuple(name for macro, name in _FEATURES.items() if macro in macros)
+    fingerprint = f"{_identity(compiler)} {platform.libc_ver()} {sorted(probe.stdout.splitlines())}"
+    features = tuple(name for name, feature in FEATURES.items() if feature.macro in macros)
     preload = _sanitizer_runtime(compiler, "clang" in macros) if probes.sanitize else ""
     object_flags = ("-c", *["-Wno-unused-command-line-argument"] * ("clang" in macros))
     return Toolchain((*compiler, *flags), tuple(libraries), fingerprint, features, preload, object_flags)
+
+
+def plain_toolchain(*libraries: str) -> Toolchain:
+    """For small helpers that must run on any CPU of this kind, whatever CXXFLAGS says."""
+    compiler = _compiler()
+    flags = "-std=c++17 -Og -pipe -fPIC -shared -fwrapv -fno-exceptions -fno-asynchronous-unwind-tables"
+    return Toolchain((*compiler, *flags.split()), libraries, f"{_identity(compiler)} {platform.machine()}", ())
+
+
+def _identity(compiler: list[str]) -> str:
+    binary = Path(shutil.which(compiler[0]) or compiler[0]).stat()
+    return f"{binary.st_size} {binary.st_mtime_ns}"
 
 
 def _sanitizer_runtime(compiler: list[str], is_clang: bool) -> str:
@@ -95,7 +94,7 @@ def diagnose() -> list[Requirement]:
 
     return [
         attempt("compiler", compiler),
-        attempt("BLAS", lambda: shlex.join(system_blas()) or f"OpenBLAS in {_blas()[0].removeprefix('-L')}"),
+        attempt("BLAS", lambda: shlex.join(system_blas()) or f"OpenBLAS in {blas_folder()}"),
     ]
 
 
@@ -121,9 +120,10 @@ def system_blas() -> list[str]:
 
 
 def _blas() -> list[str]:
-    if flags := system_blas():
-        return flags
+    return system_blas() or [f"-L{blas_folder()}", _NEARBY, "-lscipy_openblas"]
+
+
+def blas_folder() -> Path:
     if not (spec := find_spec(BLAS_PACKAGE)) or not spec.origin:
         raise MissingFromMachine("OpenBLAS is missing; install scipy-openblas32, or set SDFGTOOL_BLAS")
-    folder = Path(spec.origin).with_name("lib")
-    return [f"-L{folder}", "-Xlinker", "-rpath", "-Xlinker", str(folder), "-lscipy_openblas"]
+    return Path(spec.origin).with_name("lib")

@@ -13,19 +13,17 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn
 from sdfgtool.analysis import validation
 from sdfgtool.analysis.findings import Finding
 from sdfgtool.api.caller import stack_level
+from sdfgtool.api.function import Function, signature_text
 from sdfgtool.api.guard import guarded
 from sdfgtool.errors import BadArgument, suggestion
 from sdfgtool.formats import files
 from sdfgtool.ir import nodes
-from sdfgtool.ir.spelling import spell
 from sdfgtool.runtime.atomic import write_atomically
 
 if TYPE_CHECKING:
-    from sdfgtool.runtime.executable import Executable
     from sdfgtool.transforms.recipe import Request
 
 PathName = str | os.PathLike[str]
-_ARGUMENTS_SHOWN = 8
 
 
 class _Default(str):
@@ -65,7 +63,7 @@ def load_built(folder: PathName) -> Callable[..., Any]:
     from sdfgtool.runtime import built
 
     with guarded():
-        return _Function(built.load_built(_path(folder)))
+        return Function(built.load_built(_path(folder)))
 
 
 class Program:
@@ -173,7 +171,7 @@ class Program:
         from sdfgtool.runtime.executable import executable_for
 
         with guarded():
-            return _Function(executable_for(self._tree, _word(backend, "backend"), emulate))
+            return Function(executable_for(self._tree, _word(backend, "backend"), emulate))
 
     def build(self, folder: PathName, backend: str = "cpu", *, arch: str | None = None) -> None:
         """Fills a folder for `load_built`: a library, its C header, its source and its program."""
@@ -203,7 +201,7 @@ class Program:
 
     def __repr__(self) -> str:
         count = len(self._tree.history.steps) if self._tree.history else 0
-        return f"<Program {_signature(self._tree)}{f' after {count} step' * bool(count)}{'s' * (count > 1)}>"
+        return f"<Program {signature_text(self._tree)}{f' after {count} step' * bool(count)}{'s' * (count > 1)}>"
 
     def _repr_svg_(self) -> str:
         """Jupyter shows this."""
@@ -231,34 +229,6 @@ def wrap(tree: nodes.Program) -> Program:
     program = object.__new__(Program)
     object.__setattr__(program, "_tree", tree)
     return program
-
-
-class _Function:
-    """Call it with NumPy arrays and numbers, by name or in the program's order. Sizes follow from the arrays.
-
-    It works in place, and returns the program's results: nothing, an array, or a tuple of arrays.
-    """
-
-    __slots__ = ("_executable",)
-
-    def __init__(self, executable: Executable) -> None:
-        self._executable = executable
-
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        with guarded():
-            return self._executable(*positional, **named)
-
-    def __repr__(self) -> str:
-        return f"<compiled {_signature(self._executable.signature.program)}>"
-
-
-def _signature(tree: nodes.Program) -> str:
-    shown = []
-    for container in (tree.containers[name] for name in tree.arguments[:_ARGUMENTS_SHOWN]):
-        shape = ", ".join(spell(extent) if extent else "..." for extent in container.shape)
-        shown.append(f"{container.name}: {container.dtype}{f'[{shape}]' * bool(shape)}")
-    more = len(tree.arguments) - len(shown)
-    return f"{tree.name}({', '.join(shown)}{f', and {more} more' * bool(more)})"
 
 
 def _path(name: PathName) -> Path:

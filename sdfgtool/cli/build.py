@@ -24,22 +24,31 @@ from sdfgtool.runtime.folder import build_folder
 )
 @backend_option
 @click.option(
-    "--arch", metavar="TARGET", help="Build for another CPU or GPU than this one, such as x86-64-v3, sm_90 or gfx90a."
+    "--arch",
+    metavar="TARGET",
+    multiple=True,
+    help="Build for another CPU or GPU than this one, such as x86-64-v3, sm_90 or gfx90a. Of several, repeated or "
+    "with commas, the best that fits is chosen on loading.",
 )
 @click.option("--debug", is_flag=True, help="Do not optimize, and let gdb show the program and break on its elements.")
 @click.option("--sanitize", is_flag=True, help="Stop at an access out of bounds or an undefined operation.")
 @compiler_options
 @json_option
-def build(file: str, output: Path, backend: str, arch: str | None, debug: bool, sanitize: bool, as_json: bool) -> None:
-    """Make a folder with a library, its C header, its source and its program.
+def build(
+    file: str, output: Path, backend: str, arch: tuple[str, ...], debug: bool, sanitize: bool, as_json: bool
+) -> None:
+    """Make a folder with a library, its interfaces for C and Fortran, its source and its program.
 
     CXX chooses the compiler, and CXXFLAGS adds to its flags. For a GPU, NVCC or HIPCC does both.
 
     \b
       sdfgtool build in.sdfg -o build/kernel
+      sdfgtool build in.sdfg --arch x86-64-v3,x86-64-v4 -o cluster
       sdfgtool build in.sdfg --sanitize -o checked && sdfgtool run checked
     """
-    paths = build_folder(read_program(file), output, backend, arch, Probes(debug=debug, sanitize=sanitize))
+    paths = build_folder(
+        read_program(file), output, backend, ",".join(arch) or None, Probes(debug=debug, sanitize=sanitize)
+    )
     written = [display_name(str(path)) for path in paths]
     if as_json:
         print_json({"library": written[0], "files": written})

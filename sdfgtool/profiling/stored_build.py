@@ -32,8 +32,8 @@ def add_build(report: Report, subject: Subject, built: Path | None) -> None:
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         if not built:
-            build_folder(subject.signature.program, built := Path(scratch), subject.backend)
-        for name in (MANIFEST, PROGRAM, read_folder(built)[0].library):
+            build_folder(subject.signature.program, built := Path(scratch), subject.backend, is_standalone=False)
+        for name in (MANIFEST, PROGRAM, *read_folder(built)[0].libraries):
             archive.writestr(zipfile.ZipInfo(name), (built / name).read_bytes(), zipfile.ZIP_DEFLATED)
     report["build"] = {"median_ms": median(report["samples_ms"]), "zip": base64.b64encode(packed.getvalue()).decode()}
 

@@ -7,20 +7,56 @@ import re
 import shutil
 import tempfile
 import warnings
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sdfgtool.backends.interface import Code, Split, Toolchain
 from sdfgtool.errors import MissingFromMachine, RunFailed
 from sdfgtool.runtime.cache import cache_folder, evict, is_still_cached
-from sdfgtool.runtime.processes import run_together
+from sdfgtool.runtime.processes import run_meanwhile, run_together
 
 
 def compile_library(code: Code, toolchain: Toolchain) -> Path:
     """A library or an object appears in the cache by one rename, whole, so builds never wait for each other."""
     library = _cached(".so", code.source, toolchain)
+    if not is_still_cached(library):
+        with _draft_of(library) as draft:
+            _build(code, toolchain, draft)
+            draft.replace(library)
+    return library
+
+
+@contextmanager
+def compiling_meanwhile(source: Path, toolchain: Toolchain) -> Iterator[Callable[[], Path]]:
+    """Starts on a library, and gives a function that waits for it. That raises RunFailed if it does not compile."""
+    library = _cached(".so", text := source.read_text(), toolchain)
     if is_still_cached(library):
-        return library
+
+        def unless_evicted() -> Path:
+            return (
+                library
+                if is_still_cached(library)
+                else compile_library(Code(source.stem, "", text, ".cpp", ""), toolchain)
+            )
+
+        yield unless_evicted
+        return
+    with _draft_of(library) as draft:
+        command = *toolchain.command, "-x", "c++", str(source), "-o", str(draft), *toolchain.libraries
+        with run_meanwhile(command) as outcome:
+
+            def finish() -> Path:
+                status, errors = outcome()
+                if status or not draft.exists():
+                    raise RunFailed(errors.strip().partition("\n")[0] or f"exit status {status}")
+                return draft.replace(library)
+
+            yield finish
+
+
+@contextmanager
+def _draft_of(library: Path) -> Iterator[Path]:
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix="building-", dir=library.parent)
@@ -29,11 +65,9 @@ def compile_library(code: Code, toolchain: Toolchain) -> Path:
         raise MissingFromMachine(f"{problem}; set XDG_CACHE_HOME to a writable folder") from None
     try:
         with scratch as folder:
-            _build(code, toolchain, built := Path(folder, "library.so"))
-            built.replace(library)
+            yield Path(folder, "library.so")
     finally:
         evict(library.parent)
-    return library
 
 
 def _cached(suffix: str, *recipe: object) -> Path:

@@ -9,8 +9,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,11 +22,14 @@ from sdfgtool.ir.nodes import Container, Program
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
+from sdfgtool.runtime.gate_library import compiled_gate
 from sdfgtool.runtime.gpu import GpuCall, device_view, is_device_array
 from sdfgtool.runtime.loading import LOADING, load_library, load_package
 
 Call = Callable[[], None]
 Launcher = Callable[[Mapping[str, Any]], Call]  # Readies a call, so that timing it times nothing else.
+# `signal.getsignal` wraps this, and takes ten times as long.
+_handler_of: Callable[[int], object] = import_module("_signal").getsignal
 
 
 class _Complex64(ctypes.Structure):
@@ -52,10 +56,23 @@ class CpuCall:
     run: Callable[[], int]
 
     def __call__(self) -> None:
-        if (status := self.run()) == INTERRUPTED:
-            raise KeyboardInterrupt
-        if status == OUT_OF_MEMORY:
-            raise RunFailed(f"{self.name} ran out of memory for its transients")
+        if status := self.run():
+            fail(self.name, status)
+
+    def entries(self) -> list[int | None] | None:
+        """The addresses that the gate needs. Libraries of the first release lack them."""
+        if not hasattr(self.library, apply := f"{self.entry}_apply"):
+            return None
+        plain = getattr(self.library, self.entry)
+        functions = getattr(self.library, apply), plain, getattr(self.library, f"{self.entry}_interruptible", plain)
+        return [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+
+
+def fail(name: str, status: int) -> NoReturn:
+    if status == INTERRUPTED:
+        raise KeyboardInterrupt
+    problem = "ran out of memory for its transients" if status == OUT_OF_MEMORY else f"ended with the status {status}"
+    raise RunFailed(f"{name} {problem}")
 
 
 class Executable:
@@ -64,10 +81,23 @@ class Executable:
     It works in place, and returns the program's results: nothing, an array, or a tuple of arrays.
     """
 
-    def __init__(self, program: Program, launcher: Launcher, is_for_gpu: bool = False) -> None:
-        self.signature, self.launcher, self.is_for_gpu = Signature(program), launcher, is_for_gpu
+    def __init__(
+        self,
+        program: Program,
+        launcher: Launcher,
+        is_for_gpu: bool = False,
+        find_gate: Callable[[], Path | None] | None = None,
+    ) -> None:
+        self.signature, self.launcher = Signature(program), launcher
+        self.is_for_gpu, self.find_gate = is_for_gpu, find_gate
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        call, arguments = self.prepare(positional, named)
+        call()
+        return self.results(arguments)
+
+    def prepare(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Call, dict[str, Any]]:
+        """Checks a call and readies it. Also gives all its arguments."""
         order = self.signature.program.arguments
         if len(positional) > len(order) or named.keys() & set(order[: len(positional)]):
             raise BadArgument(f"too many arguments, or one given twice; their order is {', '.join(order)}")
@@ -78,16 +108,18 @@ class Executable:
                 reason = "it must be a number" if self.is_for_gpu else "this code is for the CPU"
                 raise BadArgument(f"{name} is on a GPU, but {reason}")
         arguments = self.signature.bind(given | {name: device_view(name, each) for name, each in on_device.items()})
-        self.launcher(arguments)()
-        arguments |= on_device
-        results = tuple(arguments[name] for name in sorted(self.signature.results, key=lambda name: (len(name), name)))
+        return self.launcher(arguments), arguments | on_device
+
+    def results(self, arguments: Mapping[str, Any]) -> Any:
+        results = tuple(arguments[name] for name in self.signature.results)
         return results if len(results) > 1 else next(iter(results), None)
 
 
 def executable_for(program: Program, backend_name: str, emulate: bool = False) -> Executable:
     backend = backend_named(backend_name)
     is_for_gpu = isinstance(backend, CompilingBackend) and backend.is_for_gpu
-    return Executable(program, launcher_for(program, backend_name, emulate), is_for_gpu)
+    launcher = launcher_for(program, backend_name, emulate)
+    return Executable(program, launcher, is_for_gpu, compiled_gate if backend_name == "cpu" else None)
 
 
 def launcher_for(program: Program, backend_name: str, emulate: bool = False) -> Launcher:
@@ -120,7 +152,7 @@ def compiled_launcher(program: Program, code: Code, backend: CompilingBackend, e
 def native_launcher(program: Program, library: Path, entry: str, packages: tuple[str, ...]) -> Launcher:
     try:
         for package in packages:
-            load_package(package)
+            load_package(package, library.absolute())
         plain = getattr(loaded := load_library(library.absolute(), has_state(program)), entry)
     except (ImportError, OSError, AttributeError) as error:
         raise MissingFromMachine(f"cannot load {library}: {error}") from None
@@ -132,7 +164,7 @@ def native_launcher(program: Program, library: Path, entry: str, packages: tuple
 
     def launch(arguments: Mapping[str, Any]) -> Call:
         raw = [_c_value(container, arguments[container.name]) for container in containers]
-        return kind(loaded, entry, program.name, partial(interruptible if _ctrl_c_raises() else plain, *raw))
+        return kind(loaded, entry, program.name, partial(interruptible if ctrl_c_raises() else plain, *raw))
 
     if release := getattr(loaded, f"{entry}_release", None):
         weakref.finalize(launch, release).atexit = False
@@ -148,10 +180,10 @@ def _run_exit_code(library: ctypes.CDLL) -> None:
     ctypes.CDLL(None).fflush(None)
 
 
-def _ctrl_c_raises() -> bool:
+def ctrl_c_raises() -> bool:
     """In this thread. Another handler may mean to go on, and would find the results half written."""
-    is_main = threading.current_thread() is threading.main_thread()
-    return is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    is_main = threading.get_ident() == threading.main_thread().ident
+    return is_main and _handler_of(signal.SIGINT) is signal.default_int_handler
 
 
 def has_state(program: Program) -> bool:

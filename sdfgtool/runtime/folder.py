@@ -1,21 +1,26 @@
-"""The folder that `build` makes: a library, its C header, its source, its program, and a manifest."""
+"""The folder that `build` makes: a library, its interfaces, its source, its program, and a manifest."""
 
 from __future__ import annotations
 
 import hashlib
 import platform
+import re
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import orjson
 
-from sdfgtool.backends.interface import NO_PROBES, Probes, compiling_backend
-from sdfgtool.errors import InvalidProgram
-from sdfgtool.formats import files
+from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, SUPPORT, plain_toolchain
+from sdfgtool.backends.interface import NO_PROBES, Code, Probes, Target, Toolchain, compiling_backend
+from sdfgtool.errors import BadArgument, InvalidProgram
+from sdfgtool.formats import files, native
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.atomic import write_atomically
 from sdfgtool.runtime.compiler import compile_library
+from sdfgtool.runtime.gate_library import GATE, compiling_gate
+from sdfgtool.runtime.packaging import blas_files, build_system_files
 
 MANIFEST, PROGRAM = "build.json", "program.sdfg"
 FORMAT, VERSION = "sdfgtool-build", 1
@@ -23,7 +28,10 @@ FORMAT, VERSION = "sdfgtool-build", 1
 
 @dataclass(frozen=True)
 class Manifest:
-    """`digest` covers the library and the program, which must belong together. `preload` is a toolchain's."""
+    """`digest` covers the libraries and the program, which must belong together. `preload` is a toolchain's.
+
+    With `targets`, `library` only chooses the first of them that fits, and `cpu_features` are those of the last.
+    """
 
     backend: str
     library: str
@@ -34,40 +42,105 @@ class Manifest:
     digest: str
     is_for_gpu: bool = False
     preload: str = ""
+    targets: tuple[Target, ...] = ()
+    gate_digest: str = ""
+
+    @property
+    def libraries(self) -> list[str]:
+        return [self.library, *(target.library for target in self.targets)]
 
 
 def build_folder(
-    program: Program, folder: Path, backend_name: str = "cpu", arch: str | None = None, probes: Probes = NO_PROBES
+    program: Program,
+    folder: Path,
+    backend_name: str = "cpu",
+    arch: str | None = None,
+    probes: Probes = NO_PROBES,
+    is_standalone: bool = True,
 ) -> list[Path]:
-    """Returns the files written. Others in the folder are left alone."""
-    backend = compiling_backend(backend_name)
-    code = backend.generate_with(program, probes)
-    toolchain = backend.toolchain(code, arch)
-    library, stored = compile_library(code, toolchain).read_bytes(), files.write(program, "native")
-    name = f"lib{code.name}.so"
+    """Returns the files written. Others in the folder are left alone.
+
+    A folder that is not standalone is for `load_built`: it lacks OpenBLAS, and the files for other languages' builds.
+    """
+    is_for_debugging = probes.debug or probes.sanitize
+    archs = _cpu_targets(arch, is_for_debugging) if arch and backend_name == "cpu" else [arch]
+    # The gate compiles while this process is busy with the program, so it adds nothing to the time of a build.
+    with compiling_gate() if backend_name == "cpu" and not is_for_debugging else nullcontext(lambda: None) as finish:
+        backend = compiling_backend(backend_name)
+        code = backend.generate_with(program, probes)
+        toolchains = {each: backend.toolchain(code, each) for each in archs}
+        libraries, header, targets = _libraries(program, code, toolchains)
+        gate = {f"{SUPPORT}/{GATE}": found.read_bytes()} if (found := finish()) else {}
+    stored, (library, *_), toolchain = files.write(program, "native"), libraries, toolchains[archs[0]]
     manifest = Manifest(
         backend_name,
-        name,
+        library,
         code.entry,
         platform.machine(),
-        toolchain.cpu_features,
+        targets[-1].cpu_features if targets else toolchain.cpu_features,
         code.packages,
-        _digest(library, stored),
+        _digest(*libraries.values(), stored),
         backend.is_for_gpu,
         toolchain.preload,
+        targets,
+        _digest(*gate.values()) if gate else "",
     )
-    contents = {
-        name: library,
-        f"{code.name}.h": code.header.encode(),
-        code.name + code.suffix: code.source.encode(),
-        **{file: text.encode() for file, text in code.companions},
+    texts = {f"{code.name}.h": header, code.name + code.suffix: code.source, **dict(code.companions)}
+    if is_standalone:
+        from sdfgtool.backends.cxx.fortran import fortran_module
+
+        texts |= {f"{code.name}.f90": fortran_module(program, code.entry), **build_system_files(code.name)}
+    copies = blas_files() if is_standalone and BLAS_PACKAGE in code.packages else {}
+    contents: dict[str, bytes | Path] = {
+        **libraries,
+        **{file: text.encode() for file, text in texts.items()},
+        **gate,
+        **{f"{SUPPORT}/{name}": file for name, file in copies.items()},
         PROGRAM: stored,
         MANIFEST: orjson.dumps({"format": FORMAT, "version": VERSION, **asdict(manifest)}, option=orjson.OPT_INDENT_2),
     }
-    folder.mkdir(parents=True, exist_ok=True)
+    for parent in sorted({(folder / file).parent for file in contents}):
+        parent.mkdir(parents=True, exist_ok=True)
     for file, content in contents.items():
-        write_atomically(folder / file, content, 0o777 if file == name else 0o666)
+        write_atomically(folder / file, content, 0o777 if ".so" in Path(file).suffixes else 0o666)
     return [folder / file for file in contents]
+
+
+def _cpu_targets(arch: str, must_be_one: bool) -> list[str | None]:
+    names = list(dict.fromkeys(name.strip() for name in arch.split(",")))
+    if not all(re.fullmatch(r"\w[\w.+-]*", name, re.ASCII) for name in names):
+        raise BadArgument(f"cannot read the CPU targets {arch!r}; write them as in x86-64-v3 or x86-64-v3,x86-64-v4")
+    if len(names) > 1 and must_be_one:
+        raise BadArgument(f"a debug or sanitized build is for one CPU, not for {', '.join(names)}")
+    return [*names]
+
+
+def _libraries(
+    program: Program, code: Code, toolchains: dict[str | None, Toolchain]
+) -> tuple[dict[str, bytes], str, tuple[Target, ...]]:
+    """By their paths, and first the one to link to; its header; and the targets, if there are several."""
+    main = f"lib{code.name}.so"
+    built = {arch: compile_library(code, toolchain).read_bytes() for arch, toolchain in toolchains.items()}
+    if len(built) == 1:
+        return {main: next(iter(built.values()))}, code.header, ()
+    from sdfgtool.backends.cpu.chooser import chooser
+
+    richest_first = sorted(filter(None, toolchains), key=lambda arch: -len(toolchains[arch].cpu_features))
+    targets = tuple(
+        Target(arch, f"{SUPPORT}/lib{code.name}-{arch}.so", toolchains[arch].cpu_features) for arch in richest_first
+    )
+    front = chooser(program, code, targets)
+    libraries = {main: compile_library(front, plain_toolchain("-ldl")).read_bytes()}
+    return libraries | {target.library: built[target.arch] for target in targets}, front.header, targets
+
+
+def gate_in(folder: Path, manifest: Manifest) -> Path | None:
+    """Without one that this release can use, Python checks each call."""
+    if not (gate := folder / SUPPORT / GATE).is_file() or not manifest.gate_digest:
+        return None
+    if _digest(gate.read_bytes()) != manifest.gate_digest:
+        raise InvalidProgram(f"{folder}: {SUPPORT}/{GATE} has changed since the build; build it again")
+    return gate
 
 
 def read_folder(folder: Path) -> tuple[Manifest, Program]:
@@ -80,22 +153,33 @@ def read_folder(folder: Path) -> tuple[Manifest, Program]:
                 f"it has format version {version}, but this sdfgtool reads up to {VERSION}; upgrade it"
             )
         texts = {key: document[key].get(str) for key in ("backend", "library", "entry", "machine", "digest")}
-        texts["preload"] = document["preload"].get(str, "")
-        features, packages = (tuple(item.get(str) for item in document[key]) for key in ("cpu_features", "packages"))
         manifest = Manifest(
-            cpu_features=features, packages=packages, is_for_gpu=document["is_for_gpu"].get(bool, False), **texts
+            cpu_features=_texts(document["cpu_features"]),
+            packages=_texts(document["packages"]),
+            is_for_gpu=document["is_for_gpu"].get(bool, False),
+            targets=tuple(
+                Target(each["arch"].get(str), each["library"].get(str), _texts(each["cpu_features"]))
+                for each in document["targets"]
+            ),
+            **texts,
+            **{key: document[key].get(str, "") for key in ("preload", "gate_digest")},
         )
-        library, stored = ((folder / name).read_bytes() for name in (manifest.library, PROGRAM))
-        if _digest(library, stored) != manifest.digest:
+        *libraries, stored = ((folder / name).read_bytes() for name in (*manifest.libraries, PROGRAM))
+        if _digest(*libraries, stored) != manifest.digest:
             raise InvalidProgram("its library or program has changed since the build; build it again")
+        # It was valid when it was built, and to validate it again would take most of the time of loading.
+        return manifest, native.read(Json(files.parse_json(files.decode(stored))))
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InvalidProgram(
             f"{folder} is not a folder from `sdfgtool build`: it lacks {Path(error.filename).name}"
         ) from None
     except InvalidProgram as error:
         raise InvalidProgram(f"{folder}: {error}") from None
-    return manifest, files.read(stored, str(folder / PROGRAM))
 
 
-def _digest(library: bytes, program: bytes) -> str:
-    return hashlib.sha256(library + program).hexdigest()
+def _texts(entries: Json) -> tuple[str, ...]:
+    return tuple(each.get(str) for each in entries)
+
+
+def _digest(*contents: bytes) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()

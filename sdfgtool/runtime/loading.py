@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from threading import RLock
 
-from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE
+from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, SUPPORT
 
 _SPINNING = "OPENBLAS_THREAD_TIMEOUT"
 LOADING = RLock()
@@ -20,15 +20,20 @@ os.register_at_fork(before=LOADING.acquire, after_in_parent=LOADING.release, aft
 _SHARED = dict[str, int | None].fromkeys(("sdfg_kept_bytes_2", "sdfg_blas_state_2"))
 
 
-def load_package(package: str) -> None:
-    """Importing OpenBLAS's package would make its symbols global, and SciPy would bind to them instead of its own."""
+def load_package(package: str, library: Path) -> None:
+    """Importing OpenBLAS's package would make its symbols global, and SciPy would bind to them instead of its own.
+
+    The installed OpenBLAS comes before a copy near the library, so that it is the same in whatever order folders load.
+    """
     if package != BLAS_PACKAGE:
         import_module(package)
-    elif (spec := find_spec(package)) and spec.origin:
-        for library in Path(spec.origin).with_name("lib").glob("libscipy_openblas*.so"):
-            _open_blas(library)
-    else:
-        raise ImportError(f"the package {package} is missing")
+        return
+    installed = [Path(spec.origin).with_name("lib")] if (spec := find_spec(package)) and spec.origin else []
+    for folder in (*installed, library.with_name(SUPPORT), library.parent):
+        for found in folder.glob("libscipy_openblas*.so"):
+            _open_blas(found)
+            return
+    raise ImportError(f"the package {package} is missing")
 
 
 def _open_blas(library: Path) -> None:

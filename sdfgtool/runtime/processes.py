@@ -7,8 +7,8 @@ import selectors
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Generator, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from math import ceil
 from pathlib import Path
 
@@ -43,6 +43,21 @@ def run_together(commands: Iterable[Command]) -> Generator[tuple[Command, int, s
         finally:
             for process in running:
                 _end(process)
+
+
+@contextmanager
+def run_meanwhile(command: Command) -> Iterator[Callable[[], tuple[int, str]]]:
+    """Gives a function that waits for its exit status and standard error. Leaving the block ends it."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+    def outcome() -> tuple[int, str]:
+        errors = process.communicate()[1]
+        return process.returncode, errors.decode(errors="replace")
+
+    try:
+        yield outcome
+    finally:
+        _end(process)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

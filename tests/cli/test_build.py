@@ -10,10 +10,11 @@ PROGRAM = "def scale(A: float64[N], x: float64): A[:] = x * A"
 
 def test_a_built_folder_runs_after_a_move_without_a_compiler(tmp_path):
     report = json.loads(sdfgtool("build", "-o", tmp_path / "a" / "b", "--json", stdin=PROGRAM).stdout)
-    files = [Path(file).name for file in report["files"]]
-    assert files == ["libscale.so", "scale.h", "scale.cpp", "program.sdfg", "build.json"]
+    files = [str(Path(file).relative_to(tmp_path / "a" / "b")) for file in report["files"]]
+    for_others = ["scale.h", "scale.cpp", "scale.f90", "scaleConfig.cmake", "scale.pc"]
+    assert files == ["libscale.so", *for_others, "support/python-gate-1.so", "program.sdfg", "build.json"]
     moved = Path(report["library"]).parent.rename(tmp_path / "moved")
-    assert sorted(path.name for path in moved.iterdir()) == sorted(files)
+    assert sorted(str(path.relative_to(moved)) for path in moved.rglob("*.*")) == sorted(files)
     assert sdfgtool("run", moved, "-D", "N=2", "-D", "x=0", CXX="missing").stdout == "A =\n[-0.  0.]\n"
 
     manifest = moved / "build.json"
@@ -32,6 +33,7 @@ def test_a_built_folder_runs_after_a_move_without_a_compiler(tmp_path):
         ([], {"CXXFLAGS": "-lmissing"}, 3, "lacks a library"),
         ([], {"XDG_CACHE_HOME": "/dev/null"}, 3, "cannot write to the build cache"),
         (["--arch", "abacus"], {}, 2, "does not know the CPU abacus"),
+        (["--arch", "native,../up"], {}, 2, "cannot read the CPU targets"),
         (["--backend", "cpy"], {}, 2, "did you mean cpu?"),
     ],
 )

@@ -52,7 +52,7 @@ def test_concurrent_builds_of_two_programs_with_one_name(tmp_path):
         result = np.full(1, np.nan)
         load_built(tmp_path / str(number))(result)
         assert result[0] == number % 2
-    assert len(list(cache_folder().iterdir())) == 2
+    assert len(list(cache_folder().iterdir())) == 3  # With the gate.
 
 
 def test_an_interrupted_build_leaves_nothing(tmp_path, monkeypatch):

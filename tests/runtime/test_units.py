@@ -174,7 +174,7 @@ def test_ctrl_c_ends_the_compilers_and_their_children(tmp_path):
     (file := tmp_path / "f.sdfg").write_bytes(files.write(stages(1), "native"))
     command = [sys.executable, "-m", "sdfgtool", "build", file, "-o", tmp_path / "built", "--compiler", wrapper]
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as build:
-        most = min(3, processes.usable_cpus())
+        most = min(3, processes.usable_cpus()) + 1  # With the gate's.
         while build.poll() is None and not (started.exists() and started.read_text().count("\n") >= most):
             time.sleep(0.01)
         build.send_signal(signal.SIGINT)
