@@ -90,8 +90,10 @@ def measure(side, folder):
 
 def compare(numba_python):
     import sdfgtool
+    from peers import python_for
 
-    pythons, rounds = {"sdfgtool": sys.executable, "numba": numba_python}, {"sdfgtool": [], "numba": []}
+    pythons = {"sdfgtool": sys.executable, "numba": numba_python or python_for("numba")}
+    rounds = {side: [] for side in pythons}
     with tempfile.TemporaryDirectory() as folder:
         for program in map(sdfgtool.loads, PROGRAMS.split("---")):
             program.optimize().build(Path(folder, program.name))
@@ -108,7 +110,7 @@ def compare(numba_python):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--numba-python", default=sys.executable, help="a Python that has Numba")
+    parser.add_argument("--numba-python", help="a Python that has Numba; by default that of peers.py")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
