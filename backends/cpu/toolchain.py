@@ -36,7 +36,7 @@ def toolchain(
     flags = [*_FLAGS.split(), fusing, *["-fno-exceptions"] * (not needs_exceptions), *target]
     if probes.debug or probes.sanitize:
         flags += ["-g", "-O0" if probes.debug else "-O1", *_SANITIZERS.split() * probes.sanitize]
-    flags += words_of("CXXFLAGS")
+    flags += [*words_of("CXXFLAGS"), *target[:1] * bool(arch)]  # A target that was asked for beats one in the flags.
     # One run of the preprocessor tells the compiler's kind and version, and what `native` means here.
     command = [*compiler, *flags, "-dM", "-E", "-x", "c++", os.devnull]
     probe = subprocess.run(command, capture_output=True, text=True, errors="replace")

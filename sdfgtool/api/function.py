@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,11 @@ class Function:
 
         self._executable = executable
         self.__call__, self.attempt = gated(executable, guarded)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """`inspect` cannot look into the slot."""
+        return inspect.signature(self._executable)
 
     def __repr__(self) -> str:
         return f"<compiled {signature_text(self._executable.signature.program)}>"

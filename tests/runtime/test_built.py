@@ -60,6 +60,7 @@ def test_a_readied_call_keeps_its_arrays_alive(folder):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86-64 CPU")
 def test_the_cpu_is_checked_before_loading(tmp_path, monkeypatch):
     program = parse("def f(__return: int64[1]): __return[0] = 7")
+    monkeypatch.setenv("CXXFLAGS", "-march=x86-64-v2")
     for arch in ("x86-64", "x86-64-v3"):
         build_folder(program, tmp_path / arch, arch=arch)
     monkeypatch.setattr(built, "cpu_features", set)

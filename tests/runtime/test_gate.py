@@ -1,6 +1,7 @@
 """The gate makes a call only if Python's checks would, and with the same outcome."""
 
 import gc
+import inspect
 import os
 import pickle
 import random
@@ -180,6 +181,10 @@ def test_a_call_keeps_no_reference_and_a_function_is_in_no_cycle(folder, monkeyp
         assert launcher() is None
     finally:
         gc.enable()
+
+
+def test_a_function_can_be_inspected(folder):
+    assert list(inspect.signature(Function(load_built(folder))).parameters) == ["positional", "named"]
 
 
 def test_other_threads_run_during_a_call(folder):
