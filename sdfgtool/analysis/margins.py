@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from copy import copy
+from functools import lru_cache
 
-from sdfgtool.analysis.accesses import Access, Accesses, Scope
+from sdfgtool.analysis.accesses import Access, Accesses, Frame, Scope
 from sdfgtool.analysis.bounds import Interval, Values, _limits
 from sdfgtool.analysis.extremes import alternatives, extreme, value_range
 from sdfgtool.errors import InvalidProgram
@@ -18,6 +19,8 @@ from sdfgtool.ir.algebra import Poly, evaluate, maximum, poly
 from sdfgtool.ir.expr import Expr, Op, Ref, const, names, operands_of, substitute
 
 _UNBOUNDED = const(-1)
+_CACHED = 1 << 12  # The accesses of a nest ask much the same.
+_largest = lru_cache(maxsize=_CACHED)(maximum)
 
 
 class Margins:
@@ -28,7 +31,7 @@ class Margins:
         self._of: dict[Expr, list[Access]] = defaultdict(list)
         program = accesses.program
         scalars = (program.containers[name] for name in program.arguments)
-        integers = {each.name for each in scalars if each.dtype.is_integer and not each.shape}
+        integers = {each.name for each in scalars if not each.dtype.is_float and not each.shape}
         known: dict[tuple[int, Expr, Expr | None], list[Expr]] = {}
         for access in accesses.all:
             limits = _limits(access, accesses, {})
@@ -100,10 +103,11 @@ def _margins(scope: Scope, index: Expr, extent: Expr | None, integers: Set[str])
         guards = (each for each in _not_negative(scope.guards) if used & (own := names(each.expr())) and own <= known)
         bounds = [each for each in (plain, *(_lowest(room - guard, scope) for guard in guards)) if each is not None]
         if not any(map(_is_safe, bounds)):
-            margins.append(maximum(*bounds) if bounds else _UNBOUNDED)
+            margins.append(_largest(*bounds) if bounds else _UNBOUNDED)
     return margins
 
 
+@lru_cache(maxsize=_CACHED)
 def _is_safe(bound: Poly | None) -> bool:
     """At all sizes."""
     if bound is None:
@@ -114,12 +118,17 @@ def _is_safe(bound: Poly | None) -> bool:
 
 def _lowest(value: Poly, scope: Scope) -> Poly | None:
     for frame in reversed(scope.frames):
-        if any(frame.atom in names(*monomial) for monomial in value.terms):
-            limits = value_range(frame.start, frame.stop, frame.step)
-            if (bound := extreme(value, frame.atom, limits, upper=False)) is None:
-                return None
-            value = bound
+        if (bound := _lowest_in(value, frame)) is None:
+            return None
+        value = bound
     return value
+
+
+@lru_cache(maxsize=_CACHED)
+def _lowest_in(value: Poly, frame: Frame) -> Poly | None:
+    if not any(frame.atom in names(*monomial) for monomial in value.terms):
+        return value
+    return extreme(value, frame.atom, value_range(frame.start, frame.stop, frame.step), upper=False)
 
 
 def _not_negative(guards: Iterable[Expr]) -> Iterator[Poly]:

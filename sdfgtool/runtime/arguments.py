@@ -88,7 +88,8 @@ class Signature:
         return {name: arrays[name] if name in arrays else values[name] for name in self.program.arguments}
 
     def integers(self, values: Mapping[str, Any]) -> dict[str, int]:
-        return {name: values[name] for name, each in self.scalars.items() if each.dtype.is_integer and name in values}
+        """With the truth values, since they too decide which accesses run."""
+        return {name: values[name] for name, each in self.scalars.items() if not each.dtype.is_float and name in values}
 
     def ranges(self, arguments: Mapping[str, Any]) -> dict[str, Interval]:
         """For some integers among bound arguments, ranges within which they may vary together and still be accepted."""

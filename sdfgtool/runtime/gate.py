@@ -131,7 +131,7 @@ class _Plans:
             self._count = 0
         integers = signature.integers(arguments)
         ranges = signature.ranges(arguments) if key in self._plans else {}
-        words = [0, 1] * len(self._order)  # For truth values.
+        words = [0, 0] * len(self._order)
         for name, value in integers.items():
             at = 2 * self._positions[name]
             low, high = ranges.get(name, (value, value))

@@ -65,6 +65,14 @@ def test_refusals(change, message):
         SIGNATURE.bind({name: value for name, value in (good() | change).items() if value is not None})
 
 
+@pytest.mark.parametrize(("guard", "skipping"), [("flag", False), ("not flag", True), ("flag and n > 0", False)])
+def test_an_access_that_a_flag_skips_may_lie_outside(guard, skipping):
+    signature = Signature(parse(f"def f(A: float64[N], n: int64, flag: bool):\n if {guard}: A[n] = 0"))
+    assert "flag" not in signature.ranges(signature.bind({"A": np.ones(3), "n": 3, "flag": skipping}))
+    with pytest.raises(BadArgument, match=r"A\[n\] is out of bounds"):
+        signature.bind({"A": np.ones(3), "n": 3, "flag": not skipping})
+
+
 def test_complex_numbers_must_be_whole_elements_apart():
     field = np.zeros(3, [("z", "complex128"), ("weight", "float64")])["z"]
     with pytest.raises(BadArgument, match="Z is not aligned"):
