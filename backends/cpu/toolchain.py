@@ -8,13 +8,16 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Thread
 
 from sdfgtool.backends.cpu.features import FEATURES
 from sdfgtool.backends.interface import NO_PROBES, Probes, Requirement, Toolchain
-from sdfgtool.errors import BadArgument, MissingFromMachine
+from sdfgtool.errors import BadArgument, MissingFromMachine, SdfgError
 
 BLAS_PACKAGE = "scipy_openblas32"
 # Integers wrap; NaN, infinity and signed zeros keep their meaning. Only errno and floating-point traps are given up.
@@ -30,33 +33,64 @@ _NEARBY = f"-Wl,-rpath,$ORIGIN/{SUPPORT}:$ORIGIN"
 def toolchain(
     arch: str | None, needs_blas: bool, needs_exceptions: bool, is_strict: bool, probes: Probes = NO_PROBES
 ) -> Toolchain:
-    compiler, is_x86 = _compiler(), platform.machine() == "x86_64"
-    target = [f"-march={arch or 'native'}", "-mprefer-vector-width=512"] if is_x86 else [f"-mcpu={arch or 'native'}"]
-    fusing = f"-ffp-contract={'off' if is_strict else 'fast'}"
-    flags = [*_FLAGS.split(), fusing, *["-fno-exceptions"] * (not needs_exceptions), *target]
-    if probes.debug or probes.sanitize:
-        flags += ["-g", "-O0" if probes.debug else "-O1", *_SANITIZERS.split() * probes.sanitize]
-    flags += [*words_of("CXXFLAGS"), *target[:1] * bool(arch)]  # A target that was asked for beats one in the flags.
-    # One run of the preprocessor tells the compiler's kind and version, and what `native` means here.
-    command = [*compiler, *flags, "-dM", "-E", "-x", "c++", os.devnull]
-    probe = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if probe.returncode:
-        report = probe.stderr.strip().splitlines() or [f"exit status {probe.returncode}"]
-        reason = next((line for line in report if "error" in line), report[0])
-        if arch and arch in reason:
-            raise BadArgument(f"{compiler[0]} does not know the CPU {arch}: {reason}")
-        raise MissingFromMachine(f"{shlex.join(compiler)} does not work as a C++ compiler with OpenMP: {reason}")
-    macros = set(re.findall(r"^#define _*(\w+?)_* ", probe.stdout, re.MULTILINE))
+    compiler = _compiler()
+    own = [f"-ffp-contract={'off' if is_strict else 'fast'}", *["-fno-exceptions"] * (not needs_exceptions)]
+    flags, definitions = [*own, *_common_flags(arch, probes)], _definitions(arch, probes)
+    macros = set(re.findall(r"^#define _*(\w+?)_* ", definitions, re.MULTILINE))
     if "cplusplus" not in macros:
         raise MissingFromMachine(f"{shlex.join(compiler)} is not a C++ compiler")
     if "clang" in macros:
         flags += ["-Wno-pass-failed", *["-shared-libsan"] * probes.sanitize]
     libraries = ["-lm", *(_blas() if needs_blas else [])]
-    fingerprint = f"{_identity(compiler)} {platform.libc_ver()} {sorted(probe.stdout.splitlines())}"
+    fingerprint = f"{_identity(compiler)} {platform.libc_ver()} {sorted(definitions.splitlines())}"
     features = tuple(name for name, feature in FEATURES.items() if feature.macro in macros)
     preload = _sanitizer_runtime(compiler, "clang" in macros) if probes.sanitize else ""
     object_flags = ("-c", *["-Wno-unused-command-line-argument"] * ("clang" in macros))
     return Toolchain((*compiler, *flags), tuple(libraries), fingerprint, features, preload, object_flags)
+
+
+def _common_flags(arch: str | None, probes: Probes) -> list[str]:
+    """Those that do not depend on the program."""
+    is_x86 = platform.machine() == "x86_64"
+    target = [f"-march={arch or 'native'}", "-mprefer-vector-width=512"] if is_x86 else [f"-mcpu={arch or 'native'}"]
+    flags = [*_FLAGS.split(), *target]
+    if probes.debug or probes.sanitize:
+        flags += ["-g", "-O0" if probes.debug else "-O1", *_SANITIZERS.split() * probes.sanitize]
+    return [*flags, *words_of("CXXFLAGS"), *target[:1] * bool(arch)]  # A target that was asked for beats the flags'.
+
+
+def _definitions(arch: str | None, probes: Probes) -> str:
+    """One run of the preprocessor tells the compiler's kind and version, and what `native` means here."""
+    compiler = _compiler()
+    probe = _preprocessed((*compiler, *_common_flags(arch, probes)), _identity(compiler))
+    if probe.returncode:
+        _preprocessed.cache_clear()
+        report = probe.stderr.strip().splitlines() or [f"exit status {probe.returncode}"]
+        reason = next((line for line in report if "error" in line), report[0])
+        if arch and arch in reason:
+            raise BadArgument(f"{compiler[0]} does not know the CPU {arch}: {reason}")
+        raise MissingFromMachine(f"{shlex.join(compiler)} does not work as a C++ compiler with OpenMP: {reason}")
+    return probe.stdout
+
+
+@lru_cache(maxsize=16)
+def _preprocessed(command: tuple[str, ...], _compiler_identity: str) -> subprocess.CompletedProcess[str]:
+    words = [*command, "-dM", "-E", "-x", "c++", os.devnull]
+    return subprocess.run(words, capture_output=True, text=True, errors="replace")
+
+
+@contextmanager
+def asking_compiler(archs: Iterable[str | None], probes: Probes) -> Iterator[None]:
+    """Meanwhile finds out what `toolchain` will need to know. It leaves errors for that to raise."""
+
+    def ask() -> None:
+        with suppress(SdfgError, OSError):
+            for arch in archs:
+                _definitions(arch, probes)
+
+    (thread := Thread(target=ask, daemon=True)).start()
+    yield
+    thread.join()
 
 
 def plain_toolchain(*libraries: str) -> Toolchain:

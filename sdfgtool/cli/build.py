@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from sdfgtool.backends.cpu.toolchain import asking_compiler
 from sdfgtool.backends.interface import Probes
 from sdfgtool.cli.common import (
     backend_option,
@@ -14,7 +15,7 @@ from sdfgtool.cli.common import (
     print_json,
     read_program,
 )
-from sdfgtool.runtime.folder import build_folder
+from sdfgtool.runtime.folder import build_folder, cpu_targets
 
 
 @click.command()
@@ -46,9 +47,10 @@ def build(
       sdfgtool build in.sdfg --arch x86-64-v3,x86-64-v4 -o cluster
       sdfgtool build in.sdfg --sanitize -o checked && sdfgtool run checked
     """
-    paths = build_folder(
-        read_program(file), output, backend, ",".join(arch) or None, Probes(debug=debug, sanitize=sanitize)
-    )
+    targets, probes = ",".join(arch) or None, Probes(debug=debug, sanitize=sanitize)
+    with asking_compiler(cpu_targets(targets, probes) if backend == "cpu" else (), probes):
+        program = read_program(file)
+    paths = build_folder(program, output, backend, targets, probes)
     written = [display_name(str(path)) for path in paths]
     if as_json:
         print_json({"library": written[0], "files": written})

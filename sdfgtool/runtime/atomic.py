@@ -5,16 +5,15 @@ import shutil
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes | Path, mode: int = 0o666) -> None:
-    """A `content` that is a path is copied."""
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     target = path.resolve()
     draft = target.with_name(f".sdfgtool-{os.urandom(8).hex()}.tmp")
     try:
         if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
-            _fill(path, content)
+            path.write_bytes(content)
             return
         draft.touch(mode, exist_ok=False)
-        _fill(draft, content)
+        draft.write_bytes(content)
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -23,10 +22,3 @@ def write_atomically(path: Path, content: bytes | Path, mode: int = 0o666) -> No
     finally:
         if draft.exists():
             draft.unlink()
-
-
-def _fill(path: Path, content: bytes | Path) -> None:
-    if isinstance(content, Path):
-        shutil.copyfile(content, path)
-    else:
-        path.write_bytes(content)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import platform
 import re
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.atomic import write_atomically
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.gate_library import GATE, compiling_gate
-from sdfgtool.runtime.packaging import blas_files, build_system_files
+from sdfgtool.runtime.packaging import blas_files, build_system_files, copying_meanwhile
 
 MANIFEST, PROGRAM = "build.json", "program.sdfg"
 FORMAT, VERSION = "sdfgtool-build", 1
@@ -62,15 +62,18 @@ def build_folder(
 
     A folder that is not standalone is for `load_built`: it lacks OpenBLAS, and the files for other languages' builds.
     """
-    is_for_debugging = probes.debug or probes.sanitize
-    archs = _cpu_targets(arch, is_for_debugging) if arch and backend_name == "cpu" else [arch]
-    # The gate compiles while this process is busy with the program, so it adds nothing to the time of a build.
-    with compiling_gate() if backend_name == "cpu" and not is_for_debugging else nullcontext(lambda: None) as finish:
+    archs = cpu_targets(arch, probes) if backend_name == "cpu" else [arch]
+    has_gate = backend_name == "cpu" and not (probes.debug or probes.sanitize)
+    with ExitStack() as meanwhile:  # The gate and the copy of OpenBLAS take no time of their own.
+        finish_gate = meanwhile.enter_context(compiling_gate()) if has_gate else lambda: None
         backend = compiling_backend(backend_name)
         code = backend.generate_with(program, probes)
         toolchains = {each: backend.toolchain(code, each) for each in archs}
+        copies = blas_files() if is_standalone and BLAS_PACKAGE in code.packages else {}
+        place_copies = meanwhile.enter_context(copying_meanwhile(copies, folder / SUPPORT))
         libraries, header, targets = _libraries(program, code, toolchains)
-        gate = {f"{SUPPORT}/{GATE}": found.read_bytes()} if (found := finish()) else {}
+        gate = {f"{SUPPORT}/{GATE}": found.read_bytes()} if (found := finish_gate()) else {}
+        copied = place_copies()
     stored, (library, *_), toolchain = files.write(program, "native"), libraries, toolchains[archs[0]]
     manifest = Manifest(
         backend_name,
@@ -90,12 +93,10 @@ def build_folder(
         from sdfgtool.backends.cxx.fortran import fortran_module
 
         texts |= {f"{code.name}.f90": fortran_module(program, code.entry), **build_system_files(code.name)}
-    copies = blas_files() if is_standalone and BLAS_PACKAGE in code.packages else {}
-    contents: dict[str, bytes | Path] = {
+    contents = {
         **libraries,
         **{file: text.encode() for file, text in texts.items()},
         **gate,
-        **{f"{SUPPORT}/{name}": file for name, file in copies.items()},
         PROGRAM: stored,
         MANIFEST: orjson.dumps({"format": FORMAT, "version": VERSION, **asdict(manifest)}, option=orjson.OPT_INDENT_2),
     }
@@ -103,14 +104,16 @@ def build_folder(
         parent.mkdir(parents=True, exist_ok=True)
     for file, content in contents.items():
         write_atomically(folder / file, content, 0o777 if ".so" in Path(file).suffixes else 0o666)
-    return [folder / file for file in contents]
+    return [*(folder / file for file in contents), *copied]
 
 
-def _cpu_targets(arch: str, must_be_one: bool) -> list[str | None]:
+def cpu_targets(arch: str | None, probes: Probes) -> list[str | None]:
+    if not arch:
+        return [None]
     names = list(dict.fromkeys(name.strip() for name in arch.split(",")))
     if not all(re.fullmatch(r"\w[\w.+-]*", name, re.ASCII) for name in names):
         raise BadArgument(f"cannot read the CPU targets {arch!r}; write them as in x86-64-v3 or x86-64-v3,x86-64-v4")
-    if len(names) > 1 and must_be_one:
+    if len(names) > 1 and (probes.debug or probes.sanitize):
         raise BadArgument(f"a debug or sanitized build is for one CPU, not for {', '.join(names)}")
     return [*names]
 

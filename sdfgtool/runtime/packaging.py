@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
 
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, blas_folder
 
@@ -56,3 +61,38 @@ def blas_files() -> dict[str, Path]:
     return {file.name: file for file in sorted(libraries)} | {
         f"OpenBLAS-{file.name}": file for file in sorted(licences)
     }
+
+
+@contextmanager
+def copying_meanwhile(files: Mapping[str, Path], folder: Path) -> Iterator[Callable[[], list[Path]]]:
+    """Gives a function that puts the copies into the folder under these names. Until then, it need not exist."""
+    if not files:
+        yield list
+        return
+    failures: list[OSError] = []
+
+    def copy() -> None:
+        try:
+            for name, file in files.items():
+                shutil.copy(file, Path(drafts, name))
+        except OSError as error:
+            failures.append(error)
+
+    def place() -> list[Path]:
+        thread.join()
+        for error in failures:
+            raise OSError(error.errno, error.strerror, str(folder))
+        folder.mkdir(parents=True, exist_ok=True)
+        return [Path(drafts, name).replace(folder / name) for name in files]
+
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    try:
+        scratch = TemporaryDirectory(".tmp", ".sdfgtool-", nearest)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from None
+    with scratch as drafts:
+        (thread := Thread(target=copy)).start()
+        try:
+            yield place
+        finally:
+            thread.join()

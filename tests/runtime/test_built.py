@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from sdfgtool.errors import BadArgument, InvalidProgram, MissingFromMachine
+from sdfgtool.errors import BadArgument, InvalidProgram, MissingFromMachine, RunFailed
 from sdfgtool.runtime import built
 from sdfgtool.runtime.built import load_built
 from sdfgtool.runtime.folder import build_folder
@@ -37,6 +37,13 @@ def test_a_moved_folder_needs_no_compiler(folder, tmp_path, monkeypatch):
     np.testing.assert_array_equal(product(A, B, alpha=2), 2 * A @ B)
     with pytest.raises(BadArgument, match="one given twice"):
         product(A, B, A=A, alpha=2)
+
+
+def test_a_failed_build_leaves_no_copy_of_blas(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-Dint64_t=} -Wfatal-errors")
+    with pytest.raises(RunFailed, match="could not compile"):
+        build_folder(PRODUCT, tmp_path / "a" / "b")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_rebuild_at_the_same_path_loads_the_new_code(tmp_path):
