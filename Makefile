@@ -81,6 +81,15 @@ gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHE
 	cd build/installed && PYTHONPATH="$$PWD:$$PYTHONPATH" $(PYTHON) "$(CURDIR)/benchmarks/gpu_check.py" $(GPU_CHECK) \
 		--json ../gpu-check.json $(abspath $(KERNELS))
 
+.PHONY: test-gt4py bench-gt4py
+test-peers: test-gt4py
+
+test-gt4py: $(PEERS)/gt4py/.installed ## The part of test-peers that runs GT4Py and icon4py on our backends
+	PYTHONPATH=benchmarks $(PEERS)/gt4py/bin/python -m pytest -q -W ignore::UserWarning tests/peers/gt4py_backends
+
+bench-gt4py: $(PEERS)/gt4py/.installed ## Calls and builds beside GT4Py's CPU backends, whose first builds take long
+	$(PEERS)/gt4py/bin/python -O benchmarks/beside_gt4py.py
+
 clean: ## Remove .venv and all that was built
 	rm -rf $(VENV) build
 
@@ -94,4 +103,13 @@ $(PEERS)/%/.installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
 	$(@D)/bin/python -m pip install --quiet --group $*
+	touch $@
+
+# GT4Py needs Python 3.12 or later. icon4py comes without its dependencies, since it pins an older GT4Py.
+GT4PY_PYTHON ?= python3.12
+$(PEERS)/gt4py/.installed: pyproject.toml
+	$(GT4PY_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet --group gt4py --editable '.[gt4py]'
+	$(@D)/bin/python -m pip install --quiet --no-deps --group icon4py
 	touch $@

@@ -1,0 +1,181 @@
+"""Builds and calls a stencil's program, in a variant for the layouts of the arrays that a call brings."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdfgtool import __version__
+from sdfgtool.api.guard import guarded
+from sdfgtool.api.program import load_built
+from sdfgtool.errors import BadArgument
+from sdfgtool.formats import files
+from sdfgtool.frontends.gt4py.layouts import Variant, preferred_order
+from sdfgtool.frontends.gt4py.signature import Lowered, Values
+from sdfgtool.ir.expr import Ref
+from sdfgtool.ir.tree import written
+from sdfgtool.runtime.arguments import checked_scalar
+from sdfgtool.runtime.built import cpu_features
+from sdfgtool.runtime.folder import build_folder
+
+Array = np.ndarray[Any, Any]
+Origins = Sequence[tuple[int, ...]]
+Aliases = tuple[tuple[str, str], ...]
+_MOST_PLANS = 1024
+_BUILDING = threading.Lock()  # GT4Py may compile on several threads, and isl has one context.
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """`taken` has the places of the variant's arguments among the arrays and scalars, unless it takes them all.
+
+    It holds on to the `tables`, whose identity is part of its key.
+    """
+
+    function: Callable[..., Any]
+    taken: list[int] | None
+    integers: tuple[int, ...]
+    tables: list[Array]
+
+    def run(self, given: list[Any]) -> None:
+        self.function(*(given if self.taken is None else [given[at] for at in self.taken]), *self.integers)
+
+
+class Kernel:
+    """A call brings its `fields` and `scalars` in this order. Builds are kept in the `folder`.
+
+    With `reads_first`, all that is read is read before anything is written, so a copy of an input serves as well.
+    """
+
+    def __init__(
+        self, lower: Callable[[Variant], Lowered], folder: Path, strict_fp: bool, reads_first: bool = False
+    ) -> None:
+        self._lower, self._folder, self._strict_fp, self._reads_first = lower, folder, strict_fp, reads_first
+        with guarded():
+            self.usual = usual = lower(Variant())
+        self.fields, self.scalars = list(usual.fields), list(usual.scalars)
+        self._tables = [at for at, field in enumerate(usual.fields.values()) if field.is_table]
+        self._deciding = [at for at, name in enumerate(usual.scalars.values()) if name in usual.deciding]
+        self._written = [field.name in written(usual.program.body) for field in usual.fields.values()]
+        self._variants: dict[Variant, tuple[Lowered, Callable[..., Any]]] = {}
+        self._plans: dict[Hashable, _Plan] = {}
+        self._have_overlapped: set[Hashable] = set()
+
+    def build(self, lowered: Lowered | None = None) -> Path:
+        """By default for the layout in which the backend allocates."""
+        program = (lowered or self.usual).program
+        with _BUILDING, guarded():
+            settings = [os.environ.get(name) for name in ("CXX", "CXXFLAGS")]
+            recipe = files.write(program, "native"), self._strict_fp, __version__, sorted(cpu_features()), settings
+            built = self._folder / f"{program.name[:100]}_{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
+            if not built.exists():
+                from sdfgtool.optimize.optimizer import optimize  # A warm start does without.
+                from sdfgtool.optimize.target import target_for
+
+                self._folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(prefix="building-", dir=self._folder) as scratch:
+                    optimized = optimize(program, target_for({}, self._strict_fp)).program
+                    build_folder(optimized, Path(scratch, "built"), is_standalone=False)
+                    try:
+                        Path(scratch, "built").rename(built)
+                    except OSError:
+                        if not built.exists():  # Else another process was faster.
+                            raise
+        return built
+
+    def call(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
+        """The element of an array for an index is the sum of that and the origin."""
+        key = self._key(arrays, origins, scalars)
+        if key not in self._have_overlapped:
+            plan = self._plans.get(key) or self._plan(key, arrays, origins, scalars, ())
+            try:
+                return plan.run(arrays + scalars)
+            except BadArgument:  # It has not run.
+                if not any(self._overlapping(arrays)):
+                    raise
+            self._have_overlapped.add(key)
+        return self._call_overlapping(arrays, origins, scalars)
+
+    def _key(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> Hashable:
+        key: list[Hashable] = [array.strides for array in arrays]
+        key += [array.shape for array in arrays]
+        key += origins
+        if self._deciding or self._tables:
+            key += [scalars[at] for at in self._deciding]
+            key += [id(arrays[at]) for at in self._tables]
+        return tuple(key)
+
+    def _overlapping(self, arrays: list[Array]) -> list[tuple[int, int]]:
+        pairs = ((at, to) for at, to in combinations(range(len(arrays)), 2) if self._written[at] or self._written[to])
+        return [(at, to) for at, to in pairs if np.shares_memory(arrays[at], arrays[to])]
+
+    def _call_overlapping(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
+        """One field under two names gets a variant of its own. Any other overlap takes a copy, or is refused."""
+        fields, arrays, aliases = list(self.usual.fields.values()), list(arrays), dict[str, str]()
+
+        def identity(at: int) -> Hashable:
+            array = arrays[at]
+            return array.ctypes.data, array.shape, array.strides, origins[at], fields[at].dims, fields[at].dtype
+
+        groups: dict[Hashable, list[int]] = {}
+        for at in sorted({at for pair in self._overlapping(arrays) for at in pair}):
+            groups.setdefault(identity(at), []).append(at)
+        for first, *others in groups.values():
+            if any(self._written[at] for at in (first, *others)):
+                aliases |= {self.fields[at]: self.fields[first] for at in others}
+            elif self._reads_first:
+                for at in (first, *others):
+                    arrays[at] = arrays[at].copy(order="K")
+        key = self._key(arrays, origins, scalars), tuple(aliases.items())
+        plan = self._plans.get(key) or self._plan(key, arrays, origins, scalars, key[1])
+        plan.run(arrays + scalars)
+
+    def _plan(self, key: Hashable, arrays: list[Array], origins: Origins, scalars: list[Any], aliases: Aliases) -> _Plan:
+        by_name = dict(zip(self.fields, arrays, strict=True))
+        contiguous = tuple(pair for name in self.fields for pair in self._unusual(name, by_name[name]))
+        domains = {field: (origins[at], arrays[at].shape) for at, field in enumerate(self.usual.fields.values())}
+        variant = Variant(contiguous, aliases, all(domains.get(one) == domains.get(two) for one, two in self.usual.twins))
+        with guarded():
+            if variant not in self._variants:
+                lowered = self.usual if variant == Variant() else self._lower(variant)
+                self._variants[variant] = lowered, load_built(self.build(lowered))
+            lowered, function = self._variants[variant]
+            values: Values = {
+                own: checked_scalar(lowered.program.containers[own], scalars[self.scalars.index(name)])
+                for name, own in lowered.scalars.items()
+            }
+            for name, field in lowered.fields.items():
+                values[field.name] = array = by_name[name]
+                for symbols, given in ((field.origins, origins[self.fields.index(name)]), (field.shape, array.shape)):
+                    pairs = zip(symbols, given, strict=False)
+                    values |= {symbol.name: int(value) for symbol, value in pairs if isinstance(symbol, Ref)}
+            lowered.complete(values)
+        taken = [*map(self.fields.index, lowered.fields)]
+        taken += [len(arrays) + self.scalars.index(name) for name in lowered.scalars]
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+            self._have_overlapped.clear()
+        integers, tables = tuple(values[name] for name in lowered.integers), [arrays[at] for at in self._tables]
+        self._plans[key] = plan = _Plan(function, None if taken == list(range(len(arrays) + len(scalars))) else taken, integers, tables)
+        return plan
+
+    def _unusual(self, name: str, array: Array) -> list[tuple[str, str | None]]:
+        """Its contiguous dimension, if that is not the preferred one."""
+        dims = self.usual.fields[name].dims
+        if not isinstance(array, np.ndarray):
+            raise BadArgument(f"{name} must be held in a NumPy array, not in a {type(array).__name__}")
+        if array.ndim != max(len(dims), 1):
+            raise BadArgument(f"{name} must have the dimensions {', '.join(dims)}, not the shape {array.shape}")
+        order = preferred_order([self.usual.kinds[dim] for dim in dims])[::-1]
+        if not order or not array.size or array.shape[order[0]] == 1 or array.strides[order[0]] == array.itemsize:
+            return []
+        return [(name, next((dims[at] for at in order if array.strides[at] == array.itemsize), None))]

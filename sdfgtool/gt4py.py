@@ -1,0 +1,19 @@
+"""sdfgtool as a backend of GT4Py.
+
+Importing this registers "sdfgtool:cpu" with `gt4py.cartesian`. `run_cpu` is the backend for `gt4py.next`, and
+`make_backend` makes one with options.
+"""
+
+from sdfgtool.frontends.extras import import_extra
+
+import_extra("gt4py", "sdfgtool.gt4py")
+
+from gt4py.cartesian.backend import register  # noqa: E402
+
+from sdfgtool.frontends.gt4py.cartesian import CpuBackend  # noqa: E402
+from sdfgtool.frontends.gt4py.next import make_backend  # noqa: E402
+
+__all__ = ["make_backend", "run_cpu"]
+
+register(CpuBackend)
+run_cpu = make_backend()
