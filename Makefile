@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PEERS := build/peers
+WITH_DACE := build/with-dace
 EXAMPLES := $(dir $(wildcard examples/*/kernel.py))
 KERNELS ?= $(EXAMPLES) $(wildcard benchmarks/kernels/*/)
 APPLICATIONS ?= $(wildcard benchmarks/unseen/*/)
@@ -12,7 +13,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-jit gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -25,8 +26,8 @@ demo: setup ## Load a DaCe file, transform it, build it and time it
 test: setup ## Run the tests
 	$(BIN)/pytest -q -n auto
 
-test-long: setup ## Run the tests that `make test` leaves out: the manual's commands, installs, the vendors' compilers
-	$(BIN)/pytest -q -n auto --long -m long
+test-long: $(WITH_DACE)/.installed ## Run the tests that `make test` leaves out: jit, the manual's commands, installs, the vendors' compilers
+	PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" $(BIN)/pytest -q -n auto --long -m long
 
 # The package laid out as installed, for what cannot follow pyproject's package-dir or runs without an install.
 links:
@@ -44,12 +45,14 @@ test-peers: setup $(PEERS)/docc/.installed $(PEERS)/dace/.installed $(PEERS)/dac
 	DOCC_PYTHON="$(abspath $(PEERS))/docc/bin/python" DOCC_BACKEND_COMPILER=$${DOCC_BACKEND_COMPILER:-clang++-19} \
 		DACE_PYTHON="$(abspath $(PEERS))/dace/bin/python" DACE1_PYTHON="$(abspath $(PEERS))/dace1/bin/python" \
 		$(BIN)/pytest -q -n auto tests/transforms/test_docc_recipes.py tests/peers
+	EXTRAS=1 $(BIN)/pytest -q -n auto --long tests/manual/test_install.py -k extra
 
 bench: bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify ## Measure: the six targets below
 
-bench-commands: setup $(PEERS)/dace/.installed ## validate, build and the bundled recipes, beside DaCe and OpenBLAS
+bench-commands: setup $(PEERS)/dace/.installed ## validate, build, the bundled recipes and calls, beside DaCe, OpenBLAS and Numba
 	$(BIN)/python benchmarks/beside_dace.py --dace-python $(PEERS)/dace/bin/python $(EXAMPLES)
 	$(BIN)/python benchmarks/recipes.py --dace-python $(PEERS)/dace/bin/python
+	$(BIN)/python benchmarks/calls.py
 
 bench-simplify: setup $(PEERS)/dace/.installed ## Loading and simplifying beside DaCe, and growth with size
 	$(BIN)/python benchmarks/simplify.py --dace-python $(PEERS)/dace/bin/python $(LARGE) $(RAW)
@@ -76,6 +79,10 @@ bench-tools: setup ## The time of analyze and view, and the accuracy of profile;
 bench-verify: setup ## How many seeded mutations verify misses; MUTATED names other programs
 	$(BIN)/python benchmarks/mutations.py $(LARGE) $(MUTATED)
 
+bench-jit: $(WITH_DACE)/.installed ## First calls under jit beside Numba, and warm starts
+	env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" \
+		$(BIN)/python benchmarks/first_calls.py $(KERNELS)
+
 gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)
 	cd build/installed && PYTHONPATH="$$PWD:$$PYTHONPATH" $(PYTHON) "$(CURDIR)/benchmarks/gpu_check.py" $(GPU_CHECK) \
@@ -96,6 +103,11 @@ clean: ## Remove .venv and all that was built
 $(VENV)/.installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+# What DaCe needs beyond .venv, which stays without it.
+$(WITH_DACE)/.installed: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --no-warn-script-location --constraint requirements.lock --prefix $(@D) dace==2.0.0b2
 	touch $@
 
 # Each peer gets an environment of its own, from its dependency group.

@@ -13,16 +13,18 @@ from sdfgtool.errors import SdfgError
 if TYPE_CHECKING:
     from sdfgtool.api.builder import Builder
     from sdfgtool.api.program import Program, load, load_built, loads, validate
+    from sdfgtool.frontends.jit.function import jit
 
 __version__ = "0.1.0"
-__all__ = ["Builder", "Program", "SdfgError", "load", "load_built", "loads", "validate"]
+__all__ = ["Builder", "Program", "SdfgError", "jit", "load", "load_built", "loads", "validate"]
+_MODULES = {"Builder": "api.builder", "jit": "frontends.jit.function"}
 
 
 def __getattr__(name: str) -> Any:
     """Loads on first use: the command line imports this package too, and must not wait for the rest."""
     if name not in __all__:
         raise AttributeError(f"module 'sdfgtool' has no attribute {name!r}")
-    return getattr(import_module(f"sdfgtool.api.{'builder' if name == 'Builder' else 'program'}"), name)
+    return getattr(import_module(f"sdfgtool.{_MODULES.get(name, 'api.program')}"), name)
 
 
 def __dir__() -> list[str]:

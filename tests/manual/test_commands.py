@@ -25,6 +25,7 @@ SHORTENED = {
     r"--tune \d+": "--tune 1",
     # Beside other tests, the time of several threads is unclear whatever the limit.
     r"^(sdfgtool profile .*--baseline)": r"OMP_NUM_THREADS=1 \1",
+    r"x=16x500x1000": "x=2x50x100",
     r"N=\d{4}": "N=100",
     r"--max-slowdown 5%": "--max-slowdown 1000000%",
     r"^ssh .* HOST ": "",
@@ -116,6 +117,8 @@ def run_block(commands, folder):
             env=variables,
             text=True,
         )
+        if "needs the package dace" in done.stdout:
+            pytest.skip("needs DaCe: make test-long")
         if done.returncode == 3 and re.search("GPU|nvcc|hipcc|CuPy", done.stdout):
             return
         assert done.returncode == any(map(FAILURE.search, command.output)), f"{line}\n{done.stdout}"

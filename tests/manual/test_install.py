@@ -25,6 +25,11 @@ assert (C == 9).all() and "site-packages" in sdfgtool.__file__
 """
 
 
+@pytest.fixture(autouse=True)
+def _without_other_packages(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 def check(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -53,3 +58,17 @@ def test_the_readme_works_once_installed(kind, python, sources, tmp_path):
         variables = os.environ | {"PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}", "CXX": compiler, "CXXFLAGS": ""}
         check("bash", "-euo", "pipefail", "-c", commands, cwd=tmp_path, env=variables)
         check("python", "-c", CALL.format(example=example), cwd=tmp_path, env=variables)
+
+
+@pytest.mark.skipif("EXTRAS" not in os.environ, reason="installs DaCe twice: make test-peers")
+@pytest.mark.parametrize(("kind", "pins"), [("wheel", []), ("git", ["dace==2.0.0a10"])])
+def test_the_extra_dace_works_once_installed(kind, pins, sources, tmp_path):
+    """With the newest DaCe, and with the one that GT4Py pins."""
+    source = sources[kind].as_uri() if kind == "wheel" else sources[kind]
+    check(sys.executable, "-m", "venv", tmp_path / "env")
+    check(tmp_path / "env/bin/pip", "install", f"sdfgtool[dace] @ {source}", *pins, "pytest")
+    tests = shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    options = ["--long", "--import-mode=importlib", "-o", f"pythonpath={tests}", "-q"]
+    check(tmp_path / "env/bin/python", "-c", "import dace")
+    check(tmp_path / "env/bin/pytest", *options, tests / "frontends", cwd=tmp_path)

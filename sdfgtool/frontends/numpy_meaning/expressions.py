@@ -1,0 +1,293 @@
+"""Where DaCe's visitor would give an expression another meaning than Python does."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import dace
+import numpy as np
+from dace.frontend.python.common import StringLiteral
+
+from sdfgtool.errors import Unsupported
+from sdfgtool.frontends.numpy_meaning import subscripts, ufuncs
+from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS, matmul
+from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, describe
+from sdfgtool.frontends.numpy_meaning.kinds import BOOL, NUMBERS, Kind
+from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
+from sdfgtool.frontends.numpy_meaning.source import Definition
+from sdfgtool.frontends.numpy_meaning.variables import Join, Variables, is_data
+
+_CHOSEN = "this expression"
+_ATTRIBUTES = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "T": np.transpose, "real": np.real, "imag": np.imag}
+_HARMLESS = (ast.Name, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp, ast.BinOp, ast.Attribute)
+_CANNOT_FAIL = (ast.cmpop, ast.boolop, ast.unaryop, ast.expr_context, ast.Add, ast.Sub)
+
+
+class DaceLanguage(Unsupported):
+    """The function uses what only DaCe has, and so has no meaning in Python to keep."""
+
+
+@dataclass
+class Frame:
+    """A call under way. `site` tells it from other calls of the function, and `loops` has those open in it."""
+
+    function: Captured
+    definition: Definition
+    variables: Variables
+    site: tuple[object, ...]
+    symbols: dict[str, Value] = field(default_factory=dict)
+    loops: list[tuple[ast.stmt, Join]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    function: Captured
+    owner: Value
+
+
+class Expressions(Graph):
+    frames: list[Frame]
+    outside: Outside
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def site(self, node: ast.expr | ast.stmt) -> tuple[object, ...]:
+        return *self.frame.site, type(node).__name__, node.lineno, node.col_offset, node.end_col_offset
+
+    def visit_Name(self, node: ast.Name) -> Value:
+        frame = self.frame
+        if node.id in frame.variables.values:
+            return frame.variables.values[node.id]
+        code = frame.function.object.__code__
+        if node.id in (*code.co_varnames, *code.co_cellvars) or not node.id.isidentifier():
+            raise Unsupported(f"{node.id} has no value here on the first way through; give it one earlier")
+        return self._resolved(self.outside.free_variable(frame.function, node.id))
+
+    def _resolved(self, value: Value) -> Value:
+        if not isinstance(value, Captured) or not isinstance(value.object, dace.symbol):
+            return value
+        for frame in reversed(self.frames):
+            if value.object.name in frame.symbols:
+                return frame.symbols[value.object.name]
+        raise NameError(f"the symbol {value.object} is in no argument's annotation; pass it by name")
+
+    def visit_Attribute(self, node: ast.Attribute) -> Value:
+        owner, name = self.visit(node.value), node.attr
+        if isinstance(owner, Captured):
+            return self._resolved(self.outside.attribute(owner, name))
+        if name in getattr(owner, "_fields", ()) or (isinstance(owner, NUMBERS) and name in ("real", "imag")):
+            return getattr(owner, name)
+        if not is_data(owner):
+            raise Unsupported(f"the attribute {name} of {describe(owner)}")
+        if name in _ATTRIBUTES:
+            return FUNCTIONS[_ATTRIBUTES[name]](self, owner)
+        if name == "dtype":
+            return Captured(self.kind(owner).dtype)
+        if not callable(method := getattr(np.ndarray, name)):
+            raise Unsupported(f"the attribute {name} of an array")
+        return Method(Captured(method if method in FUNCTIONS else getattr(np, name, method)), owner)
+
+    def visit_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(each and self.visit(each) for each in (node.lower, node.upper, node.step)))
+
+    def visit_Tuple(self, node: ast.Tuple) -> tuple[Value, ...]:
+        return tuple(self.items(node.elts))
+
+    def visit_List(self, node: ast.List) -> list[Value]:
+        return self.items(node.elts)
+
+    def items(self, nodes: list[ast.expr]) -> list[Value]:
+        found = []
+        for each in nodes:
+            found += self.unpacked(self.visit(each.value)) if isinstance(each, ast.Starred) else [self.visit(each)]
+        return found
+
+    def unpacked(self, value: Value) -> list[Value]:
+        if isinstance(value, tuple | list):
+            return list(value)
+        count = self.sizes.constant(FUNCTIONS[len](self, value), "unpacking an array of a length")
+        return [subscripts.load(self, value, at) for at in range(count)]
+
+    def visit_Subscript(self, node: ast.Subscript) -> Value:
+        owner = self.visit(node.value)
+        if isinstance(owner, Captured) and type(owner.object).__module__.startswith("dace."):
+            raise DaceLanguage(ast.unparse(node.value))
+        key = self.visit(node.slice)
+        if self.is_array(owner):
+            return subscripts.load(self, owner, self.as_key(key))
+        if isinstance(owner, str) and key == ():
+            return owner
+        if isinstance(owner, tuple | list | dict):
+            return owner[self._constant_key(key)]
+        if isinstance(owner, Captured) and isinstance(owner.object, dict):
+            return self.outside.item(owner, self._constant_key(key))
+        raise Unsupported(f"indexing {'a number' if is_data(owner) else describe(owner)}")
+
+    def as_key(self, key: Value) -> Value:
+        """A list, or a tuple among the indices, is an array of indices."""
+        if isinstance(key, tuple):
+            return tuple(self.as_key(list(each)) if isinstance(each, tuple | list) else each for each in key)
+        return FUNCTIONS[np.array](self, key) if isinstance(key, list) else key
+
+    def _constant_key(self, key: Value) -> Any:
+        if isinstance(key, slice):
+            return slice(*(each and self._constant_key(each) for each in (key.start, key.stop, key.step)))
+        if isinstance(key, StringLiteral):
+            return str(key)
+        return self.sizes.constant(self.index(key), "a position in a tuple, list or dict")
+
+    def visit_BinOp(self, node: ast.BinOp) -> Value:
+        return self.operate(node.op, self.visit(node.left), self.visit(node.right))
+
+    def operate(self, sign: ast.AST, *operands: Value, out: Value = None) -> Value:
+        if isinstance(sign, ast.MatMult):
+            product = matmul(self, *operands)
+            return product if out is None else ufuncs.apply(self, np.positive, product, out=out)
+        if isinstance(sign, ast.Add) and all(isinstance(each, tuple) for each in operands):
+            return operator.add(*operands)
+        ufunc, spelled = ufuncs.OPERATORS[type(sign)]
+        return ufuncs.apply(self, ufunc, *operands, spelled=spelled, out=out)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return self._negated(self.condition(node.operand))
+        return self.operate(node.op, self.visit(node.operand))
+
+    def _negated(self, truth: Value) -> Value:
+        if not isinstance(truth, str):
+            return not truth
+        self.compute(result := self.temporary(Kind(BOOL, is_weak=True)), "not {0}", truth)
+        self.implications[result] = self.implications.get(truth, ([], []))[::-1]
+        return result
+
+    def condition(self, node: ast.expr) -> Value:
+        """Its truth value."""
+        if isinstance(node, ast.BoolOp):
+            return self._logical(node, node.values, self.condition)
+        return self._truth(self.visit(node))
+
+    def _truth(self, value: Value) -> Value:
+        if is_data(value):
+            return ufuncs.truth(self, value)
+        if isinstance(value, Captured | Method):
+            raise Unsupported(f"the truth value of {describe(value)}")
+        return bool(str(value) if isinstance(value, StringLiteral) else value)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Value:
+        return self._logical(node, node.values, self.visit)
+
+    def _logical(self, node: ast.BoolOp, operands: list[ast.expr], evaluate: Callable[[ast.expr], Value]) -> Value:
+        first, rest = evaluate(operands[0]), operands[1:]
+        if not rest:
+            return first
+        second = partial(self._logical, node, rest, evaluate)
+        return self._then(rest, isinstance(node.op, ast.And), first, second, operands[0])
+
+    def _then(
+        self, nodes: list[ast.expr], is_and: bool, first: Value, evaluate: Callable[[], Value], earlier: ast.expr
+    ) -> Value:
+        """`first and ...` or `first or ...`, where `evaluate` gives the value of `nodes`."""
+        truth, seconds = self._truth(first), list[Value]()
+
+        def second() -> Value:
+            seconds.append(evaluate())
+            return seconds[0]
+
+        cases = (second, lambda: first) if is_and else (lambda: first, second)
+        result = self._choose(nodes, earlier, truth, *cases)
+        if isinstance(truth, str) and isinstance(result, str) and self.kind(result).dtype == BOOL:
+            facts = [x for each in (truth, *seconds) for x in self.implications.get(each, ([], []))[not is_and]]
+            self.implications[result] = (facts, []) if is_and else ([], facts)
+        return result
+
+    def visit_IfExp(self, node: ast.IfExp) -> Value:
+        cases = [node.body, node.orelse]
+        return self._choose(cases, node.test, self.condition(node.test), *(partial(self.visit, each) for each in cases))
+
+    def _choose(self, nodes: list[ast.expr], test: ast.expr, truth: Value, *cases: Callable[[], Value]) -> Value:
+        """Evaluates only the case that is needed, unless the other cannot fail and costs little."""
+        if not isinstance(truth, str):
+            return cases[not truth]()
+        variables = self.frame.variables
+        if all(_is_harmless(each, _surely_read(test)) for each in nodes):
+            values = [case() for case in cases]
+            if all(is_data(each) and not self.is_array(each) for each in values):
+                code, kind = "{1} if {0} else {2}", ufuncs.either(self, *values)
+                if kind.dtype == BOOL and truth in [each for each in values if isinstance(each, str)]:
+                    code = "{0} and {1}" if values[1] == truth else "{0} or {2}"
+                return ufuncs.select(self, kind, code, truth, *values, conditions=1)
+        join, live = Join(variables, [_CHOSEN], self.site(nodes[0])), [*variables.values, _CHOSEN]
+
+        def fill(case: Callable[[], Value]) -> None:
+            with variables.path():
+                value = case()
+                variables.values[_CHOSEN] = value
+                join.flow(live)
+
+        self.branch(truth, *(partial(fill, each) for each in cases))
+        join.close(live)
+        return variables.values.pop(_CHOSEN)
+
+    def visit_Compare(self, node: ast.Compare) -> Value:
+        def chain(left: Value, at: int) -> Value:
+            result = self._compare(node.ops[at], left, right := self.visit(node.comparators[at]))
+            rest = node.comparators[at + 1 :]
+            return self._then(rest, True, result, partial(chain, right, at + 1), node.left) if rest else result
+
+        return chain(self.visit(node.left), 0)
+
+    def _compare(self, sign: ast.cmpop, left: Value, right: Value) -> Value:
+        if isinstance(sign, ast.NotIn | ast.IsNot):
+            return self._negated(self._compare(ast.In() if isinstance(sign, ast.NotIn) else ast.Is(), left, right))
+        if isinstance(sign, ast.Is):
+            if left is not None and right is not None and not all(type(each) is bool for each in (left, right)):
+                raise Unsupported("`is`, except with None")
+            return left is right
+        if isinstance(sign, ast.In):
+            if isinstance(left, StringLiteral) and isinstance(right, StringLiteral):
+                return str(left) in str(right)
+            if not isinstance(right, tuple | list):
+                raise Unsupported("`in`, except with a tuple or a list")
+            return self._fold(np.logical_or, [self._compare(ast.Eq(), left, each) for each in right])
+        if is_data(left) and is_data(right):
+            return self.operate(sign, left, right)
+        if isinstance(sign, ast.NotEq):
+            return self._negated(self._compare(ast.Eq(), left, right))
+        if isinstance(sign, ast.Eq) and isinstance(left, tuple) and isinstance(right, tuple):
+            pairs = [self._compare(sign, *pair) for pair in zip(left, right, strict=False)]
+            return len(left) == len(right) and self._fold(np.logical_and, pairs)
+        plain = [each.object if isinstance(each, Captured) else each for each in (left, right)]
+        if not isinstance(sign, ast.Eq) or not all(
+            isinstance(x, StringLiteral | np.dtype | type | None) for x in plain
+        ):
+            raise Unsupported(f"comparing {describe(left)} and {describe(right)}")
+        return operator.eq(*(str(each) if isinstance(each, StringLiteral) else each for each in plain))
+
+    def _fold(self, ufunc: np.ufunc, values: list[Value]) -> Value:
+        result = bool(ufunc.identity)
+        for each in values:
+            result = ufuncs.apply(self, ufunc, result, self._truth(each))
+        return FUNCTIONS[bool](self, result) if isinstance(result, str) else bool(result)
+
+
+def _surely_read(node: ast.AST) -> set[str]:
+    """The subscripts that are evaluated whenever it is."""
+    if isinstance(node, ast.BoolOp | ast.IfExp) or (isinstance(node, ast.Compare) and len(node.ops) > 1):
+        return set()
+    if isinstance(node, ast.Subscript):
+        return set() if any(isinstance(each, ast.Call) for each in ast.walk(node)) else {ast.dump(node)}
+    return set().union(*map(_surely_read, ast.iter_child_nodes(node)))
+
+
+def _is_harmless(node: ast.AST, read: set[str]) -> bool:
+    if isinstance(node, ast.Subscript):
+        return ast.dump(node) in read or (isinstance(node.value, ast.Attribute) and node.value.attr == "shape")
+    is_plain = isinstance(node, _HARMLESS + _CANNOT_FAIL)
+    return is_plain and all(_is_harmless(each, read) for each in ast.iter_child_nodes(node))

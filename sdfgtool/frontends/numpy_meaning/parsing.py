@@ -1,0 +1,112 @@
+"""From a function and the arguments of one call to a program, and the calls for which that is right."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+import dace
+
+from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError, Unsupported
+from sdfgtool.formats import files
+from sdfgtool.frontends.jit.variant import Contract
+from sdfgtool.frontends.numpy_meaning.dace_language import parse_as_dace
+from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage
+from sdfgtool.frontends.numpy_meaning.graph import FAULT, legal_name
+from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
+from sdfgtool.frontends.numpy_meaning.results import Results
+from sdfgtool.frontends.numpy_meaning.source import Definition
+from sdfgtool.frontends.numpy_meaning.variables import Hints
+from sdfgtool.frontends.numpy_meaning.visitor import Visitor
+from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.tree import written
+from sdfgtool.transforms.graph.simplify import simplify
+
+_AS_IN_PYTHON = (TypeError, ValueError, IndexError, KeyError, NameError, AttributeError, ArithmeticError)
+
+
+def parse(function: FunctionType, signature: inspect.Signature, arguments: tuple[Any, ...]) -> tuple[Program, Contract]:
+    """`arguments` has a value for each parameter of the signature."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            text, contract = _parse_as_numpy(function, signature, arguments)
+        except DaceLanguage:
+            text, contract = parse_as_dace(function, signature, arguments)
+    program, findings = files.check(text.encode(), function.__name__, warnings=False)
+    code = function.__code__
+    for finding in findings:  # The reader's warnings tell where DaCe's graph means something else than was written.
+        raise InvalidProgram(_at(*(finding.source or (code.co_filename, code.co_firstlineno)), finding.message))
+    assert program
+    program = simplify(program).program
+    changed = [at for at, name in enumerate(program.arguments) if name in written(program.body)]
+    return program, replace(contract, written=changed)
+
+
+def _parse_as_numpy(
+    function: FunctionType, signature: inspect.Signature, arguments: tuple[Any, ...]
+) -> tuple[str, Contract]:
+    """Each pass starts with the types and the equal extents that those before it have found."""
+    outside, hints, definitions = Outside(), Hints(), dict[object, Definition]()
+    while True:
+        outside.sizes.restart()
+        hints.are_new = hints.are_stronger = False
+        visitor = Visitor(legal_name(function.__name__), outside, hints, definitions)
+        visitor.go_to(function.__code__.co_filename, function.__code__.co_firstlineno)
+        with _blaming(visitor):
+            args, keywords = outside.arguments(signature, arguments)
+            solved, results = len(outside.sizes.solved), Results(visitor)
+            try:
+                value = visitor.inline(Captured(function, "f"), args, keywords, ())
+                visitor.go_to(*visitor.returned_at)
+                formula = results.formula(value)
+            except (SdfgError, *_AS_IN_PYTHON):
+                if hints.are_new:
+                    continue
+                raise
+            if (
+                hints.are_new
+                or (hints.are_stronger and visitor.weakness_mattered)
+                or len(outside.sizes.solved) > solved
+            ):
+                continue
+            if conflict := visitor.aliases.conflict(visitor.given):
+                visitor.go_to(*conflict[0])
+                raise Unsupported(f"writing to an array that has a second name from {conflict[1]}")
+            text = _finished(visitor).replace(FAULT, f"__return_{results.count}")
+        text = text.replace("__return_0", "__return") if results.count + bool(visitor.faults) == 1 else text
+        return text, Contract(outside.reads, outside.sizes.guards, formula, visitor.faults)
+
+
+def _finished(visitor: Visitor) -> str:
+    for unused in visitor.windows.keys() - visitor.views.keys():
+        del visitor.sdfg.arrays[unused]
+    sdfg = visitor.parse_program(ast.Module([], []))[0]  # The graph is there, and this binds its views.
+    for scalar in sdfg.symbols.keys() & sdfg.arrays.keys():
+        del sdfg.symbols[scalar]
+    sdfg.arg_names = list(visitor.given)
+    return str(dace.serialize.dumps(sdfg.to_json()))
+
+
+@contextmanager
+def _blaming(visitor: Visitor) -> Iterator[None]:
+    """Each error becomes one message with the user's line."""
+    try:
+        yield
+    except DaceLanguage:
+        raise
+    except (SdfgError, RecursionError) as error:
+        raise InvalidProgram(_at(*visitor.aliases.place, str(error))) from None
+    except Exception as error:
+        kind = BadArgument if isinstance(error, _AS_IN_PYTHON) else InvalidProgram
+        raise kind(_at(*visitor.aliases.place, f"{type(error).__name__}: {error}")) from error
+
+
+def _at(file: str, line: int, message: str) -> str:
+    return f"{file}:{line}: {message}\n    {linecache.getline(file, line).strip()}".rstrip()

@@ -1,0 +1,229 @@
+"""Where DaCe's visitor would give a statement another meaning than Python does."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import sympy
+from dace.frontend.python.newast import ProgramVisitor
+
+from sdfgtool.errors import Unsupported
+from sdfgtool.frontends.jit.captures import is_array
+from sdfgtool.frontends.numpy_meaning import integers, subscripts
+from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Expressions
+from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS
+from sdfgtool.frontends.numpy_meaning.graph import Value, describe
+from sdfgtool.frontends.numpy_meaning.sizes import Index
+from sdfgtool.frontends.numpy_meaning.source import RESULT, Names, ends, has_jump, names_in, only_updated
+from sdfgtool.frontends.numpy_meaning.variables import Join, is_data
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """`item` gives the value for each index of a range."""
+
+    start: Index
+    stop: Index
+    step: Index
+    item: Callable[[Index], Value] = integers.plain
+
+
+class Statements(Expressions):
+    """The method for a statement returns True if control never gets past it."""
+
+    returned_at = "", 0
+
+    def run(self, body: list[ast.stmt]) -> bool:
+        return any(self.visit(statement) is True for statement in body)
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.named(node.targets[0], node.value)
+        for target in node.targets:
+            self._assign(target, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if "dace" in ast.unparse(node.annotation):
+            raise DaceLanguage("an annotated variable")
+        if node.value:
+            self._assign(node.target, self.named(node.target, node.value))
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name(name):
+                self.frame.variables.values[name] = value
+                self.returned_at = self.aliases.place if name == RESULT else self.returned_at
+            case ast.Tuple(parts) | ast.List(parts):
+                if len(items := self.unpacked(value)) != len(parts):
+                    raise ValueError(f"{len(items)} values cannot be unpacked into {len(parts)}")
+                for part, item in zip(parts, items, strict=True):
+                    self._assign(part, item)
+            case ast.Subscript():
+                is_sequence = isinstance(value, tuple | list)
+                subscripts.store(self, *self._place(target), self.as_key(list(value)) if is_sequence else value)
+            case _:
+                raise Unsupported(f"assigning to {ast.unparse(target)}")
+
+    def _place(self, target: ast.Subscript) -> tuple[str, Value]:
+        if not self.is_array(array := self.visit(target.value)):
+            raise Unsupported(f"assigning into {'a number' if is_data(array) else describe(array)}")
+        return array, self.as_key(self.visit(target.slice))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Subscript):
+            array, key = self._place(node.target)
+            if subscripts.is_mask(self, key):
+                if self.is_array(value := self.visit(node.value)):
+                    raise Unsupported("assigning an array through a mask; use np.where")
+                subscripts.store_where(
+                    self, array, key, self.operate(node.op, copy := self.copied(array), value, out=copy)
+                )
+                return
+            old = subscripts.load(self, array, key)
+            new = self.operate(node.op, old, self.visit(node.value), out=old if self.is_array(old) else None)
+            if not self.is_array(old) or self.root(old) != self.root(array):
+                subscripts.store(self, array, key, new)
+            return
+        old = self.visit(node.target)
+        if self.is_array(old):
+            self.operate(node.op, old, self.visit(node.value), out=old)
+        elif isinstance(old, str) and is_array(self.given.get(old)):
+            raise Unsupported(
+                "changing an array without dimensions in place; pass a number, or an array of one element"
+            )
+        else:
+            self._assign(node.target, self.operate(node.op, old, self.visit(node.value)))
+
+    def _join(self, node: ast.stmt, bodies: list[ast.stmt], also: Names = frozenset()) -> Join:
+        variables = self.frame.variables
+        in_place = {name for name in only_updated(bodies) if self.is_array(variables.values.get(name))}
+        return Join(variables, names_in(bodies, ast.Store) - in_place | also, self.site(node))
+
+    def visit_If(self, node: ast.If) -> bool:
+        bodies = (node.body, node.orelse)
+        if not isinstance(truth := self.condition(node.test), str):
+            return self.run(bodies[not truth])
+        join = self._join(node, [statement for body in bodies if not ends(body) for statement in body])
+        live, have_ended = self.frame.definition.after[node], list[bool]()
+
+        def fill(body: list[ast.stmt]) -> None:
+            with self.frame.variables.path():
+                have_ended.append(self.run(body))
+                if not have_ended[-1]:
+                    join.flow(live)
+
+        self.branch(truth, *(partial(fill, body) for body in bodies))
+        join.close(live)
+        if any(have_ended):
+            self.sizes.facts = [*self.sizes.facts, *self.implications.get(truth, ([], []))[have_ended[0]]]
+        return all(have_ended)
+
+    def visit_Break(self, node: ast.Break) -> bool:
+        loop, join = self.frame.loops[-1]
+        join.flow(self.frame.definition.after[loop])
+        ProgramVisitor.visit_Break(self, node)
+        return True
+
+    def visit_Continue(self, node: ast.Continue) -> bool:
+        loop, join = self.frame.loops[-1]
+        join.flow(self.frame.definition.head[loop])
+        ProgramVisitor.visit_Continue(self, node)
+        return True
+
+    def visit_Raise(self, node: ast.Raise | ast.Assert) -> bool:
+        self.fault(f"the function reached `{ast.unparse(node)}`", stops=True)
+        return True
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        if __debug__ and (failed := self._negated(self.condition(node.test))) is not False:
+            self.fault(f"`assert {ast.unparse(node.test)}` failed", "{0}", failed, stops=True)
+
+    def _loop(self, node: ast.For | ast.While, repeat: Callable[[Callable[..., None]], None]) -> None:
+        """`repeat` makes the loop, from a function that fills a turn after calling what it is given."""
+        frame, definition = self.frame, self.frame.definition
+        join = self._join(node, node.body, names_in([node.target] if isinstance(node, ast.For) else [], ast.Store))
+        join.enter_loop(definition.head[node])
+        bound = definition.head[node] & frame.variables.values.keys()
+
+        def turn(start: Callable[[], object]) -> None:
+            with frame.variables.path():
+                join.bind(bound)
+                if start() is not True and not self.run(node.body):
+                    join.flow(definition.head[node])
+
+        frame.loops.append((node, join))
+        repeat(turn)
+        frame.loops.pop()
+        join.close(definition.after[node])
+
+    def visit_While(self, node: ast.While) -> None:
+        if node.orelse:
+            raise Unsupported("else after a loop")
+
+        def test() -> bool:
+            leave = partial(self.visit_Break, ast.copy_location(ast.Break(), node))
+            if not isinstance(truth := self.condition(node.test), str):
+                return not truth and leave()
+            self.branch(self._negated(truth), leave)
+            self.sizes.facts = [*self.sizes.facts, *self.implications.get(truth, ([], []))[0]]
+            return False
+
+        self._loop(node, lambda turn: self.repeat(partial(turn, test)))
+
+    def visit_For(self, node: ast.For) -> bool:
+        if node.orelse:
+            raise Unsupported("else after a loop")
+        if isinstance(items := self.visit(node.iter), tuple | list):
+            return self._unrolled(node, items)
+        over, name = self.iteration(items), node.target.id if isinstance(node.target, ast.Name) else "at"
+
+        def count(turn: Callable[..., None]) -> None:
+            def fill(index: Index) -> None:
+                turn(lambda: self._assign(node.target, over.item(index)))
+
+            self.loop(name, over.start, over.stop, over.step, fill)
+
+        def versions(turn: Callable[..., None]) -> None:
+            """An index that data may make negative would cost each access a test, and the loop its SIMD lanes."""
+            lowest = over.stop + 1 if over.step.is_Integer and over.step < 0 else over.start
+            indices = [each.slice for each in ast.walk(node) if isinstance(each, ast.Subscript)]
+            is_plain = name not in names_in(indices, ast.Load) or self.sizes.bound(lowest, upper=False) is not None
+            if is_plain or self.sizes.holds(lowest):
+                count(turn)
+            else:
+                self.branch(self.operate(ast.GtE(), lowest, 0), *[partial(count, turn)] * 2)
+
+        self._loop(node, versions)
+        return False
+
+    def _unrolled(self, node: ast.For, items: tuple[Value, ...] | list[Value]) -> bool:
+        if has_jump(node.body, ast.Break, ast.Continue):
+            raise Unsupported("break, continue or return in a loop over a tuple or a list")
+        frame, site = self.frame, self.frame.site
+        for at, item in enumerate(items):
+            frame.site = *site, at
+            self._assign(node.target, item)
+            if self.run(node.body):
+                frame.site = site
+                return True
+        frame.site = site
+        return False
+
+    def iteration(self, value: Value) -> Iteration:
+        if isinstance(value, Iteration):
+            return value
+        stop = sympy.sympify(FUNCTIONS[len](self, value))
+        return Iteration(sympy.Integer(0), stop, sympy.Integer(1), lambda at: subscripts.load(self, value, at))
+
+    def from_zero(self, value: Value) -> Iteration:
+        over = self.iteration(value)
+        count = subscripts.length(self, over.start, over.stop, over.step)
+        return Iteration(sympy.Integer(0), count, sympy.Integer(1), lambda at: over.item(over.start + at * over.step))
