@@ -107,7 +107,8 @@ $(VENV)/.installed: pyproject.toml requirements.lock
 
 # What DaCe needs beyond .venv, which stays without it.
 $(WITH_DACE)/.installed: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --no-warn-script-location --constraint requirements.lock --prefix $(@D) dace==2.0.0b2
+	$(BIN)/python -m pip install --quiet --no-warn-script-location --constraint requirements.lock --prefix $(@D) \
+		dace==2.0.0b2 'ml_dtypes!=0.7.0'
 	touch $@
 
 # Each peer gets an environment of its own, from its dependency group.

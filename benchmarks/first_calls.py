@@ -33,7 +33,7 @@ def first_call(side, folder):
     if side == "numba":
         import numba
 
-        numba.njit(spec["kernel"], parallel=os.environ["PARALLEL"] == "1")(*arguments)
+        numba.njit(spec["kernel"])(*arguments)
     else:
         import sdfgtool
 
@@ -84,9 +84,8 @@ def main():
         for folder in options.folders:
             cold, warm = (measured(sys.executable, side, folder, XDG_CACHE_HOME=cache) for side in ("cold", "warm"))
             row = {"first call": cold.pop("all"), **cold, "warm start": warm["all"]}
-            for name, parallel in (("Numba", "0"), ("parallel Numba", "1")):
-                if numba := measured(numba_python, "numba", folder, PARALLEL=parallel, PYTHONPATH=""):
-                    row |= {name: numba["all"], f"ratio to {name}": row["first call"] / numba["all"]}
+            if numba := measured(numba_python, "numba", folder, PYTHONPATH=""):
+                row |= {"Numba": numba["all"], "ratio to Numba": row["first call"] / numba["all"]}
             rows.append(row)
             print(f"{Path(folder).name}: {', '.join(f'{key} {value:.2f}' for key, value in row.items())}", flush=True)
     for key in dict.fromkeys(key for row in rows for key in row):

@@ -191,6 +191,30 @@ def rebinding_in_loops(u="float64 n", steps="int"):
 
 
 @case
+def swapping_buffers(u="float64 n", v="float64 n", steps="int"):
+    total, third = 0, u * 2
+    for step in range(steps):
+        v[1:-1] = u[:-2] + u[2:] + step
+        total += step
+        u, v = v, u
+    u, v = u + 1, v + 1
+    for step in range(1, abs(steps) * 2, 2):
+        third += u * step - v
+        spare = u
+        u = v
+        v = third
+        third = spare
+    return u + 0, v - third, total
+
+
+@case
+def methods_of_ufuncs(a="float64 N M", at="int64 k"):
+    np.add.at(a, at % len(a), a[0])
+    np.maximum.at(a[:, 0], at * 0, 0.5)
+    return np.subtract.outer(a, at), np.triu(a), np.tril(a, -1), np.vstack((a[0], a[-1])), np.hstack([a, a])
+
+
+@case
 def loop_variables(a="int64 n"):
     i, count, n = -1, 0, len(a)
     for i in range(n):
@@ -427,7 +451,7 @@ def complex_power(x="float"):
 
 @refused("second name from rebinding v in a loop")
 def swapping_arguments(u="float64 N", v="float64 N"):
-    for step in range(3):
+    while u[0] < 9:
         v[:] = u + 1  # here
         u, v = v, u
 

@@ -66,6 +66,8 @@ def _steps_of(recipe: Recipe) -> list[Any]:
     if isinstance(recipe, str | os.PathLike):
         decode_recipe(content := find_recipe(os.fspath(recipe)), os.fspath(recipe))
         return [content, os.fspath(recipe)]
+    if not isinstance(recipe, Iterable) or isinstance(recipe, Mapping):
+        raise BadArgument(f"recipe must be a path, a bundled name or a list of steps, not {type(recipe).__name__}")
     return list(recipe)
 
 

@@ -6,7 +6,6 @@ import hashlib
 import os
 import platform
 import re
-import shlex
 import shutil
 import sys
 import tempfile
@@ -38,7 +37,7 @@ _MOST_BUILDS, _MOST_OF_ONE_FUNCTION, _IN_USE = 2048, 64, 60
 def folder_for(*identity: object) -> Path:
     """For the builds of one function, made by these very tools for this machine."""
     settings = [os.environ.get(OPTIONS[name].variable) for name in (*_TOOLS, "flags", "blas")]
-    commands = [shlex.split(each)[0] for each in settings[: len(_TOOLS)] if each and each.strip()]
+    commands = [each.split()[0] for each in settings[: len(_TOOLS)] if each and each.strip()]
     compilers = [_stamp(shutil.which(each)) for each in (*commands, "c++", "g++", "clang++", "nvcc", "hipcc")]
     key = identity, settings, compilers, this_machine(), _installation()
     return cache_folder() / "jit" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
@@ -53,7 +52,7 @@ def _installation() -> object:
     sources = sorted(_stamp(file) for file in files if file.parent.name != "__pycache__")
     others = [_stamp(spec.origin) for spec in map(find_spec, ("dace", "scipy_openblas32")) if spec]
     features = re.findall(r"^(?:flags|Features)\s*:.*", cpu_info(), re.MULTILINE)[:1]
-    versions = sdfgtool.__version__, np.__version__, sys.version, sys.flags.optimize, os.confstr("CS_GNU_LIBC_VERSION")
+    versions = sdfgtool.__version__, np.__version__, sys.version, sys.flags.optimize, platform.libc_ver()
     return sources, others, features, versions, platform.machine()
 
 
@@ -64,8 +63,10 @@ def _stamp(file: str | Path | None) -> tuple[int, int]:
 
 def contracts_in(folder: Path) -> Iterator[tuple[Path, Contract]]:
     for build in sorted(folder.glob("*")):
-        with suppress(OSError, ValueError, TypeError):
+        try:
             yield build, Contract(**orjson.loads((build / _CONTRACT).read_bytes()))
+        except (OSError, ValueError, TypeError):  # Damaged, it would stand in the way of its successor.
+            shutil.rmtree(build, ignore_errors=True)
 
 
 def note_use(build: Path) -> None:

@@ -18,7 +18,7 @@ from sdfgtool.frontends.numpy_meaning import subscripts, ufuncs
 from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS, matmul
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, describe
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, NUMBERS, Kind
-from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
+from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside, as_python
 from sdfgtool.frontends.numpy_meaning.source import Definition
 from sdfgtool.frontends.numpy_meaning.variables import Join, Variables, is_data
 
@@ -198,7 +198,7 @@ class Expressions(Graph):
 
         def second() -> Value:
             seconds.append(evaluate())
-            return seconds[0]
+            return seconds[-1]
 
         cases = (second, lambda: first) if is_and else (lambda: first, second)
         result = self._choose(nodes, earlier, truth, *cases)
@@ -263,12 +263,10 @@ class Expressions(Graph):
         if isinstance(sign, ast.Eq) and isinstance(left, tuple) and isinstance(right, tuple):
             pairs = [self._compare(sign, *pair) for pair in zip(left, right, strict=False)]
             return len(left) == len(right) and self._fold(np.logical_and, pairs)
-        plain = [each.object if isinstance(each, Captured) else each for each in (left, right)]
-        if not isinstance(sign, ast.Eq) or not all(
-            isinstance(x, StringLiteral | np.dtype | type | None) for x in plain
-        ):
+        plain = [as_python(each) for each in (left, right) if not is_data(each)]
+        if not isinstance(sign, ast.Eq) or [isinstance(x, str | np.dtype | type | None) for x in plain] != [True] * 2:
             raise Unsupported(f"comparing {describe(left)} and {describe(right)}")
-        return operator.eq(*(str(each) if isinstance(each, StringLiteral) else each for each in plain))
+        return operator.eq(*plain)
 
     def _fold(self, ufunc: np.ufunc, values: list[Value]) -> Value:
         result = bool(ufunc.identity)

@@ -7,6 +7,7 @@ import keyword
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import reduce
 from itertools import count
 from typing import Any, NamedTuple
@@ -220,7 +221,10 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         if moving := [(at, extent) for at, extent in zip(index, shape, strict=True) if at != 0]:
             ranges = {str(at): dace.subsets.Range([(0, extent - 1, 1)]) for at, extent in moving}
             outputs = {"__out": output}
-            state.add_mapped_tasklet("each", ranges, inputs, code, outputs, external_edges=True, propagate=False)
+            entry = state.add_mapped_tasklet(
+                "each", ranges, inputs, code, outputs, external_edges=True, propagate=False
+            )[1]
+            entry.new_symbols = lambda *_: dict.fromkeys(ranges, dace.int64)  # DaCe's inference fails on some sums.
             return
         tasklet = state.add_tasklet("one", dict.fromkeys(inputs), {"__out": None}, code)
         for connector, memlet in inputs.items():
@@ -363,6 +367,25 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         else:
             self.compute(FAULT, f"std.max({{0}}, dace.int64({len(self.faults)} if {{1}} else 0))", FAULT, failed)
 
+    def serialized(self) -> str:
+        """The finished graph. DaCe's own last steps would analyse its loops, which takes long."""
+        sdfg = self.sdfg
+        for state in sdfg.states():
+            pending = state.data_nodes()
+            for node in (each for each in pending if each.data in self.views):
+                base, memlet = self.views[node.data]
+                pending.append(owner := state.add_access(base))
+                is_read = not state.in_degree(node)
+                state.add_edge(
+                    *((owner, None, node, "views") if is_read else (node, "views", owner, None)), deepcopy(memlet)
+                )
+        for unused in self.windows.keys() - self.views.keys():
+            del sdfg.arrays[unused]
+        for scalar in sdfg.symbols.keys() & sdfg.arrays.keys():
+            del sdfg.symbols[scalar]
+        sdfg.arg_names = list(self.given)
+        return str(dace.serialize.dumps(sdfg.to_json()))
+
 
 def dace_type(dtype: Dtype) -> Any:
     return dace.bool_ if dtype == BOOL else getattr(dace, dtype.name)
@@ -376,7 +399,9 @@ def legal_name(wanted: str) -> str:
 
 
 def describe(value: object) -> str:
-    """How messages name what is neither a number nor an array."""
+    """How messages name it."""
+    if isinstance(value, (str, sympy.Expr, *NUMBERS)):
+        return "a number or an array"
     value = getattr(value, "object", value)
     if name := getattr(value, "__name__", None):
         return str(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from inspect import Signature
 from types import FunctionType
 from typing import Any
@@ -27,7 +27,12 @@ class Captured:
     """Any other object. What is read from it is recorded, unless it has no `path` since it cannot change."""
 
     object: Any
-    path: str | None = field(default=None, compare=False)
+    path: str | None = None
+
+
+def as_python(value: Value) -> Any:
+    """The object itself, for what is neither a number nor an array."""
+    return value.object if isinstance(value, Captured) else str(value) if isinstance(value, StringLiteral) else value
 
 
 @dataclass

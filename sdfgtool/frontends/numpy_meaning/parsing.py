@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import linecache
 import warnings
@@ -11,8 +10,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import FunctionType
 from typing import Any
-
-import dace
 
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError, Unsupported
 from sdfgtool.formats import files
@@ -79,19 +76,9 @@ def _parse_as_numpy(
             if conflict := visitor.aliases.conflict(visitor.given):
                 visitor.go_to(*conflict[0])
                 raise Unsupported(f"writing to an array that has a second name from {conflict[1]}")
-            text = _finished(visitor).replace(FAULT, f"__return_{results.count}")
+            text = visitor.serialized().replace(FAULT, f"__return_{results.count}")
         text = text.replace("__return_0", "__return") if results.count + bool(visitor.faults) == 1 else text
         return text, Contract(outside.reads, outside.sizes.guards, formula, visitor.faults)
-
-
-def _finished(visitor: Visitor) -> str:
-    for unused in visitor.windows.keys() - visitor.views.keys():
-        del visitor.sdfg.arrays[unused]
-    sdfg = visitor.parse_program(ast.Module([], []))[0]  # The graph is there, and this binds its views.
-    for scalar in sdfg.symbols.keys() & sdfg.arrays.keys():
-        del sdfg.symbols[scalar]
-    sdfg.arg_names = list(visitor.given)
-    return str(dace.serialize.dumps(sdfg.to_json()))
 
 
 @contextmanager

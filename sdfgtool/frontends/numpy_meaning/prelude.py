@@ -132,6 +132,35 @@ def quotient_and_remainder(x, y):
     return x // y, x % y
 
 
+def vstack(tup):
+    return np.stack(tup) if tup[0].ndim == 1 else np.concatenate(tup)
+
+
+def hstack(tup):
+    return np.concatenate(tup, 0 if tup[0].ndim == 1 else 1)
+
+
+def tril(m, k=0):
+    return np.where(np.arange(m.shape[-2])[:, None] + k >= np.arange(m.shape[-1]), m, np.zeros(1, m.dtype))
+
+
+def triu(m, k=0):
+    return np.where(np.arange(m.shape[-2])[:, None] + k <= np.arange(m.shape[-1]), m, np.zeros(1, m.dtype))
+
+
+def ufunc_outer(ufunc, a, b):
+    for _ in b.shape:
+        a = a[..., None]
+    return ufunc(a, b)
+
+
+def ufunc_at(ufunc, a, indices, b):
+    positions = indices.copy()
+    values = np.full((*indices.shape, *a.shape[1:]), b).reshape(indices.size, *a.shape[1:])
+    for at, position in enumerate(positions.ravel()):
+        a[position] = ufunc(a[position], values[at])
+
+
 def total(items, start=0):
     for item in items:
         start = start + item
@@ -143,8 +172,10 @@ PRELUDE = {
         getattr(np, each.__name__): each for each in (mean, var, std, argmax, argmin, count_nonzero, cumsum, diff, roll)
     },
     **{getattr(np, each.__name__): each for each in (clip, around, outer, trace, eye, identity, linspace)},
+    **{getattr(np, each.__name__): each for each in (vstack, hstack, tril, triu)},
     np.round: around,
     np.linalg.norm: norm,
     divmod: quotient_and_remainder,
     sum: total,
 }
+UFUNC_METHODS = {"outer": ufunc_outer, "at": ufunc_at}

@@ -153,6 +153,28 @@ def only_updated(body: list[ast.stmt]) -> Names:
     return frozenset({each.id for each in stored} - {each.id for each in stored if each not in updated})
 
 
+def rotation(body: list[ast.stmt], live: Names) -> tuple[Names, int]:
+    """The live variables that a loop's body only passes around, and the turns until each has its own value back."""
+    origins, others = dict[str, str](), list[ast.stmt]()
+    for statement in body:
+        match statement:
+            case ast.Assign([ast.Name() as target], ast.Name() as value):
+                pairs = [(target, value)]
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+                pairs = list(zip(targets, values, strict=True))  # type: ignore[arg-type]
+            case _:
+                pairs = []
+        if pairs and all(isinstance(each, ast.Name) for pair in pairs for each in pair):
+            origins |= {target.id: origins.get(value.id, value.id) for target, value in pairs}
+        else:
+            others.append(statement)
+    moved = {name: origin for name, origin in origins.items() if name in live and name != origin}
+    rebound = names_in(others, ast.Store) - only_updated(others)
+    is_closed = sorted(moved) == sorted(moved.values()) and rebound.isdisjoint(origins)
+    # Two or three names without one that stays form one cycle.
+    return (frozenset(moved), len(moved)) if is_closed and len(moved) <= 3 else (frozenset(), 0)
+
+
 def _live_before(definition: Definition, body: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
     """`jumps` has what is live where a break leads, and where a continue does."""
     for statement in reversed(body):

@@ -17,7 +17,7 @@ from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Expressio
 from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS
 from sdfgtool.frontends.numpy_meaning.graph import Value, describe
 from sdfgtool.frontends.numpy_meaning.sizes import Index
-from sdfgtool.frontends.numpy_meaning.source import RESULT, Names, ends, has_jump, names_in, only_updated
+from sdfgtool.frontends.numpy_meaning.source import RESULT, Names, ends, has_jump, names_in, only_updated, rotation
 from sdfgtool.frontends.numpy_meaning.variables import Join, is_data
 
 
@@ -102,10 +102,10 @@ class Statements(Expressions):
         else:
             self._assign(node.target, self.operate(node.op, old, self.visit(node.value)))
 
-    def _join(self, node: ast.stmt, bodies: list[ast.stmt], also: Names = frozenset()) -> Join:
+    def _join(self, node: ast.stmt, bodies: list[ast.stmt], but: Names = frozenset()) -> Join:
         variables = self.frame.variables
         in_place = {name for name in only_updated(bodies) if self.is_array(variables.values.get(name))}
-        return Join(variables, names_in(bodies, ast.Store) - in_place | also, self.site(node))
+        return Join(variables, names_in(bodies, ast.Store) - in_place - but, self.site(node))
 
     def visit_If(self, node: ast.If) -> bool:
         bodies = (node.body, node.orelse)
@@ -146,10 +146,12 @@ class Statements(Expressions):
         if __debug__ and (failed := self._negated(self.condition(node.test))) is not False:
             self.fault(f"`assert {ast.unparse(node.test)}` failed", "{0}", failed, stops=True)
 
-    def _loop(self, node: ast.For | ast.While, repeat: Callable[[Callable[..., None]], None]) -> None:
+    def _loop(
+        self, node: ast.For | ast.While, repeat: Callable[[Callable[..., None]], None], rotated: Names = frozenset()
+    ) -> None:
         """`repeat` makes the loop, from a function that fills a turn after calling what it is given."""
         frame, definition = self.frame, self.frame.definition
-        join = self._join(node, node.body, names_in([node.target] if isinstance(node, ast.For) else [], ast.Store))
+        join = self._join(node, [node], but=rotated)
         join.enter_loop(definition.head[node])
         bound = definition.head[node] & frame.variables.values.keys()
 
@@ -162,7 +164,7 @@ class Statements(Expressions):
         frame.loops.append((node, join))
         repeat(turn)
         frame.loops.pop()
-        join.close(definition.after[node])
+        join.close(definition.head[node] if rotated else definition.after[node])
 
     def visit_While(self, node: ast.While) -> None:
         if node.orelse:
@@ -184,6 +186,11 @@ class Statements(Expressions):
         if isinstance(items := self.visit(node.iter), tuple | list):
             return self._unrolled(node, items)
         over, name = self.iteration(items), node.target.id if isinstance(node.target, ast.Name) else "at"
+        rotated, period = rotation(node.body, self.frame.definition.head[node])
+        are_arrays = all(self.is_array(self.frame.variables.values.get(each)) for each in rotated)
+        if rotated and are_arrays and not has_jump(node.body, ast.Break, ast.Continue, ast.Raise):
+            self._rotating(node, name, self.from_zero(over), rotated, period)
+            return False
 
         def count(turn: Callable[..., None]) -> None:
             def fill(index: Index) -> None:
@@ -203,6 +210,47 @@ class Statements(Expressions):
 
         self._loop(node, versions)
         return False
+
+    def _rotating(self, node: ast.For, name: str, over: Iteration, rotated: Names, period: int) -> None:
+        """A loop that swaps arrays is unrolled until each has its first name again, so that no turn copies them."""
+        frame, site, live = self.frame, self.frame.site, self.frame.definition.after[node]
+        rounds = integers.quotient(self, over.stop, sympy.Integer(period))
+
+        def start(index: Index, *place: object) -> None:
+            frame.site = *site, *place
+            self._assign(node.target, over.item(index))
+
+        def all_but_last(first: Index) -> None:
+            for at in range(period - 1):
+                start(first + at, at)
+                self.run(node.body)
+            start(first + period - 1, period)
+
+        def remaining(at: int, join: Join) -> None:
+            def turn() -> None:
+                start(period * rounds + at, "remaining", at)
+                self.run(node.body)
+                remaining(at + 1, join)
+
+            def fill(case: Callable[[], None]) -> None:
+                with frame.variables.path():
+                    case()
+
+            is_left = at < period - 1 and self.operate(ast.Gt(), integers.plain(over.stop - period * rounds), at)
+            cases = turn, partial(join.flow, live)
+            if isinstance(is_left, str):
+                self.branch(is_left, *(partial(fill, each) for each in cases))
+            else:
+                fill(cases[not is_left])
+
+        def count(turn: Callable[..., None]) -> None:
+            self.loop(name, 0, rounds, 1, lambda index: turn(partial(all_but_last, period * index)))
+
+        self._loop(node, count, rotated)
+        frame.site = *site, "remaining"
+        remaining(0, join := self._join(node, [node]))
+        join.close(live)
+        frame.site = site
 
     def _unrolled(self, node: ast.For, items: tuple[Value, ...] | list[Value]) -> bool:
         if has_jump(node.body, ast.Break, ast.Continue):

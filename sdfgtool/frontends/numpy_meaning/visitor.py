@@ -23,11 +23,11 @@ from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Frame, Me
 from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS, counted, dtype_of
 from sdfgtool.frontends.numpy_meaning.graph import Action, Value, describe
 from sdfgtool.frontends.numpy_meaning.kinds import NUMBERS
-from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
-from sdfgtool.frontends.numpy_meaning.prelude import PRELUDE
+from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside, as_python
+from sdfgtool.frontends.numpy_meaning.prelude import PRELUDE, UFUNC_METHODS
 from sdfgtool.frontends.numpy_meaning.source import RESULT, Definition, definition_of
 from sdfgtool.frontends.numpy_meaning.statements import Iteration, Statements
-from sdfgtool.frontends.numpy_meaning.variables import Hints, Variables
+from sdfgtool.frontends.numpy_meaning.variables import Hints, Variables, is_data
 
 _DEEPEST_CALL = 24
 _KNOWN = (
@@ -96,6 +96,9 @@ class Visitor(Statements):
         if isinstance(function, MethodType):
             owner, unbound = (self.outside.attribute(callee, each) for each in ("__self__", "__func__"))
             return self.call(unbound, [owner, *args], keywords, site, name)
+        if isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ in UFUNC_METHODS:
+            owner = self.outside.attribute(callee, "__self__")
+            return self.call(Captured(UFUNC_METHODS[function.__name__]), [owner, *args], keywords, site, name)
         if attribute := wrapped_attribute(function):
             return self.call(self.outside.attribute(callee, attribute), args, keywords, site, name)
         if (result := self._at_once(function, args, keywords)) is not None:
@@ -126,16 +129,9 @@ class Visitor(Statements):
         if function is float and [type(each) for each in args] == [StringLiteral]:
             return float(str(args[0]))
         if any(function is each for each in _ON_TYPES):
-            plain = [
-                x.object
-                if isinstance(x, Captured)
-                else str(x)
-                if isinstance(x, StringLiteral)
-                else ufuncs.sample(self, x)
-                for x in args
-            ]
+            plain = [ufuncs.sample(self, each) if is_data(each) else as_python(each) for each in args]
             return self.outside.capture(function(*plain), None, "")
-        if function is isinstance and len(args) == 2 and args[1] == Captured(tuple):
+        if function is isinstance and len(args) == 2 and getattr(args[1], "object", None) is tuple:
             return isinstance(args[0], tuple)
         return None
 
