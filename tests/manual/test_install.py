@@ -64,11 +64,13 @@ def test_the_readme_works_once_installed(kind, python, sources, tmp_path):
 @pytest.mark.parametrize(("kind", "pins"), [("wheel", []), ("git", ["dace==2.0.0a10"])])
 def test_the_extra_dace_works_once_installed(kind, pins, sources, tmp_path):
     """With the newest DaCe, and with the one that GT4Py pins."""
-    source = sources[kind].as_uri() if kind == "wheel" else sources[kind]
+    source = (
+        sources[kind].as_uri() if kind == "wheel" else sources[kind].replace("://", "://localhost")
+    )  # For old pips.
     check(sys.executable, "-m", "venv", tmp_path / "env")
     check(tmp_path / "env/bin/pip", "install", f"sdfgtool[dace] @ {source}", *pins, "pytest")
     tests = shutil.copytree(ROOT / "tests", tmp_path / "tests")
     (tmp_path / "examples").symlink_to(EXAMPLES)
     options = ["--long", "--import-mode=importlib", "-o", f"pythonpath={tests}", "-q"]
-    check(tmp_path / "env/bin/python", "-c", "import dace")
+    check(tmp_path / "env/bin/python", "-c", "import dace")  # Else the tests would be skipped.
     check(tmp_path / "env/bin/pytest", *options, tests / "frontends", cwd=tmp_path)
