@@ -52,7 +52,7 @@ def test_the_readme_works_once_installed(kind, python, sources, tmp_path):
     check(python, "-m", "venv", tmp_path / "env")
     check(tmp_path / "env/bin/pip", "install", "--no-compile", sources[kind])
     shutil.copy(EXAMPLES / "gemm_loops/dace2.sdfg", tmp_path / "in.sdfg")
-    _, (_, commands), (_, example) = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    *_, commands, example = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
     commands = re.sub(r"^sdfgtool edit .*", "", commands, flags=re.M)  # It waits for a user.
     for compiler in COMPILERS:
         variables = os.environ | {"PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}", "CXX": compiler, "CXXFLAGS": ""}
