@@ -131,7 +131,8 @@ class _Lowering:
             _Work({}, is_steady, results),
             {dim: self._shared_range(reads, at) for at, dim in enumerate(dims)},
         )
-        if not is_steady and dims and all(shared.values()):  # An empty range is how it rests.
+        follows = any(len(reader.ranges) == len(dims) and not access.conditions for reader, access in reads)
+        if not (is_steady or follows) and dims and all(shared.values()):  # An empty range is how it rests.
             shared[self.signature.order(set(dims))[-1]] = None
         for dim in dims:
             if (span := shared[dim]) is None:
