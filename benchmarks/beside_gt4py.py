@@ -1,7 +1,7 @@
 """Builds and times GT4Py programs with sdfgtool and with GT4Py's own CPU backends, each on its own storages.
 
 Run it in an environment with GT4Py and icon4py, as `make bench-gt4py` does. GT4Py's builds are slow, so each is made
-once, and its folder keeps the CPU seconds that it took. docs/performance.md gives the method.
+once, and its folder keeps the CPU seconds that it took. docs/frontends.md gives the method.
 """
 
 import argparse
@@ -26,14 +26,13 @@ PEERS = {
     "declarative": ("gtfn", "dace"),
     "dycore": ("gtfn", "dace"),
 }
-ROUNDS, CALLS = 3, 3
+ROUNDS, CALLS = 4, 3
 
 
 def configure(folder):
-    """Ahead of GT4Py's import. As in icon4py, its backends may count on their own layout."""
+    """Ahead of GT4Py's import."""
     os.environ.update(GT_CACHE_ROOT=str(folder), GT4PY_BUILD_CACHE_DIR=str(folder), XDG_CACHE_HOME=str(folder))
     os.environ.update(GT4PY_BUILD_CACHE_LIFETIME="persistent", GT4PY_BUILD_JOBS_MODE="serial")
-    os.environ.update(GT4PY_UNSTRUCTURED_HORIZONTAL_HAS_UNIT_STRIDE="1")
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
@@ -43,9 +42,11 @@ def prepared(kind, case, name):
         backend = "sdfgtool:cpu" if kind == "cartesian" else run_cpu
     elif kind == "cartesian":
         backend = name
-    else:
+    else:  # On a mesh they may count on their own layout, as in icon4py.
+        is_mesh = case not in import_module("gt4py_programs.declarative").ON_A_GRID
         runners = import_module(f"gt4py.next.program_processors.runners.{name}")
-        backend = runners.run_gtfn if name == "gtfn" else runners.run_dace_cpu
+        settings = runners.GTFNConfig if name == "gtfn" else runners.DaCeConfig
+        backend = getattr(runners, f"make_{name}_toolchain")(settings(unstructured_horizontal_has_unit_stride=is_mesh))
     return import_module(f"gt4py_programs.{kind}").CASES[case](backend, LARGE)
 
 

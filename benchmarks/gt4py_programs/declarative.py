@@ -153,6 +153,7 @@ def _with_halo(size):
     return {dim: (-2, extent + 2) for dim, extent in zip("IJ", size.grid, strict=True)}
 
 
+ON_A_GRID = ("hyperdiffusion", "shallow_water", "implicit_mixing")
 CASES = {
     "hyperdiffusion": lambda backend, size: run(hyperdiffusion, backend, size, ranges=_with_halo(size)),
     "shallow_water": lambda backend, size: run(

@@ -21,6 +21,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.frontends.gt4py.layouts import Variant, preferred_order
 from sdfgtool.frontends.gt4py.signature import Lowered, Values
+from sdfgtool.frontends.jit.store import folder_for
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import checked_scalar
@@ -74,9 +75,8 @@ class Kernel:
         """By default for the layout in which the backend allocates."""
         program = (lowered or self.usual).program
         with _BUILDING, guarded():
-            settings = [os.environ.get(name) for name in ("CXX", "CXXFLAGS")]
-            recipe = files.write(program, "native"), self._strict_fp, __version__, sorted(cpu_features()), settings
-            built = self._folder / f"{program.name[:100]}_{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
+            key = folder_for(files.write(program, "native"), self._strict_fp).name  # Also of the tools and the machine.
+            built = self._folder / f"{program.name[:100]}_{key}"
             if not built.exists():
                 from sdfgtool.optimize.optimizer import optimize  # A warm start does without.
                 from sdfgtool.optimize.target import target_for
