@@ -90,5 +90,6 @@ def test_definitions_and_inputs_yield_steps(tmp_path):
     assert assumed("--inputs", "in.npz", cwd=tmp_path) == {"M": 4, "r": 1}
 
 
+@pytest.mark.long
 def test_sizes_that_tuning_makes_up_are_not_assumed():
     assert assumed("--tune", "0", "-D", "N=3") == {"N": 3, "c": 1}

@@ -180,6 +180,7 @@ def stage_count(program):
     return sum(loop.var.startswith("__j") for loop in every(Loop, program.body))
 
 
+@pytest.mark.long
 def test_the_stages_of_a_gt4py_stencil_become_one():
     """GT4Py 1.1.12 wrote the file with its own two merging passes switched off."""
     folder = DATA / "gt4py_stages"

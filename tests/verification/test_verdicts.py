@@ -155,6 +155,7 @@ UNSET = """
 """
 
 
+@pytest.mark.long
 def test_a_result_from_unwritten_memory_is_named_and_not_compared():
     first = parse(UNSET.format("N"))
     found = verdict(first, UNSET.format("N").replace("        for", "        T[N] = 5\n        for"), "cpu")
@@ -184,6 +185,7 @@ def test_a_clock_is_named_and_not_compared():
     assert found.is_same and found.unreliable == {"T": CLOCK}
 
 
+@pytest.mark.long
 def test_a_difference_from_rounding_alone_is_none():
     first = each("t = A[i] * 0.1\nB[i] = 1 / (t * 3.0 - A[i] * 0.3)")
     second = each("t = A[i] * 3.0\nB[i] = 1 / (t * 0.1 - A[i] * 0.3)\nu = 0")
