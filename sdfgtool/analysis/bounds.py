@@ -39,7 +39,7 @@ def always_outside(accesses: Accesses) -> Iterator[tuple[Access, str]]:
         return False
 
     for access in accesses.all:
-        for index, extent in _limits(access, accesses, {}):
+        for index, extent in limits_of(access, accesses, {}):
             if (question := (id(access.scope), index, extent)) in cleared:
                 continue
             cleared.add(question)
@@ -72,7 +72,7 @@ def outside_at(accesses: Accesses, values: Values, lengths: Values) -> Iterator[
     for access in accesses.all:
         if (intervals := _intervals(access.scope, values)) is None:
             continue
-        for index, extent in _limits(access, accesses, lengths):
+        for index, extent in limits_of(access, accesses, lengths):
             if _may_leave(index, extent, intervals):
                 system = System(accesses).within(_specialised(access.scope, values))
                 index, extent = _bind(index, values), extent and _bind(extent, values)
@@ -100,7 +100,7 @@ def footprints(accesses: Accesses, values: Values) -> dict[str, int | None]:
     return needed
 
 
-def _limits(access: Access, accesses: Accesses, lengths: Values) -> list[tuple[Expr, Expr | None]]:
+def limits_of(access: Access, accesses: Accesses, lengths: Values) -> list[tuple[Expr, Expr | None]]:
     """Pairs of an index and the extent that it must stay below."""
     container = accesses.program.containers[access.ref.name]
     limits = list(zip(access.index, access.shape, strict=True))

@@ -12,7 +12,7 @@ from copy import copy
 from functools import lru_cache
 
 from sdfgtool.analysis.accesses import Access, Accesses, Frame, Scope
-from sdfgtool.analysis.bounds import Interval, Values, _limits
+from sdfgtool.analysis.bounds import Interval, Values, limits_of
 from sdfgtool.analysis.extremes import alternatives, extreme, value_range
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import Poly, evaluate, maximum, poly
@@ -34,7 +34,7 @@ class Margins:
         integers = {each.name for each in scalars if not each.dtype.is_float and not each.shape}
         known: dict[tuple[int, Expr, Expr | None], list[Expr]] = {}
         for access in accesses.all:
-            limits = _limits(access, accesses, {})
+            limits = limits_of(access, accesses, {})
             if None in program.containers[access.ref.name].shape and access.ref.name in program.arguments:
                 limits[-1] = limits[-1][0], Ref(_length_of(access.ref.name))
             for index, extent in limits:
@@ -155,6 +155,6 @@ def _sufficient(margin: Poly, values: Values) -> Iterator[Poly]:
 
 def _deciding(access: Access, accesses: Accesses) -> Iterator[Expr]:
     """All that decides whether it leaves its array."""
-    yield from (each for limit in _limits(access, accesses, {}) for each in limit if each)
+    yield from (each for limit in limits_of(access, accesses, {}) for each in limit if each)
     yield from (each for frame in access.scope.frames for each in (frame.start, frame.stop, frame.step))
     yield from access.scope.guards
