@@ -14,6 +14,7 @@ from sdfgtool.ir.algebra import OPERATORS, direction, poly
 from sdfgtool.ir.expr import Expr, Op, Ref, const, integer, names, substitute
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.parameters import is_name
 from sdfgtool.ir.spelling import spell
 
 Interval = tuple[int, int]
@@ -121,7 +122,7 @@ def _explain(access: Access, system: System, index: Expr, extent: Expr | None, o
     loops = [
         frame.atom for frame in access.scope.frames if variable_of(frame.atom) in system.accesses.program.containers
     ]
-    atoms = [*sorted(name for name in names(index, extent or index) if name.isidentifier()), *loops]
+    atoms = [*sorted(name for name in names(index, extent or index) if is_name(name)), *loops]
     *values, reached, limit = system.example(
         [*(system.term(Ref(a)) for a in atoms), *map(system.term, (index, extent or 0))], outside
     )

@@ -53,6 +53,7 @@ from sdfgtool.ir.nodes import (
     Statement,
     Transpose,
 )
+from sdfgtool.ir.parameters import check_parameters, is_name
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import (
     children,
@@ -97,6 +98,7 @@ class _Checker:
         for name, count in Counter(self.program.arguments).items():
             if name not in self.containers or count > 1:
                 raise InvalidProgram(f"argument {name} is {'listed twice' if count > 1 else 'not declared'}")
+        check_parameters(self.program)
         for name, container in self.containers.items():
             try:
                 self.container(container)
@@ -105,7 +107,7 @@ class _Checker:
                 self.broken.add(name)
 
     def container(self, container: Container) -> None:
-        if not container.name.isidentifier():
+        if not is_name(container.name):
             raise InvalidProgram("its name is not an identifier")
         if len(container.strides) != len(container.shape):
             raise InvalidProgram(f"it has {len(container.shape)} dimensions but {len(container.strides)} strides")

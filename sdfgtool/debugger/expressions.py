@@ -13,7 +13,7 @@ from sdfgtool.backends.interpret.arithmetic import Trap
 from sdfgtool.backends.interpret.memory import Array, Memory
 from sdfgtool.backends.interpret.values import Thunk, Values
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
-from sdfgtool.formats.expressions import ExpressionReader, excerpt, parse_expression
+from sdfgtool.formats.expressions import ExpressionReader, excerpt, parse_expression, plain_name
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref, names
 from sdfgtool.ir.nodes import Container, Program
@@ -92,7 +92,7 @@ class _Reader(ExpressionReader):
         return self.region(name, self.window(name, [])) if self.container(name).shape else Ref(name)
 
     def subscript(self, base: ast.expr, index: list[ast.expr]) -> Expr:
-        if not isinstance(base, ast.Name):
+        if not plain_name(base):
             ref = super().subscript(base, index)
             assert isinstance(ref, Ref) and ref.view
             self.container(ref.name)
@@ -101,7 +101,7 @@ class _Reader(ExpressionReader):
             for part in (ref.view.offset, *ref.view.shape, *ref.view.strides):
                 self.integer(part)
             return self.region(ref.name, self.inspector.region(ref)) if ref.slices else ref
-        name = unescape(base.id)
+        name = unescape(plain_name(base))
         if len(index) > (rank := len(self.container(name).shape)):
             raise BadArgument(f"{name} has {rank} dimension{'s' * (rank != 1)}, not {len(index)}")
         if len(index) == rank and not any(isinstance(each, ast.Slice) or _is_negative(each) for each in index):

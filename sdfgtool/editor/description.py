@@ -18,7 +18,7 @@ from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import every
 
-_ABOUT_CONTAINER = re.compile(r"container (\w+): ")
+_ABOUT_CONTAINER = re.compile(r"container ([\w.]+): ")
 _TYPICAL_SIZE = 1000
 _LARGEST_EXACT = 2**53  # In JavaScript's numbers.
 

@@ -68,6 +68,13 @@ def dotted(node: ast.expr) -> str:
     return ast.unparse(node)
 
 
+def plain_name(node: ast.expr) -> str:
+    """The text of `A` or `body.mass`. It is empty for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return (owner := plain_name(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def expanded(statement: ast.AugAssign) -> ast.Assign:
     """`x += y` as `x = x + y`."""
     value = ast.BinOp(statement.target, statement.op, statement.value)
@@ -119,12 +126,12 @@ class ExpressionReader:
 
     def subscript(self, base: ast.expr, index: list[ast.expr]) -> Expr:
         match base:
-            case ast.Name(name):
-                view = None
-            case ast.Call(ast.Attribute(ast.Name(name), "view"), [offset, ast.List(shape), ast.List(strides)], []):
+            case ast.Call(ast.Attribute(owner, "view"), [offset, ast.List(shape), ast.List(strides)], []):
                 view = View(self.read(offset), tuple(map(self.read, shape)), tuple(map(self.read, strides)))
             case _:
-                raise InvalidProgram(f"{excerpt(base)} cannot be indexed")
+                owner, view = base, None
+        if not (name := plain_name(owner)):
+            raise InvalidProgram(f"{excerpt(base)} cannot be indexed")
         return Ref(unescape(name), tuple(map(self.position, index)), view)
 
     def position(self, node: ast.expr) -> Expr:
@@ -155,6 +162,8 @@ class ExpressionReader:
         return Op(name, tuple(args))
 
     def other(self, node: ast.expr) -> Expr:
+        if member := plain_name(node):
+            return self.name(unescape(member))
         raise Unsupported(f"the expression {excerpt(node)}")
 
 

@@ -17,7 +17,7 @@ from sdfgtool.formats.expressions import ExpressionReader
 from sdfgtool.ir import nodes
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref, map_parts, refs
-from sdfgtool.ir.nodes import Container, History, Node, Program, Source, Threads
+from sdfgtool.ir.nodes import Container, History, Node, Parameter, Program, Source, Threads
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import expressions, map_own_expressions
 
@@ -110,7 +110,7 @@ def _encode(value: Any) -> Any:
             return [_encode(item) for item in value]
         case frozenset():
             return sorted(value)
-        case Threads():
+        case Threads() | Parameter():
             return _encode_fields(value)
         case Node():
             encoded = {"type": _TAGS[type(value)], **_encode_fields(value)}
@@ -150,8 +150,8 @@ def _decode(expected: Any, entry: Json) -> Any:
         if len(place := list(entry)) != 2:
             raise entry.fault("expected a file and a line")
         return Source(place[0].get(str), place[1].get(int))
-    if expected is Threads:
-        return _decode_fields(Threads, entry)
+    if expected in (Threads, Parameter):
+        return _decode_fields(expected, entry)
     if expected in (str, int, bool):
         return entry.get(expected)
     value = _decode_expression(entry) if expected in (Expr, Ref) else _decode_node(entry)

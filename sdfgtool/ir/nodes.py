@@ -334,6 +334,21 @@ class History:
 
 
 @dataclass(frozen=True, slots=True)
+class Parameter:
+    """What a caller passes, or a member of it, as C declares it. `parameters` has the arguments that it gives.
+
+    `type` names a number's type, `void`, or a structure with these `members`. It is empty for a plain argument.
+    `pointers` lead to `one` value or to `many`, the outermost first. With a `length`, so many lie side by side.
+    """
+
+    name: str
+    type: str = ""
+    pointers: tuple[Literal["one", "many"], ...] = ()
+    members: tuple[Parameter, ...] = ()
+    length: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Program:
     """Arrays in `arguments` are passed by reference and scalars by value; all other containers are transients.
 
@@ -352,6 +367,7 @@ class Program:
     global_code: str = ""
     strict_fp: bool = False
     history: History | None = field(default=None, compare=False)
+    parameters: tuple[Parameter, ...] = ()  # Only where a caller passes structures or tables of pointers.
 
     @property
     def assumptions(self) -> dict[str, int]:

@@ -31,10 +31,14 @@ _ESCAPE = "__kw"
 
 def escape(name: str) -> str:
     """A container named like a Python keyword gets a suffix."""
+    if "." in name:
+        return ".".join(map(escape, name.split(".")))
     return name + _ESCAPE if keyword.iskeyword(name.partition(_ESCAPE)[0]) else name
 
 
 def unescape(name: str) -> str:
+    if "." in name:
+        return ".".join(map(unescape, name.split(".")))
     return name.removesuffix(_ESCAPE) if keyword.iskeyword(name.partition(_ESCAPE)[0]) else name
 
 

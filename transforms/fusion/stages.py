@@ -12,6 +12,7 @@ from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.parameters import is_name
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import expressions, only_inner_loop
 from sdfgtool.transforms.fusion.joining import crossing, fuse, joined, require_fusable, spell_range
@@ -118,7 +119,7 @@ def _offset_in_words(dependence: Dependence, backwards: bool, accesses: Accesses
     indices = common_indices([earlier, later], accesses)
     read, write = (later, earlier) if earlier.is_write else (earlier, later)
     offsets = [(a - b).expr() for a, b in zip(indices[read], indices[write], strict=True)]
-    is_fixed = all(variable_of(atom) == atom and atom.isidentifier() for atom in names(*offsets))
+    is_fixed = all(variable_of(atom) == atom and is_name(atom) for atom in names(*offsets))
     where = f"the offset [{', '.join(map(spell, offsets))}]" if is_fixed else "an offset that varies"
     kind = f"{'write' if later.is_write else 'read'} after {'write' if earlier.is_write else 'read'}"
     hint = "; OTFMapFusion may compute it again there" * (not later.is_write)

@@ -11,6 +11,7 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, poly
 from sdfgtool.ir.expr import ONE, Expr, Op, Ref, integer, map_parts
 from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.parameters import is_name
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import written
 
@@ -101,7 +102,7 @@ class Naming:
             expr.name.startswith("@") or (inside and "#" in expr.name and expr not in self.holders)
         ):
             return Ref(variable_of(expr.name))
-        is_argument = isinstance(expr, Ref) and expr.is_scalar and expr.name.isidentifier()
+        is_argument = isinstance(expr, Ref) and expr.is_scalar and is_name(expr.name)
         if isinstance(expr, Ref) and is_argument and expr.name not in self.changed:
             return expr
         divides = isinstance(expr, Op) and expr.op in ("floordiv", "mod", "tdiv", "trem") and not integer(expr.args[1])

@@ -12,7 +12,8 @@ from typing import Any, get_args
 from sdfgtool.analysis.findings import Finding, Findings
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.formats.effects import declared, migrated
-from sdfgtool.formats.expressions import SourceReader, excerpt, expanded
+from sdfgtool.formats.expressions import SourceReader, excerpt, expanded, plain_name
+from sdfgtool.formats.text.parameters import read_parameters
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.algebra import direction, simplify
 from sdfgtool.ir.draft import Draft
@@ -141,7 +142,9 @@ class TextReader(SourceReader):
             raise InvalidProgram(f"line {function.lineno}: arguments have the form `name: type`")
         if function.decorator_list or (function.returns and ast.unparse(function.returns) != "None"):
             raise InvalidProgram(f"line {function.lineno}: a program has no decorator and returns nothing")
-        for argument in signature.args:
+        statements, code = [statement for statement in function.body if not _is_remark(statement)], ""
+        parameters, declarations, statements = read_parameters(function, statements)
+        for argument in declarations:
             try:
                 self.declare(argument.arg, argument.annotation)
             except InvalidProgram as error:
@@ -150,7 +153,6 @@ class TextReader(SourceReader):
         for size in sorted(sizes - self.containers.keys()):
             self.containers[size] = Container(size, DType.int64)
         arguments = tuple(self.containers)
-        statements, code = [statement for statement in function.body if not _is_remark(statement)], ""
         if is_strict := bool(statements) and ast.unparse(statements[0]) == "strict_fp()":
             del statements[0]
         match statements:
@@ -158,7 +160,7 @@ class TextReader(SourceReader):
                 pass
         body = replace(self.suite(statements), id=0, locals=())
         program = replace(self.draft.finish(body), name=unescape(function.name), arguments=arguments)
-        return replace(program, global_code=code, strict_fp=is_strict)
+        return replace(program, global_code=code, strict_fp=is_strict, parameters=parameters)
 
     def declare(self, written_name: str, annotation: ast.expr | None) -> str:
         name, options, extents = unescape(written_name), {}, []
@@ -201,9 +203,9 @@ class TextReader(SourceReader):
             if _is_remark(statement):
                 continue
             source = Source(self.file, statement.lineno)
-            if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            if isinstance(statement, ast.AnnAssign) and (name := plain_name(statement.target)):
                 try:
-                    owned.append(self.declare(statement.target.id, statement.annotation))
+                    owned.append(self.declare(name, statement.annotation))
                 except InvalidProgram as error:
                     self.findings.append(Finding("error", str(error), None, source))
                 if statement.value is None:
@@ -223,7 +225,7 @@ class TextReader(SourceReader):
                 operation = self.operation(target, value, place)
                 self.check_implied_type(operation)
                 return Block((operation,), id=self.draft.private_id())
-            case ast.For(ast.Name(var), ast.Call() as header, body, []):
+            case ast.For(counter, ast.Call() as header, body, []) if var := plain_name(counter):
                 return self.loop(unescape(var), header, body, place)
             case ast.While(test, body, []):
                 return While(self.read(test), self.suite(body), **place)

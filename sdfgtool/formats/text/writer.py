@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.formats.text.lowered import lowered_header, lowered_statement
+from sdfgtool.formats.text.parameters import signature_and_preamble
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, names
@@ -54,13 +55,15 @@ class _Writer:
     def __init__(self, program: Program) -> None:
         self.containers = program.containers
         self.numbers: dict[int, int] = {}
-        arguments = [declaration(self.containers[name]) for name in program.arguments]
+        arguments, preamble = signature_and_preamble(program, lambda name: declaration(self.containers[name]))
         name = escape(program.name) if program.name.isidentifier() else "program"
         self.lines = [f"def {name}({', '.join(arguments)}):"]
         if len(self.lines[0]) > _WIDTH:
             self.lines = [f"def {name}(", *(f"{_INDENT}{argument}," for argument in arguments), "):"]
         for function in reversed(program.functions if isinstance(program, Lowered) else ()):
             self.lines[:0] = self.function(function)
+        for text in preamble:
+            self.line(1, text)
         if program.strict_fp:
             self.line(1, "strict_fp()")
         if program.global_code:
