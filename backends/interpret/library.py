@@ -140,9 +140,9 @@ def _contraction(node: Contraction, values: Values) -> Result:
 
     def result(shape: tuple[int, ...]) -> Any:
         operands = (_converted(read(), stored) for read in factors)
-        total = dtype.type(convert(alpha())) * (
-            np.zeros(shape, dtype) if is_empty() else np.einsum(node.subscripts, *operands)
-        )
+        total = np.zeros(shape, dtype) if is_empty() else np.einsum(node.subscripts, *operands)
+        # A complex 1 would turn an infinity's other part into NaN.
+        total = total.copy() if (factor := convert(alpha())) == 1 else dtype.type(factor) * total
         return total + dtype.type(scale) * old() if (scale := convert(beta())) else total
 
     return result
