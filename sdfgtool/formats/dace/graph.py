@@ -180,7 +180,8 @@ def _connector_faults(vertex: Vertex, side: str, attached: list[str]) -> list[st
     used: dict[str, list[Edge]] = defaultdict(list)
     for name, edge in zip(attached, vertex.incoming if side == "in" else vertex.outgoing, strict=True):
         used[name].append(edge)
-    faults = [f"dangling connector: no edge is attached to {name}" for name in declared if name not in used]
+    needed = () if vertex.kind == "LibraryNode" else declared  # A library node's reader knows which are optional.
+    faults = [f"dangling connector: no edge is attached to {name}" for name in needed if name not in used]
     for name, edges in used.items():
         if name and name not in declared:
             faults.append(f"dangling edge {edges[0].id}: the node has no {side}put {name}")

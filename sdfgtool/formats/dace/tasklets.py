@@ -49,6 +49,16 @@ def read_tasklet(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope:
     return by_lanes(inputs, outputs, scope, read) if any(map(is_vector, inputs + outputs)) else read(inputs, outputs)
 
 
+def read_statements(
+    statements: list[ast.stmt], values: dict[str, Expr], vertex: Vertex, scope: Scope
+) -> tuple[list[Piece], dict[str, Ref]]:
+    """A library node's Python code, in which names have these values. Also gives the locals that it assigns."""
+    code = _Tasklet(vertex, [], [], scope)
+    code.bound |= values
+    code.is_placed = True
+    return code.suite(statements), code.locals
+
+
 class _Tasklet(Code):
     """`hoisted` has the pops and C++ calls that the statement being read needs ahead of it."""
 
