@@ -54,7 +54,7 @@ class Describer:
     def __call__(self, path: str, value: Any) -> str:
         if not is_input(path, value):
             self.constants[path] = value
-            return _describe(value)
+            return describe_constant(value)
         earlier = (number for number, each in enumerate(self.inputs) if each is value and is_array(value))
         number = self.numbers[path] = next(earlier, len(self.inputs))
         self.inputs[number : number + 1] = [value]
@@ -62,7 +62,7 @@ class Describer:
         return f"input {number}: {type(value).__name__}{layout}"
 
 
-def _describe(value: Any) -> str:
+def describe_constant(value: Any) -> str:
     kind = f"{type(value).__module__}.{type(value).__qualname__}"
     if isinstance(value, _CONSTANTS):
         return f"{kind} {value.tobytes().hex() if isinstance(value, np.generic) else repr(value)}"
@@ -114,5 +114,7 @@ def dace_annotations(function: FunctionType) -> dict[str, Any]:
 def annotation_text(function: FunctionType) -> str:
     """Python evaluates annotations once, so this is kept."""
     if function not in _annotations:
-        _annotations[function] = repr({name: _describe(each) for name, each in dace_annotations(function).items()})
+        _annotations[function] = repr(
+            {name: describe_constant(each) for name, each in dace_annotations(function).items()}
+        )
     return _annotations[function]

@@ -98,15 +98,18 @@ class Jitted:
         for variant in self._variants:
             if (result := variant.attempt(function, arguments)) is not NotImplemented:
                 return result
-        variant, read = self._variant_for(arguments)
-        try:
-            return variant.call(read)
-        except BadArgument as error:
-            raise BadArgument(f"{self._code.co_filename}:{self._code.co_firstlineno}: {error}") from None
+        for scans in (False, True):
+            variant, read = self._variant_for(arguments, scans)
+            try:
+                if (result := variant.call(read)) is not NotImplemented:
+                    return result
+            except BadArgument as error:
+                raise BadArgument(f"{self._code.co_filename}:{self._code.co_firstlineno}: {error}") from None
+        raise BadArgument(f"an array of indices has changed while {self.__qualname__} was being called")
 
     def program(self, /, *args: Any, **keywords: Any) -> Program:
         """The program that a call with these arguments runs. Its `history` is the recipe."""
-        program: Program = self._variant_for(self._bind(*args, **keywords))[0].program()
+        program: Program = self._variant_for(self._bind(*args, **keywords), True)[0].program()
         return program
 
     def original(self, /, *args: Any, **keywords: Any) -> Program:
@@ -114,28 +117,28 @@ class Jitted:
         with _BUILDING, guarded():
             return self._parse(self._bind(*args, **keywords))[0]
 
-    def _variant_for(self, arguments: tuple[Any, ...]) -> tuple[Variant, Describer]:
-        if found := self._loaded(arguments):
+    def _variant_for(self, arguments: tuple[Any, ...], scans: bool) -> tuple[Variant, Describer]:
+        if found := self._loaded(arguments, scans):
             return found
         with _BUILDING, guarded():
-            if not (found := self._loaded(arguments)):
-                self._variants = [self._cached(arguments) or self._built(arguments), *self._variants]
-        if not (found := found or self._loaded(arguments)):
+            if not (found := self._loaded(arguments, scans)):
+                self._variants = [self._cached(arguments, scans) or self._built(arguments), *self._variants]
+        if not (found := found or self._loaded(arguments, scans)):
             raise InvalidProgram(f"{self.__qualname__} reads something from outside that changes each time it is read")
         return found
 
-    def _loaded(self, arguments: tuple[Any, ...]) -> tuple[Variant, Describer] | None:
+    def _loaded(self, arguments: tuple[Any, ...], scans: bool) -> tuple[Variant, Describer] | None:
         for variant in self._variants:
-            if read := covered(variant.contract, self.__wrapped__, arguments):
+            if read := covered(variant.contract, self.__wrapped__, arguments, scans):
                 return variant, read
         return None
 
     def _folder(self) -> Path:
         return store.folder_for(self._code.co_name, digest_of(self._code), self._backend, self._recipe, self._strict_fp)
 
-    def _cached(self, arguments: tuple[Any, ...]) -> Variant | None:
+    def _cached(self, arguments: tuple[Any, ...], scans: bool) -> Variant | None:
         for build, contract in store.contracts_in(self._folder()):
-            if covered(contract, self.__wrapped__, arguments):
+            if covered(contract, self.__wrapped__, arguments, scans):
                 store.note_use(build)
                 try:
                     return Variant(contract, load_built(build), cache(partial(load, build / PROGRAM)))

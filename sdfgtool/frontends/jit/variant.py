@@ -8,29 +8,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import combinations
-from types import FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from sdfgtool.errors import BadArgument, RunFailed
-from sdfgtool.frontends.jit.captures import Describer, annotation_text, is_array, needs_copy
+from sdfgtool.frontends.jit.captures import Describer, annotation_text, describe_constant, is_array, needs_copy
+
+FIRST_FAULT, UNFIT = 1_000_000, -1  # Of several faults the highest is kept, since later ones may be mere consequences.
 
 
 @dataclass(frozen=True)
 class Contract:
     """`reads` has the description of what each path must lead to. The formulas are over the call's inputs `x`.
 
-    All `guards` must hold. `result` makes what the function returns from the program's results `r`. If there are
-    `faults`, the last result is the number of the one that occurred, or 0. The program takes the inputs that are
-    `passed`, by default all, and changes those of its arguments that are `written`.
+    All `guards` must hold. `result` makes what the function returns from the program's results `r`. With `faults`, the
+    last result is 0, or counts down from FIRST_FAULT to the one that occurred. It is UNFIT, and nothing else is done,
+    if one of the `premises` on the content of arrays is negative. The program takes the inputs that are `passed`, by
+    default all, and changes those of its arguments that are `written`.
     """
 
     reads: dict[str, str]
     guards: list[str]
     result: str
-    faults: list[str]
+    faults: list[str] | None = None
+    premises: list[str] = field(default_factory=list)
     passed: list[int] | None = None
     written: list[int] = field(default_factory=list)
 
@@ -45,6 +49,10 @@ _NAMES = {
     "Max": max,
     "py_floor": operator.floordiv,
     "view": _view,
+    "least": lambda array: int(array.min(initial=np.iinfo(array.dtype).max)),
+    "greatest": lambda array: int(array.max(initial=np.iinfo(array.dtype).min)),
+    "describe": describe_constant,
+    "einsum": np.einsum,
     "builtins": builtins,
     "annotation_text": annotation_text,
 }
@@ -56,55 +64,58 @@ def formula(text: str, parameters: str = "x") -> Callable[..., Any]:
     return function
 
 
-def _all_of(paths: Sequence[str]) -> Callable[..., Any]:
-    return formula(f"({''.join(f'{each}, ' for each in paths)})", "f, a")
-
-
-def covered(contract: Contract, function: FunctionType, arguments: tuple[Any, ...]) -> Describer | None:
-    """What this call reads, if the contract covers it."""
-    describe = Describer()
+def covered(contract: Contract, function: FunctionType, arguments: tuple[Any, ...], scans: bool) -> Describer | None:
+    """What this call reads, if the contract covers it. Unless it `scans`, the premises are left to the program."""
+    describe, conditions = Describer(), [*contract.guards, *(f"{each} >= 0" for each in contract.premises if scans)]
     try:
         for path, description in contract.reads.items():
             if describe(path, formula(path, "f, a")(function, arguments)) != description:
                 return None
-        return describe if formula(" and ".join(contract.guards) or "True")(describe.inputs) else None
+        return describe if formula(" and ".join(conditions) or "True")(describe.inputs) else None
     except (LookupError, AttributeError, ValueError, ZeroDivisionError):  # What was there is gone.
         return None
 
 
 def _can_be_remembered(path: str, value: Any) -> bool:
-    """A list may grow while it stays the same object, and an argument that holds arrays must not be kept alive."""
-    is_small = isinstance(value, bool | str | type | np.dtype | None)
-    return not isinstance(value, list) and (is_small or not path.startswith("a["))
+    """A list or a dict may grow while it stays the same object, and an argument must not be kept alive."""
+    is_small = isinstance(value, bool | type | np.dtype | CodeType | ModuleType | None)
+    return not isinstance(value, list | dict | MethodType) and (is_small or not path.startswith("a["))
 
 
 class Variant:
-    """`compiled` is the program's function, and may have an `attempt` for calls like those that it has had."""
+    """`compiled` is the program's function, and may have an `attempt` for calls like those that it has had.
+
+    Either way of calling gives NotImplemented if the content of an array does not fit the premises.
+    """
 
     def __init__(self, contract: Contract, compiled: Callable[..., Any], program: Callable[[], Any]) -> None:
         self.contract, self.program, self._compiled = contract, program, compiled
         self._result = formula(contract.result, "x, r")
-        inputs = [path for path, description in contract.reads.items() if description.startswith("input ")]
-        self._read_inputs = _all_of(inputs)
-        self._read_constants = _all_of([path for path in contract.reads if path not in inputs])
         self._guard = formula(" and ".join(each for each in contract.guards if "int(x" in each) or "True")
-        self._attempt = getattr(compiled, "attempt", None)
-        self._constants: tuple[Any, ...] | None = None
+        self._attempt = getattr(compiled, "attempt", None) if contract.passed is None else None
+        self._glance: tuple[Callable[..., Any], list[Any]] | None = None
 
     def attempt(self, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
         """Makes the call only if a glance shows that it is like an earlier one. Otherwise it gives NotImplemented."""
-        if self._constants is None or self._attempt is None:
+        if self._glance is None or self._attempt is None:
             return NotImplemented
+        inputs_if_alike, remembered = self._glance
         try:
-            inputs = self._read_inputs(function, arguments)
-            if not all(map(operator.is_, self._read_constants(function, arguments), self._constants)):
-                return NotImplemented
-            if not self._guard(inputs):
+            if (inputs := inputs_if_alike(function, arguments, remembered)) is None or not self._guard(inputs):
                 return NotImplemented
         except Exception:  # The full comparison will tell what has changed.
             return NotImplemented
         results = self._attempt(*inputs)
         return results if results is NotImplemented else self._returned(inputs, results)
+
+    def _remember(self, read: Describer) -> None:
+        same = {path: value for path, value in read.constants.items() if _can_be_remembered(path, value)}
+        first = {number: path for path, number in reversed(read.numbers.items())}
+        tests = [f"{path} is same[{at}]" for at, path in enumerate(same)]
+        tests += (f"describe({path}) == {self.contract.reads[path]!r}" for path in read.constants if path not in same)
+        tests += (f"{path} is {first[number]}" for path, number in read.numbers.items() if path != first[number])
+        inputs = "".join(f"{first[number]}, " for number in sorted(first))
+        self._glance = formula(f"({inputs}) if {' and '.join(tests)} else None", "f, a, same"), list(same.values())
 
     def call(self, read: Describer) -> Any:
         """For a call that the contract covers."""
@@ -119,9 +130,7 @@ class Variant:
         results = self._compiled(*(copies.get(at, each) for at, each in enumerate(passed)))
         for at in copies.keys() & changed:
             passed[at][...] = copies[at]
-        is_simple = self.contract.passed is None and len(read.numbers) == len(inputs)
-        if is_simple and all(_can_be_remembered(*each) for each in read.constants.items()):
-            self._constants = tuple(read.constants.values())
+        self._remember(read)
         return self._returned(inputs, results)
 
     def _check_originals(self, passed: list[Any], changed: list[int]) -> None:
@@ -135,6 +144,8 @@ class Variant:
 
     def _returned(self, inputs: Sequence[Any], results: Any) -> Any:
         results = results if type(results) is tuple else (results,)
-        if self.contract.faults and (number := int(results[-1][0])):
-            raise RunFailed(self.contract.faults[number - 1])
+        if self.contract.faults is not None and (number := results[-1].item()):
+            if number == UNFIT:
+                return NotImplemented
+            raise RunFailed(self.contract.faults[FIRST_FAULT - number])
         return self._result(inputs, results)

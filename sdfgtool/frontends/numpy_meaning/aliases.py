@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import linecache
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 Place = tuple[str, int]  # A file and a line.
+
+
+def located(file: str, line: int, message: str) -> str:
+    return f"{file}:{line}: {message}\n    {linecache.getline(file, line).strip()}".rstrip()
 
 
 class Event(NamedTuple):
@@ -33,7 +38,7 @@ class Aliases:
         self.now, self.place = 0, ("", 0)
         self.reads, self.writes = defaultdict[str, list[Event]](list), defaultdict[str, list[Event]](list)
         self.links: list[Link] = []
-        self._loops: tuple[int, ...] = ()
+        self.loops: tuple[int, ...] = ()
 
     def read(self, array: str) -> None:
         self.reads[array].append(self._event())
@@ -43,14 +48,14 @@ class Aliases:
 
     def _event(self) -> Event:
         self.now += 1
-        return Event(self.now, self._loops, self.place)
+        return Event(self.now, self.loops, self.place)
 
     @contextmanager
     def loop(self) -> Iterator[None]:
-        outer = self._loops
-        self._loops = (*outer, self._event().time)
+        outer = self.loops
+        self.loops = (*outer, self._event().time)
         yield
-        self._loops = outer
+        self.loops = outer
 
     @contextmanager
     def unseen(self) -> Iterator[None]:

@@ -53,7 +53,7 @@ def parse_as_dace(
     sdfg.arg_names = list(names)
     count = sum(name.startswith("__return") for name in used)
     formula = "None" if not count else "r[0]" if "__return" in used else "tuple(r)"
-    contract = Contract(outside.reads, outside.sizes.guards, formula, [], passed=list(names.values()))
+    contract = Contract(outside.reads, outside.sizes.guards, formula, passed=list(names.values()))
     return dace.serialize.dumps(sdfg.to_json()), contract
 
 

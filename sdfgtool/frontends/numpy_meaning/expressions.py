@@ -14,7 +14,7 @@ import numpy as np
 from dace.frontend.python.common import StringLiteral
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.frontends.numpy_meaning import subscripts, ufuncs
+from sdfgtool.frontends.numpy_meaning import integers, subscripts, ufuncs
 from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS, matmul
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, describe
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, NUMBERS, Kind
@@ -203,7 +203,7 @@ class Expressions(Graph):
         cases = (second, lambda: first) if is_and else (lambda: first, second)
         result = self._choose(nodes, earlier, truth, *cases)
         if isinstance(truth, str) and isinstance(result, str) and self.kind(result).dtype == BOOL:
-            facts = [x for each in (truth, *seconds) for x in self.implications.get(each, ([], []))[not is_and]]
+            facts = [x for each in (truth, *seconds) for x in self.facts_if(each, is_and)]
             self.implications[result] = (facts, []) if is_and else ([], facts)
         return result
 
@@ -222,7 +222,9 @@ class Expressions(Graph):
                 code, kind = "{1} if {0} else {2}", ufuncs.either(self, *values)
                 if kind.dtype == BOOL and truth in [each for each in values if isinstance(each, str)]:
                     code = "{0} and {1}" if values[1] == truth else "{0} or {2}"
-                return ufuncs.select(self, kind, code, truth, *values, conditions=1)
+                result = ufuncs.select(self, kind, code, truth, *values, conditions=1)
+                integers.note_cases(self, result, *((x, self.facts_if(truth, not at)) for at, x in enumerate(values)))
+                return result
         join, live = Join(variables, [_CHOSEN], self.site(nodes[0])), [*variables.values, _CHOSEN]
 
         def fill(case: Callable[[], Value]) -> None:

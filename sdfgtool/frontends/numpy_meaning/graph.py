@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import cache, reduce
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -21,16 +22,7 @@ from dace.frontend.python.newast import ProgramVisitor
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning.aliases import Aliases, Place
-from sdfgtool.frontends.numpy_meaning.kinds import (
-    BOOL,
-    INT,
-    NUMBERS,
-    Dtype,
-    Kind,
-    converted,
-    kind_of_constant,
-    literal,
-)
+from sdfgtool.frontends.numpy_meaning.kinds import BOOL, INT, NUMBERS, Dtype, Kind, converted, kind_of_constant, literal
 from sdfgtool.frontends.numpy_meaning.sizes import Index, Sizes, symbol
 
 Value = Any
@@ -58,6 +50,16 @@ class Element(NamedTuple):
     position: Sequence[Index]
 
 
+@dataclass
+class Open:
+    """A branch or a loop that is being filled. A `for` loop has turns if its `span` is positive."""
+
+    span: Index | None = None
+    has_jumped: bool = False
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    flag: Callable[[], str] | None = None
+
+
 class Action(ast.stmt):
     """A statement that runs a function while DaCe visits it."""
 
@@ -65,7 +67,7 @@ class Action(ast.stmt):
 
 
 def action(run: Callable[[], object]) -> list[ast.stmt]:
-    node = Action()
+    node = Action(lineno=0)
     node.run = run
     return [node]
 
@@ -84,9 +86,7 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         self.kinds: dict[str, Kind] = {}
         self.meanings: dict[str, Index] = {}
         self.implications: dict[str, tuple[list[Index], list[Index]]] = {}
-        self.remainders: dict[
-            Index, Index
-        ] = {}  # Spelled out in subscripts, where the optimizer can split at the wrap.
+        self.remainders: dict[Index, Index] = {}  # Spelled out in subscripts, so that loops can be split at the wrap.
         self.windows: dict[str, Window] = {}
         self.surely_row_major: set[str] = set()
         self.reshaped: dict[str, str] = {}
@@ -94,7 +94,9 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         self.origins: dict[Index, Place] = {}
         self.has_other_layouts = self.weakness_mattered = False
         self.suggested_name = "tmp"
-        self._integers: dict[str, Index] = {}
+        self.remembered: dict[str, Index] = {}
+        self.open: list[Open] = []
+        self.depths: dict[str, int] = {}  # How many of those were open when a scalar got its value.
         self._labels = count()
 
     # Names and containers.
@@ -117,7 +119,7 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
             self.sdfg.add_transient(name, shape, dace_type(kind.dtype))
         else:
             self.sdfg.add_scalar(name, dace_type(kind.dtype), transient=True)
-            self.kinds[name] = kind
+            self.kinds[name], self.depths[name] = kind, len(self.open)
         return name
 
     def is_array(self, value: Value) -> bool:
@@ -152,9 +154,7 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
             return window.base
         base = self.sdfg.arrays[window.base]
         strides = [1 if dimension is None else base.strides[dimension] * step for dimension, step in window.axes]
-        strides = [
-            -each if sympy.sympify(each).could_extract_minus_sign() else each for each in strides
-        ]  # DaCe insists.
+        strides = [-x if sympy.sympify(x).could_extract_minus_sign() else x for x in strides]  # DaCe insists.
         name = self.fresh(f"view{len(self.sdfg.arrays)}")
         self.sdfg.add_view(name, shape, base.dtype, strides=strides, total_size=base.total_size)
         self.windows[name] = window
@@ -279,11 +279,11 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
     def integer(self, code: str, *operands: Value, low: Index | None = None, high: Index | None = None) -> Index:
         """A Python integer that lies between `low` and `high`. One formula of polynomials gives one symbol."""
         is_pure = not any(isinstance(each, str) for each in operands)
-        if (key := code.format(*operands)) not in self._integers or not is_pure:
+        if (key := code.format(*operands)) not in self.remembered or not is_pure:
             self.compute(name := self.temporary(INT, name=self.fresh(f"n{len(self.sdfg.arrays)}")), code, *operands)
-            self._integers[key] = self.as_symbol(name)
+            self.remembered[key] = self.as_symbol(name)
             self.sizes.ranges[symbol(name)] = low, high
-        return self._integers[key]
+        return self.remembered[key]
 
     def index(self, value: Value, what: str = "an index") -> Index:
         """An integer of any type, as a polynomial."""
@@ -309,63 +309,73 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         return node.id, None, None
 
     @contextmanager
-    def scope(self, facts: Sequence[Index] = ()) -> Iterator[None]:
+    def scope(self, opened: Open, facts: Sequence[Index] = ()) -> Iterator[None]:
         """What is learnt inside holds only there."""
-        before = self.sizes.facts, self._integers
-        self.sizes.facts, self._integers = [*before[0], *facts], dict(before[1])
+        before = self.sizes.facts, self.remembered
+        self.sizes.facts, self.remembered = [*before[0], *facts], dict(before[1])
+        self.open.append(opened)
         yield
-        self.sizes.facts, self._integers = before
+        self.open.pop()
+        self.sizes.facts, self.remembered = before
+
+    def facts_if(self, condition: str, is_true: bool) -> list[Index]:
+        return self.implications.get(condition, ([], []))[not is_true]
 
     def branch(self, condition: str, *cases: Callable[[], object]) -> None:
         """`cases` fill the branch for true, and perhaps that for false."""
 
-        def body(is_false: bool) -> list[ast.stmt]:
-            def run() -> None:
-                with self.scope(self.implications.get(condition, ([], []))[is_false]):
-                    cases[is_false]()
+        def fill(is_true: bool) -> None:
+            with self.scope(Open(), self.facts_if(condition, is_true)):
+                cases[not is_true]()
 
-            (node,) = action(run)
-            node.lineno = 0
-            return [node]
+        otherwise = action(lambda: fill(False)) if len(cases) > 1 else []
+        ProgramVisitor.visit_If(self, ast.If(ast.Name(condition), action(lambda: fill(True)), otherwise, lineno=0))
 
-        node = ast.If(ast.Name(condition), body(False), body(True) if len(cases) > 1 else [], lineno=0)
-        ProgramVisitor.visit_If(self, node)
+    def repeat(self, fill: Callable[[], object]) -> None:
+        """A `while True`. It gets a flag that ends it only if a fault asks for that."""
 
-    def repeat(self, fill: Callable[[], object], condition: str = "True", *counting: str) -> None:
-        region = self._add_loop_region(condition, f"loop{next(self._labels)}", *counting)
-        with self.scope(), self.aliases.loop():
-            first = self._recursive_visit(action(fill), "body", 0, region, False)[1]
-        region.start_block = region.node_id(first)
+        @cache
+        def flag() -> str:
+            clear(before, name := self.temporary(BOOL))
+            region.loop_condition = dace.properties.CodeBlock(f"not {name}")
+            return name
+
+        before, region = self.state(), self._add_loop_region("True", f"loop{next(self._labels)}")
+        self._fill(region, Open(flag=flag), fill)
 
     def loop(self, name: str, start: Index, stop: Index, step: Index, fill: Callable[[Index], object]) -> None:
         """A step that is not a constant is positive."""
         self.sdfg.add_symbol(name := self.fresh(name), dace.int64)
         rises = not (sympy.sympify(step).is_Integer and step < 0)
         self.sizes.ranges[symbol(name)] = (start, stop - 1) if rises else (stop + 1, start)
+        self.depths[name] = len(self.open) + 1
         first, last, stride = (self.code_of(sympy.sympify(each)) for each in (start, stop, step))
-        test = f"{name} {'<' if rises else '>'} {last}"
-        self.repeat(lambda: fill(symbol(name)), test, name, f"{name} = {first}", f"{name} = {name} + {stride}")
+        test, counting = f"{name} {'<' if rises else '>'} {last}", (f"{name} = {first}", f"{name} = {name} + {stride}")
+        region = self._add_loop_region(test, f"loop{next(self._labels)}", name, *counting)
+        self._fill(region, Open(self.sizes.normal(stop - start if rises else start - stop)), lambda: fill(symbol(name)))
 
-    def fault(
-        self, message: str, code: str = "True", *operands: Value, stops: bool = False, at: Place | None = None
-    ) -> None:
-        """Where the code is true, the call raises an error at its end. Unless it `stops`, threads can go on."""
-        if not self.faults:
-            self.sdfg.add_array(FAULT, [1], dace.int64)
-            start = self.sdfg.start_block
-            clear = start.add_tasklet("clear", {}, {"__out": None}, "__out = 0")
-            start.add_edge(clear, "__out", start.add_write(FAULT), None, dace.Memlet(f"{FAULT}[0]"))
-        self.faults.append("{}:{}: {}".format(*(at or self.aliases.place), message))
-        self.compute(failed := self.temporary(BOOL), code, *operands)
-
-        def stop() -> None:
-            self.compute(FAULT, str(len(self.faults)))
-            self._on_block_added(self.cfg_target.add_return(f"stop{len(self.faults)}"))
-
-        if stops:
-            self.branch(failed, stop)
+    def loops(self, shape: Shape, fill: Callable[[list[Index]], object], outer: Sequence[Index] = ()) -> None:
+        """Over each position, in row-major order."""
+        if len(outer) == len(shape):
+            fill(list(outer))
         else:
-            self.compute(FAULT, f"std.max({{0}}, dace.int64({len(self.faults)} if {{1}} else 0))", FAULT, failed)
+            self.loop("at", 0, shape[len(outer)], 1, lambda index: self.loops(shape, fill, [*outer, index]))
+
+    def _fill(self, region: Any, opened: Open, fill: Callable[[], object]) -> None:
+        with self.scope(opened), self.aliases.loop():
+            first = self._recursive_visit(action(fill), "body", 0, region, False)[1]
+        region.start_block = region.node_id(first)
+        for each in opened.afterwards:
+            each()
+
+    def ahead_of_all(self, fill: Callable[[], object]) -> None:
+        start, region = self.sdfg.start_block, dace.sdfg.state.ControlFlowRegion("ahead", self.sdfg)
+        self.sdfg.add_node(region, is_start_block=True)
+        self.sdfg.add_edge(region, start, dace.InterstateEdge())
+        self._fill(region, Open(), fill)
+
+    def leave(self) -> None:
+        self._on_block_added(self.cfg_target.add_return(f"stop{next(self._labels)}"))
 
     def serialized(self) -> str:
         """The finished graph. DaCe's own last steps would analyse its loops, which takes long."""
@@ -385,6 +395,11 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
             del sdfg.symbols[scalar]
         sdfg.arg_names = list(self.given)
         return str(dace.serialize.dumps(sdfg.to_json()))
+
+
+def clear(state: Any, container: str) -> None:
+    tasklet = state.add_tasklet("clear", {}, {"__out": None}, "__out = 0")
+    state.add_edge(tasklet, "__out", state.add_write(container), None, dace.Memlet(f"{container}[0]"))
 
 
 def dace_type(dtype: Dtype) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import replace
 import sympy
 
 from sdfgtool.errors import Unsupported
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, FLOAT, INT, Kind
 from sdfgtool.frontends.numpy_meaning.sizes import Index, py_floor
@@ -48,9 +49,18 @@ def as_value(graph: Graph, scalar: str) -> Value:
 
 
 def kind_with_sign(graph: Graph, value: Value) -> Kind:
-    kind = graph.kind(value)
-    is_integer = kind.dtype.kind == "i" and not graph.is_array(value)
-    return replace(kind, is_natural=is_integer and graph.sizes.holds(graph.index(value)))
+    return replace(graph.kind(value), is_natural=is_signed(graph, value) and graph.sizes.holds(graph.index(value)))
+
+
+def note_cases(graph: Graph, result: Value, *cases: tuple[Value, list[Index]]) -> None:
+    """The result is one of these values, and then the facts beside it hold."""
+    if all(is_signed(graph, each) for each in (result, *(value for value, _ in cases))):
+        facts = graph.sizes.facts
+        graph.sizes.cases[graph.index(result)] = [(graph.index(value), facts + more) for value, more in cases]
+
+
+def is_signed(graph: Graph, value: Value) -> bool:
+    return graph.kind(value).dtype.kind == "i" and not graph.is_array(value)
 
 
 def operate(graph: Graph, name: str, operands: Sequence[Value]) -> Value | None:
@@ -93,14 +103,16 @@ def _power(graph: Graph, base: Index, exponent: Index) -> Value:
         raise Unsupported("a power or a shift of Python integers whose exponent may be negative; make the base a float")
     base, exponent = sympy.sympify(checked(graph, base)), checked(graph, exponent)
     if not (base.is_Integer and graph.sizes.holds(int(62 / math.log2(max(abs(base), 2))) - exponent)):
-        graph.fault(_OVERFLOW, f"abs(dace.float64({{0}})) ** dace.float64({{1}}) >= {_LARGEST}.0", base, exponent)
+        raise_if(
+            graph, "note", _OVERFLOW, f"abs(dace.float64({{0}})) ** dace.float64({{1}}) >= {_LARGEST}.0", base, exponent
+        )
     return graph.integer("ipow({0}, {1})", base, exponent, low=1 if graph.sizes.holds(base - 1) else None)
 
 
 def _divided(graph: Graph, name: str, dividend: Index, divisor: Index) -> Value:
     function = "py_floor" if name == "floor_divide" else "py_mod"
     if not graph.sizes.holds(divisor - 1):
-        graph.fault("division by zero", "{0} == 0", divisor)
+        raise_if(graph, "derail", "ZeroDivisionError: integer division by zero", "{0} == 0", divisor)
         by_minus_one = "-{0}" if name == "floor_divide" else "0"
         return graph.integer(
             f"{by_minus_one} if {{1}} == 0 or {{1}} == -1 else {function}({{0}}, {{1}})", dividend, divisor
@@ -119,7 +131,9 @@ def quotient(graph: Graph, dividend: Index, divisor: Index) -> Index:
         return graph.integer("py_floor({0}, {1})", dividend, divisor)
     if graph.sizes.is_fixed(dividend) and graph.sizes.is_fixed(divisor):
         return py_floor(dividend, divisor)
-    return graph.integer("py_floor({0}, {1})", dividend, divisor, low=0, high=dividend)
+    most = graph.sizes.bound(dividend, upper=True) if graph.sizes.is_fixed(divisor) else None
+    high = dividend if most is None else py_floor(most, divisor)
+    return graph.integer("py_floor({0}, {1})", dividend, divisor, low=0, high=high)
 
 
 def checked(graph: Graph, value: Value, may_accumulate: bool = False) -> Value:
@@ -132,7 +146,9 @@ def checked(graph: Graph, value: Value, may_accumulate: bool = False) -> Value:
     if not terms or (is_sum and offset < _SMALL and (len(terms) == 1 or not may_accumulate)):
         return value
     if not (graph.sizes.holds(_LARGEST - value) and graph.sizes.holds(_LARGEST + value)):
-        graph.fault(_OVERFLOW, f"abs({graph.code_of(value, FLOAT)}) >= {_LARGEST}.0", at=graph.origins.get(value))
+        raise_if(
+            graph, "note", _OVERFLOW, f"abs({graph.code_of(value, FLOAT)}) >= {_LARGEST}.0", at=graph.origins.get(value)
+        )
     return value
 
 
@@ -140,7 +156,10 @@ def note(graph: Graph, name: str, operands: Sequence[Value], result: str) -> Non
     """Keeps what an operation on signed integers of any type tells about them."""
     args = [graph.index(each) for each in operands]
     if name in _AT_LEAST_0:
-        graph.implications[result] = _AT_LEAST_0[name]((args[0] - args[1]).expand())
+        graph.implications[result] = facts = _AT_LEAST_0[name](difference := (args[0] - args[1]).expand())
+        for side in (difference, -difference) if name in ("equal", "not_equal") else ():
+            if graph.sizes.bound(side, upper=False) == 0:  # As in `i == 0` and `i != n - 1`.
+                facts[name == "equal"].append(side - 1)
     elif (
         graph.kind(result).dtype == INT
         and name in ("add", "subtract")

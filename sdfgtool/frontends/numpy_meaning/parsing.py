@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import linecache
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +13,10 @@ from typing import Any
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError, Unsupported
 from sdfgtool.formats import files
 from sdfgtool.frontends.jit.variant import Contract
+from sdfgtool.frontends.numpy_meaning.aliases import located
 from sdfgtool.frontends.numpy_meaning.dace_language import parse_as_dace
 from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage
+from sdfgtool.frontends.numpy_meaning.faults import check_premises
 from sdfgtool.frontends.numpy_meaning.graph import FAULT, legal_name
 from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
 from sdfgtool.frontends.numpy_meaning.results import Results
@@ -39,7 +40,7 @@ def parse(function: FunctionType, signature: inspect.Signature, arguments: tuple
     program, findings = files.check(text.encode(), function.__name__, warnings=False)
     code = function.__code__
     for finding in findings:  # The reader's warnings tell where DaCe's graph means something else than was written.
-        raise InvalidProgram(_at(*(finding.source or (code.co_filename, code.co_firstlineno)), finding.message))
+        raise InvalidProgram(located(*(finding.source or (code.co_filename, code.co_firstlineno)), finding.message))
     assert program
     program = simplify(program).program
     changed = [at for at, name in enumerate(program.arguments) if name in written(program.body)]
@@ -67,18 +68,21 @@ def _parse_as_numpy(
                 if hints.are_new:
                     continue
                 raise
-            if (
-                hints.are_new
-                or (hints.are_stronger and visitor.weakness_mattered)
-                or len(outside.sizes.solved) > solved
-            ):
+            sizes = outside.sizes
+            changed = {each for each in sizes.tables if visitor.aliases.writes[each]}
+            is_weaker = hints.are_stronger and visitor.weakness_mattered
+            if hints.are_new or is_weaker or len(sizes.solved) > solved or (changed and sizes.premises):
+                sizes.written |= changed
                 continue
             if conflict := visitor.aliases.conflict(visitor.given):
                 visitor.go_to(*conflict[0])
                 raise Unsupported(f"writing to an array that has a second name from {conflict[1]}")
+            visitor.go_to(function.__code__.co_filename, function.__code__.co_firstlineno)
+            check_premises(visitor)
             text = visitor.serialized().replace(FAULT, f"__return_{results.count}")
-        text = text.replace("__return_0", "__return") if results.count + bool(visitor.faults) == 1 else text
-        return text, Contract(outside.reads, outside.sizes.guards, formula, visitor.faults)
+        faults = visitor.faults if FAULT in visitor.sdfg.arrays else None
+        text = text.replace("__return_0", "__return") if results.count + (faults is not None) == 1 else text
+        return text, Contract(outside.reads, sizes.guards, formula, faults, [sizes.text(x) for x in sizes.premises])
 
 
 @contextmanager
@@ -89,11 +93,7 @@ def _blaming(visitor: Visitor) -> Iterator[None]:
     except DaceLanguage:
         raise
     except (SdfgError, RecursionError) as error:
-        raise InvalidProgram(_at(*visitor.aliases.place, str(error))) from None
+        raise InvalidProgram(located(*visitor.aliases.place, str(error))) from None
     except Exception as error:
         kind = BadArgument if isinstance(error, _AS_IN_PYTHON) else InvalidProgram
-        raise kind(_at(*visitor.aliases.place, f"{type(error).__name__}: {error}")) from error
-
-
-def _at(file: str, line: int, message: str) -> str:
-    return f"{file}:{line}: {message}\n    {linecache.getline(file, line).strip()}".rstrip()
+        raise kind(located(*visitor.aliases.place, f"{type(error).__name__}: {error}")) from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Shape, Value
 from sdfgtool.frontends.numpy_meaning.sizes import Index
 
@@ -15,7 +16,7 @@ def require_equal(graph: Graph, left: Shape, right: Shape) -> None:
 
 def _agree(graph: Graph, left: Index, right: Index) -> bool:
     if (verdict := graph.sizes.are_equal(left, right)) is None:
-        graph.fault("two extents differ", "{0} != {1}", left, right, stops=True)
+        raise_if(graph, "stop", "ValueError: two extents differ", "{0} != {1}", left, right)
     return verdict is not False
 
 

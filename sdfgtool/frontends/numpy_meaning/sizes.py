@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from collections.abc import Iterator
+from itertools import chain, takewhile
 from typing import Any
 
 import dace
@@ -30,10 +31,19 @@ class py_floor(sympy.Function):  # type: ignore[misc]
         return dividend // divisor if dividend.is_Integer and divisor.is_Integer and divisor != 0 else None
 
 
+def _slope(expr: Index, varying: Index) -> Index:
+    """SymPy takes long to differentiate."""
+    terms = expr.as_coefficients_dict()
+    is_linear = all(term == varying or varying not in term.free_symbols for term in terms)
+    return sympy.sympify(terms[varying]) if is_linear else expr.diff(varying)
+
+
 class Sizes:
     """A symbol is *fixed* if the call gives its value. The others are loop variables and scalars that are set once.
 
-    `solved` has the extents that follow from others. It outlasts a pass, and the next pass starts without them.
+    `solved` has the extents that follow from others. It outlasts a pass, and the next pass starts without them, as it
+    does without the arguments that turned out to be `written`. `cases` has the values that a scalar may have got where
+    paths met, each with the facts of its path. `premises` are guards on the least and greatest elements of `tables`.
     """
 
     def __init__(self, inputs: list[Any]) -> None:
@@ -42,11 +52,18 @@ class Sizes:
         self.names: list[str] = []
         self.extents: list[Index] = []
         self.solved: dict[Index, Index] = {}
+        self.written: set[str] = set()
+        self._extremes: dict[Index, Index] = {}
+        self._trusts_content = False
         self.restart()
 
     def restart(self) -> None:
         self.ranges: dict[Index, tuple[Index | None, Index | None]] = {}
         self.facts: list[Index] = []  # Each is at least 0 at the present place.
+        self.cases: dict[Index, list[tuple[Index, list[Index]]]] = {}
+        self.tables: dict[str, tuple[Index, Index]] = {}
+        self.premises: dict[Index, None] = {}
+        self._elements: dict[Index, tuple[str, int]] = {}
         self._guards: dict[str, None] = {}
         self._clamped: list[Index] = []
 
@@ -60,6 +77,10 @@ class Sizes:
         """One that is a container in the graph."""
         self._sources[symbol(name)] = sympy.Symbol(source)
         return symbol(name)
+
+    def declare_element(self, scalar: Index, table: str, number: int) -> None:
+        if table not in self.written:
+            self._elements[scalar] = table, number
 
     @property
     def guards(self) -> list[str]:
@@ -76,7 +97,7 @@ class Sizes:
         return str(sympy.sympify(expr).xreplace(self._sources))
 
     def value(self, expr: Index) -> int:
-        return int(formula(self.text(expr))(self._inputs))
+        return int(formula(self.text(sympy.sympify(expr).xreplace(self._extremes)))(self._inputs))
 
     def constant(self, expr: Index, what: str) -> int:
         """The build is then for this value alone."""
@@ -85,19 +106,30 @@ class Sizes:
         self.are_equal(expr, value := self.value(expr))
         return value
 
-    def holds(self, expr: Index) -> bool:
-        """Whether it is at least 0 here, for all arguments that pass the guards."""
-        expr = self.normal(expr)
-        related = (expr - fact for fact in self.facts if fact.free_symbols & expr.free_symbols)
-        bounds = [low for each in (expr, *related) if (low := self.bound(each, upper=False)) is not None]
-        if any(self.is_natural(low) for low in bounds):
-            return True
+    def holds(self, expr: Index, by_content: bool = False) -> bool:
+        """Whether it is at least 0 here, for all arguments that pass the guards, and `by_content` the premises."""
+        expr, bounds = self.normal(expr), []
+        for low in self._bounds(expr, upper=False):
+            if self.is_natural(low):
+                return True
+            bounds.append(low)
         for low in (each for each in bounds if not each.is_Integer):
             is_true = self.value(low) >= 0
-            self._guards[f"{self.text(low)} {'>=' if is_true else '<'} 0"] = None
+            if low.free_symbols.isdisjoint(self._extremes):
+                self._guards[f"{self.text(low)} {'>=' if is_true else '<'} 0"] = None
+            elif is_true:
+                self.premises[low] = None
             if is_true:
                 return True
-        return False
+        if not (by_content and self._elements):
+            return False
+        self._trusts_content = True
+        is_true, self._trusts_content = self.holds(expr), False
+        return is_true
+
+    def _bounds(self, expr: Index, upper: bool) -> Iterator[Index]:
+        related = (expr + (fact if upper else -fact) for fact in self.facts if fact.free_symbols & expr.free_symbols)
+        return (end for each in chain([expr], related) if (end := self.bound(each, upper)) is not None)
 
     def is_natural(self, fixed: Index) -> bool:
         terms = fixed.as_coefficients_dict().items()
@@ -111,7 +143,7 @@ class Sizes:
             latest = next((each for each in reversed(self.ranges) if each in varying), None)
             if latest is None:
                 return None
-            rises = self._holds_along(slope := expr.diff(latest), latest)
+            rises = self._holds_along(slope := _slope(expr, latest), latest)
             end = self._end_of(latest, rises == upper) if rises or self._holds_along(-slope, latest) else None
             if end is None:
                 return None
@@ -120,16 +152,43 @@ class Sizes:
 
     def _holds_along(self, expr: Index, varying: Index) -> bool:
         """For all values in the symbol's range, of which facts say nothing."""
+        if expr.is_Integer:
+            return bool(expr >= 0)
         low = self.bound(expr, upper=False) if expr.has(varying) else expr
         return low is not None and self.holds(low)
 
     def _end_of(self, varying: Index, upper: bool) -> Index | None:
-        """From its range, or else from a fact that names only older symbols beside it."""
+        """From its range, or else from a fact that names only older symbols beside it, its table, or its cases."""
         if (end := self.ranges[varying][upper]) is not None:
             return end
         older, sign = set(takewhile(varying.__ne__, self.ranges)) | self._sources.keys(), -1 if upper else 1
         ends = ((varying - sign * fact).expand() for fact in reversed(self.facts))
-        return next((each for each in ends if each.free_symbols <= older), None)
+        if self._trusts_content and varying in self._elements:
+            return self._extremes_of(*self._elements[varying])[upper]
+        end = next((each for each in ends if each.free_symbols <= older), None)
+        return self._end_of_cases(varying, upper) if end is None and varying in self.cases else end
+
+    def _extremes_of(self, table: str, number: int) -> tuple[Index, Index]:
+        low, high = (self.declare_scalar(f"__{end}_{table}", f"{end}(x[{number}])") for end in ("least", "greatest"))
+        if low not in self._extremes:
+            self._extremes |= {each: sympy.Integer(self.value(each)) for each in (low, high)}
+        return self.tables.setdefault(table, (low, high))
+
+    def _end_of_cases(self, varying: Index, upper: bool) -> Index | None:
+        """A case that only hands on another such scalar, as a loop's turn may, has that one's cases."""
+        sign, (cases, facts), reached, ends = 1 if upper else -1, (self.cases, self.facts), [varying], list[Any]()
+        self.cases = {}
+        for value, self.facts in (case for each in reached for case in cases[each]):
+            end = min(self._bounds(value, upper), key=lambda each: sign * self.value(each), default=None)
+            if end is not None or value not in cases:
+                ends.append(end)
+            elif value not in reached:
+                reached.append(value)
+        self.cases, self.facts = cases, facts
+        if not ends or None in ends:
+            return None
+        farthest = max(ends, key=lambda each: sign * self.value(each))
+        return farthest if all(self.holds(sign * (farthest - each)) for each in ends) else None
 
     def are_equal(self, left: Index, right: Index) -> bool | None:
         """None if that is decided only while the function runs."""

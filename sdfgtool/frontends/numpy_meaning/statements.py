@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import sympy
 from dace.frontend.python.newast import ProgramVisitor
 
@@ -14,6 +15,7 @@ from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.jit.captures import is_array
 from sdfgtool.frontends.numpy_meaning import integers, subscripts
 from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Expressions
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS
 from sdfgtool.frontends.numpy_meaning.graph import Value, describe
 from sdfgtool.frontends.numpy_meaning.sizes import Index
@@ -123,28 +125,26 @@ class Statements(Expressions):
         self.branch(truth, *(partial(fill, body) for body in bodies))
         join.close(live)
         if any(have_ended):
-            self.sizes.facts = [*self.sizes.facts, *self.implications.get(truth, ([], []))[have_ended[0]]]
+            self.sizes.facts = [*self.sizes.facts, *self.facts_if(truth, not have_ended[0])]
         return all(have_ended)
 
-    def visit_Break(self, node: ast.Break) -> bool:
-        loop, join = self.frame.loops[-1]
-        join.flow(self.frame.definition.after[loop])
-        ProgramVisitor.visit_Break(self, node)
+    def visit_Break(self, node: ast.Break | ast.Continue) -> bool:
+        (loop, join), definition = self.frame.loops[-1], self.frame.definition
+        join.flow(definition.after[loop] if isinstance(node, ast.Break) else definition.head[loop])
+        getattr(ProgramVisitor, f"visit_{type(node).__name__}")(self, node)
+        next(each for each in reversed(self.open) if each.flag or each.span is not None).has_jumped = True
         return True
 
-    def visit_Continue(self, node: ast.Continue) -> bool:
-        loop, join = self.frame.loops[-1]
-        join.flow(self.frame.definition.head[loop])
-        ProgramVisitor.visit_Continue(self, node)
-        return True
+    visit_Continue = visit_Break
 
     def visit_Raise(self, node: ast.Raise | ast.Assert) -> bool:
-        self.fault(f"the function reached `{ast.unparse(node)}`", stops=True)
+        raise_if(self, "stop", f"the function reached `{ast.unparse(node)}`")
         return True
 
     def visit_Assert(self, node: ast.Assert) -> None:
         if __debug__ and (failed := self._negated(self.condition(node.test))) is not False:
-            self.fault(f"`assert {ast.unparse(node.test)}` failed", "{0}", failed, stops=True)
+            raise_if(self, "stop", f"`assert {ast.unparse(node.test)}` failed", "{0}", failed)
+            self.sizes.facts = [*self.sizes.facts, *self.facts_if(failed, False)]
 
     def _loop(
         self, node: ast.For | ast.While, repeat: Callable[[Callable[..., None]], None], rotated: Names = frozenset()
@@ -175,7 +175,7 @@ class Statements(Expressions):
             if not isinstance(truth := self.condition(node.test), str):
                 return not truth and leave()
             self.branch(self._negated(truth), leave)
-            self.sizes.facts = [*self.sizes.facts, *self.implications.get(truth, ([], []))[0]]
+            self.sizes.facts = [*self.sizes.facts, *self.facts_if(truth, True)]
             return False
 
         self._loop(node, lambda turn: self.repeat(partial(turn, test)))
@@ -199,17 +199,30 @@ class Statements(Expressions):
             self.loop(name, over.start, over.stop, over.step, fill)
 
         def versions(turn: Callable[..., None]) -> None:
-            """An index that data may make negative would cost each access a test, and the loop its SIMD lanes."""
-            lowest = over.stop + 1 if over.step.is_Integer and over.step < 0 else over.start
-            indices = [each.slice for each in ast.walk(node) if isinstance(each, ast.Subscript)]
-            is_plain = name not in names_in(indices, ast.Load) or self.sizes.bound(lowest, upper=False) is not None
-            if is_plain or self.sizes.holds(lowest):
-                count(turn)
+            """A range from data would cost each access a test, and the loop its SIMD lanes."""
+            if doubts := self._doubts(node, name, over):
+                is_plain = self._fold(np.logical_and, [self.operate(ast.GtE(), each, 0) for each in doubts])
+                self.implications[is_plain] = doubts, []
+                self.branch(is_plain, *[partial(count, turn)] * 2)
             else:
-                self.branch(self.operate(ast.GtE(), lowest, 0), *[partial(count, turn)] * 2)
+                count(turn)
 
         self._loop(node, versions)
         return False
+
+    def _doubts(self, node: ast.For, name: str, over: Iteration) -> list[Index]:
+        """What must be at least 0 for the loop's variable to be a plain index, and depends on data."""
+        falls = over.step.is_Integer and over.step < 0
+        low, high = (over.stop + 1, over.start) if falls else (over.start, over.stop - 1)
+        values, needed = self.frame.variables.values, dict[Index, None]()
+        for each in ast.walk(node) if over.item is integers.plain else ():
+            match each:
+                case ast.Subscript(ast.Name(array), key) if self.is_array(values.get(array)):
+                    entries = zip(getattr(key, "elts", [key]), self.shape(values[array]), strict=False)
+                    extents = [extent for entry, extent in entries if getattr(entry, "id", None) == name]
+                    needed |= dict.fromkeys(x for extent in extents for x in (low, extent - 1 - high))
+        unbounded = (each for each in needed if self.sizes.bound(each, upper=False) is None)
+        return [each for each in unbounded if not self.sizes.holds(each, by_content=True)]
 
     def _rotating(self, node: ast.For, name: str, over: Iteration, rotated: Names, period: int) -> None:
         """A loop that swaps arrays is unrolled until each has its first name again, so that no turn copies them."""

@@ -9,6 +9,7 @@ import sympy
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers, ufuncs
+from sdfgtool.frontends.numpy_meaning.faults import note_table, position
 from sdfgtool.frontends.numpy_meaning.graph import Element, Graph, Shape, Value, Window
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, Kind
 from sdfgtool.frontends.numpy_meaning.shapes import broadcast, fit, require_equal, separate
@@ -21,12 +22,22 @@ def load(graph: Graph, array: str, key: Any) -> Value:
     if _has_arrays(graph, key):
         shape, place = _indirect(graph, array, key)
         result = graph.temporary(graph.kind(array).dtype, shape)
-        _each(graph, shape, lambda at: graph.compute(Element(result, at), "{0}", place(at)))
+        graph.loops(shape, lambda at: graph.compute(Element(result, at), "{0}", place(at)))
         return result
     if isinstance(part := _part(graph, array, key), Element):
-        graph.compute(result := graph.temporary(graph.kind(array).dtype), "{0}", part)
-        return result
+        return _loaded(graph, part)
     return part
+
+
+def _loaded(graph: Graph, element: Element) -> str:
+    """An integer that is read twice gets one name, so that a test of it tells about its later use as an index."""
+    dtype, root = graph.kind(element.array).dtype, graph.root(element.array)
+    key = f"{element} {len(graph.aliases.writes[root])} {graph.aliases.loops}"
+    if key not in graph.remembered or dtype.kind not in "iu" or root not in graph.given:
+        result = graph.remembered[key] = graph.temporary(dtype)
+        graph.compute(result, "{0}", element)
+        note_table(graph, element.array, result)
+    return str(graph.remembered[key])
 
 
 def store(graph: Graph, array: str, key: Any, value: Value) -> None:
@@ -39,7 +50,7 @@ def store(graph: Graph, array: str, key: Any, value: Value) -> None:
         shape, place = _indirect(graph, array, key, is_target=True)
         is_apart = not graph.is_array(value) or graph.root(value) != graph.root(array)
         source = fit(graph, value if is_apart else graph.copied(value), shape)
-        _each(graph, shape, lambda at: graph.compute(place(at), "{0}", _at(graph, source, at), types=[dtype]))
+        graph.loops(shape, lambda at: graph.compute(place(at), "{0}", _at(graph, source, at), types=[dtype]))
     elif isinstance(part := _part(graph, array, key), Element):
         if graph.is_array(value):
             raise ValueError("an array cannot be stored in one element")
@@ -91,22 +102,13 @@ def _part(graph: Graph, array: str, key: Any) -> str | Element:
             axes.append((window.axes[axis][0], window.axes[axis][1] * step))
             shape.append(graph.sizes.normal(length))
         else:
-            corner.append(_position(graph, graph.index(entry), extent))
+            corner.append(position(graph, graph.index(entry), extent))
     if shape:
         starts = tuple(map(graph.sizes.normal, window.element(corner)))
         return graph.view(Window(window.base, starts, tuple(axes)), tuple(shape))
     if any(each is ... for each in (key if isinstance(key, tuple) else [key])):
         raise Unsupported("a view without dimensions")
     return Element(array, corner)
-
-
-def _position(graph: Graph, index: Index, extent: Index) -> Index:
-    graph.sizes.pair_up(index, extent)
-    if graph.sizes.holds(index):
-        return index
-    if graph.sizes.holds(-index - 1):
-        return index + extent
-    return graph.integer("{0} + {1} if {0} < 0 else {0}", index, extent, low=0)
 
 
 def step_of(graph: Graph, value: Value) -> Index:
@@ -179,25 +181,17 @@ def _indirect(
     def place(at: Sequence[Index]) -> Element:
         found = []
         for index, extent in zip(fitted, extents[first:], strict=False):
-            if graph.is_array(index):
-                source = _at(graph, index, at[first : first + len(inner)])
-                graph.compute(index := graph.temporary(graph.kind(index).dtype), "{0}", source)
-            found.append(_position(graph, graph.index(index), extent))
+            index = (
+                _loaded(graph, _at(graph, index, at[first : first + len(inner)])) if graph.is_array(index) else index
+            )
+            found.append(position(graph, graph.index(index), extent))
         return Element(whole, [*at[:first], *found, *at[first + len(inner) :]])
 
     return (*extents[:first], *inner, *extents[first + count :]), place
 
 
-def _at(graph: Graph, value: Value, position: Sequence[Index]) -> Value:
+def _at(graph: Graph, value: Value, at: Sequence[Index]) -> Value:
     if not (shape := graph.shape(value)):
         return value
-    own = zip(shape, position[len(position) - len(shape) :], strict=True)
+    own = zip(shape, at[len(at) - len(shape) :], strict=True)
     return Element(value, [0 if extent == 1 else each for extent, each in own])
-
-
-def _each(graph: Graph, shape: Shape, fill: Callable[[list[Index]], None], outer: Sequence[Index] = ()) -> None:
-    """In order, since of two writes to one element the last counts."""
-    if len(outer) == len(shape):
-        fill(list(outer))
-    else:
-        graph.loop("at", 0, shape[len(outer)], 1, lambda index: _each(graph, shape, fill, [*outer, index]))

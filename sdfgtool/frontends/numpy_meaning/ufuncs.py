@@ -9,24 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 from dace.frontend.python.replacements.ufunc import ufuncs as dace_ufuncs
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value
-from sdfgtool.frontends.numpy_meaning.kinds import (
-    BOOL,
-    FLOAT,
-    INT,
-    NUMBERS,
-    Dtype,
-    Kind,
-    absorbs,
-    converted,
-    kind_of_constant,
-    merged,
-)
+from sdfgtool.frontends.numpy_meaning.kinds import BOOL, FLOAT, INT, NUMBERS, Dtype, Kind, absorbs, converted, merged
 from sdfgtool.frontends.numpy_meaning.shapes import broadcast, fit, separate
 
 Operator = tuple[np.ufunc, Callable[..., Any]]
@@ -110,8 +99,7 @@ def apply(
         return result
     kind, types = _types(graph, ufunc, oracle, operands, kinds)
     operands = tuple(integers.checked(graph, each) for each in operands)
-    if name == "power" and kind == Kind(FLOAT, is_weak=True):
-        _refuse_complex_power(graph, *operands)
+    _raise_as_python(graph, name, kind, operands[0], operands[-1])
     code = _code(graph, name, operands, types[0]).replace("T(", converted("", types[0])[:-1])
     if name in ("maximum", "minimum") and (numbers := [each for each in operands if _is_plain_number(each)]):
         code = _ON_INTEGERS[name].format(*(("{1}", "{0}") if numbers[0] is operands[0] else ("{0}", "{1}")))
@@ -135,14 +123,24 @@ def _into(graph: Graph, out: Value, dtype: Dtype, code: str, operands: Sequence[
     return out
 
 
-def _refuse_complex_power(graph: Graph, base: Value, exponent: Value) -> None:
-    is_whole = graph.kind(exponent).dtype.kind != "f" or (isinstance(exponent, float) and exponent.is_integer())
-    is_natural = (
-        base >= 0 if isinstance(base, int | float) else isinstance(base, sympy.Expr) and graph.sizes.holds(base)
-    )
-    if not (is_whole or is_natural):
-        graph.weakness_mattered = True
-        graph.fault("Python's result of this power is complex", "{0} < 0 and floor({1}) != {1}", base, exponent)
+def _raise_as_python(graph: Graph, name: str, result: Kind, left: Value, right: Value) -> None:
+    def is_at_least(number: Value, least: int) -> bool:
+        if isinstance(number, int | float):
+            return number >= least
+        return integers.is_signed(graph, number) and graph.sizes.holds(graph.index(number) - least)
+
+    if name in ("divide", "floor_divide", "remainder") and result.is_weak:
+        if not (right != 0 if isinstance(right, NUMBERS) else is_at_least(right, 1)):
+            raise_if(graph, "optional", "ZeroDivisionError: division by zero", "{0} == 0", right)
+    elif name == "power" and result.dtype.kind == "i":
+        if integers.is_signed(graph, right) and not is_at_least(right, 0):
+            raise_if(graph, "optional", "ValueError: an integer to a negative power", "{0} < 0", right)
+    elif name == "power" and result == Kind(FLOAT, is_weak=True):
+        is_whole = graph.kind(right).dtype.kind != "f" or (isinstance(right, float) and right.is_integer())
+        if not (is_whole or is_at_least(left, 0)):
+            graph.weakness_mattered = True
+            message = "Python's result of this power is complex"
+            raise_if(graph, "note", message, "{0} < 0 and floor({1}) != {1}", left, right)
 
 
 def _quietly(function: Callable[..., Any], *operands: Any) -> Any:
@@ -174,7 +172,7 @@ def _types(
     if narrow and not all(kind.is_weak for kind in kinds):
         samples = [kind.narrow.type(1) if kind.narrow else each for kind, each in zip(kinds, samples, strict=True)]
     given = _quietly(oracle, *samples)
-    kind = Kind(np.dtype(given.dtype.name)) if isinstance(given, np.ndarray) else kind_of_constant(given)
+    kind = Kind(np.dtype(given.dtype.name)) if isinstance(given, np.ndarray) else graph.kind(given)
     if narrow and kind.dtype == INT and all(each.is_weak for each in kinds):
         if narrow != np.int32:
             raise Unsupported(

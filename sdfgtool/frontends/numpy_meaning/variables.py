@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -88,7 +89,10 @@ class Join:
         self._outer_homes, self._known = variables.homes, set(self._graph.sizes.ranges)
         self._homes: dict[Key, Home] = {}
         self._forms: dict[str, Value] = {}
+        self._cases = defaultdict[Key, list[Any]](list)
+        self._unbound: set[str] = set()
         self._loop_start: int | None = None
+        self._read: list[tuple[Key, Value]] = []
         variables.homes = dict(variables.homes)
 
     def enter_loop(self, live: Collection[str]) -> None:
@@ -102,10 +106,13 @@ class Join:
             if self._form(self._forms.setdefault(name, values[name])) != self._form(values[name]):
                 raise Unsupported(f"{name} is of another sort or rank, depending on the path")
             moves += [(key, value) for key, value in leaves((name,), values[name]) if is_data(value)]
+        self._unbound |= {each for each in self._names if each in live and each not in values}
         for key, value in (move for move in moves if not graph.is_array(move[1])):
-            if (home := self._homes.get(key) or self._variables.homes.get(key)) and self._variables.stored.get(
-                home
-            ) is value:
+            self._cases[key].append(
+                (graph.index(value), graph.sizes.facts) if integers.is_signed(graph, value) else None
+            )
+            home = self._homes.get(key) or self._variables.homes.get(key)
+            if home and self._variables.stored.get(home) is value:
                 self._homes[key] = home
             else:
                 graph.compute(self._home(key, value, is_start).container, "{0}", integers.checked(graph, value, True))
@@ -177,6 +184,9 @@ class Join:
     def close(self, live: Collection[str]) -> None:
         self.bind(live)
         self._variables.homes = self._outer_homes
+        for key, value in self._read:
+            if key[0] not in self._unbound and None not in self._cases[key] and integers.is_signed(self._graph, value):
+                self._graph.sizes.cases[self._graph.index(value)] = self._cases[key]
 
     def _loaded(self, key: Key, like: Value) -> Value:
         if isinstance(like, tuple | list):
@@ -189,4 +199,5 @@ class Join:
             return home.container
         graph.compute(now := graph.temporary(home.kind, name=graph.fresh(key[0])), "{0}", home.container)
         value = self._variables.stored[home] = integers.as_value(graph, now)
+        self._read.append((key, value))
         return value

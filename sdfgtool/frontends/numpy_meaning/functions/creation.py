@@ -9,6 +9,7 @@ import numpy as np
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers, subscripts, ufuncs
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.functions.table import (
     FUNCTIONS,
     as_array,
@@ -26,8 +27,10 @@ from sdfgtool.frontends.numpy_meaning.variables import leaves
 def as_shape(graph: Graph, given: Value) -> Shape:
     shape = tuple(graph.index(each, "an extent") for _, each in leaves((), given))
     for extent in shape:
-        if graph.sizes.is_fixed(extent) and not graph.sizes.holds(extent):
-            raise ValueError("negative dimensions are not allowed")
+        if not graph.sizes.holds(extent):
+            if graph.sizes.is_fixed(extent):
+                raise ValueError("negative dimensions are not allowed")
+            raise_if(graph, "stop", "ValueError: negative dimensions are not allowed", "{0} < 0", extent)
     return shape
 
 

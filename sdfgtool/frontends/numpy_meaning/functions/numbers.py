@@ -12,6 +12,7 @@ import sympy
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers, ufuncs
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.functions.creation import filled_like
 from sdfgtool.frontends.numpy_meaning.functions.table import (
     FUNCTIONS,
@@ -23,12 +24,20 @@ from sdfgtool.frontends.numpy_meaning.kinds import FLOAT, Dtype, Kind, supported
 
 _ONE_TO_ONE = "exp exp2 expm1 log2 log10 log1p sqrt cbrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 _ON_REALS = {
-    **{name: f"{name}({{0}})" for name in (*_ONE_TO_ONE.split(), "erf", "erfc", "lgamma", "fabs")},
+    **{name: f"{name}({{0}})" for name in (*_ONE_TO_ONE.split(), "log", "erf", "erfc", "lgamma", "fabs")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("atan2", "hypot", "fmod", "copysign")},
     "pow": "{0} ** {1}",
     "gamma": "tgamma({0})",
     "degrees": "rad2deg({0})",
     "radians": "deg2rad({0})",
+}
+_OUTSIDE_THE_DOMAIN = {
+    **dict.fromkeys(("log", "log2", "log10"), "{0} <= 0"),
+    **dict.fromkeys(("asin", "acos"), "abs({0}) > 1"),
+    "sqrt": "{0} < 0",
+    "log1p": "{0} <= -1",
+    "acosh": "{0} < 1",
+    "atanh": "abs({0}) >= 1",
 }
 
 
@@ -47,9 +56,11 @@ def _on_numbers(graph: Graph, result: type, code: str, *operands: Value, dtype: 
 @implements(int, math.trunc, rounding="")
 def _whole(graph: Graph, number: Value, /, *, rounding: str) -> Value:
     if (dtype := graph.kind(number).dtype).kind not in "iu":
+        if dtype.kind == "f" and not graph.is_array(number):
+            raise_if(graph, "optional", "this is no 64-bit integer", f"not abs({{0}}) < {2**63}.0", number)
         return _on_numbers(graph, int, f"{rounding}({{0}})", number)
     if dtype == np.uint64:
-        graph.fault("a Python integer outgrows 64 bits here", "dace.int64({0}) < 0", number)
+        raise_if(graph, "note", "a Python integer outgrows 64 bits here", "dace.int64({0}) < 0", number)
     return integers.plain(graph.index(number))
 
 
@@ -58,13 +69,15 @@ FUNCTIONS[bool] = lambda graph, number: _on_numbers(graph, bool, "{0}", ufuncs.t
 FUNCTIONS[complex] = lambda graph, re, im=0: _on_numbers(graph, complex, "dace.complex128({0}, {1})", re, im)
 FUNCTIONS[abs] = lambda graph, x: ufuncs.apply(graph, np.absolute, x, spelled=abs)
 FUNCTIONS[pow] = lambda graph, x, y: ufuncs.apply(graph, np.power, x, y, spelled=pow)
-FUNCTIONS[math.log] = lambda graph, x: _on_numbers(graph, float, "log({0})", x)
 
 
 def _mathematical(code: str, result: type, dtype: Dtype, graph: Graph, /, *numbers: Value) -> Value:
     if len(numbers) != code.count("{"):
         raise TypeError(f"expected {code.count('{')} numbers, got {len(numbers)}")
-    return _on_numbers(graph, result, code, *numbers, dtype=dtype)
+    value = _on_numbers(graph, result, code, *numbers, dtype=dtype)
+    if result is float and (outside := _OUTSIDE_THE_DOMAIN.get(code.partition("(")[0])):
+        raise_if(graph, "optional", "ValueError: math domain error", outside, *numbers)
+    return value
 
 
 for _name, _code in _ON_REALS.items():
@@ -95,6 +108,9 @@ def _extreme(graph: Graph, *numbers: Value, name: str) -> Value:
             both = sorted(map(graph.index, (one, other)), key=lambda each: not graph.sizes.is_fixed(each))
             low = both[0] if name == "max" else 0 if kind.is_natural else None
             graph.sizes.ranges[result] = low, both[0] if name == "min" else None
+        if integers.is_signed(graph, one) and integers.is_signed(graph, other):
+            lead = (graph.index(one) - graph.index(other)) * (1 if name == "max" else -1)
+            integers.note_cases(graph, result, (one, [lead]), (other, [-lead]))
         return result
 
     items = numbers[0] if len(numbers) == 1 and isinstance(numbers[0], tuple | list) else numbers

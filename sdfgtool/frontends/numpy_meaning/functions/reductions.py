@@ -6,6 +6,7 @@ import numpy as np
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import subscripts, ufuncs
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.functions.creation import full
 from sdfgtool.frontends.numpy_meaning.functions.layouts import expand
 from sdfgtool.frontends.numpy_meaning.functions.table import (
@@ -66,7 +67,7 @@ def _extremum(graph: Graph, a: Value, axis: Value = None, *, keepdims: Value = F
     dtype, shape = graph.kind(a).dtype, graph.shape(a)
     for extent in (shape[at] for at in as_axes(graph, axis, len(shape))):
         if not graph.sizes.holds(extent - 1):
-            graph.fault(f"np.{name} of no elements", "{0} == 0", extent)
+            raise_if(graph, "note", f"ValueError: np.{name} of no elements", "{0} == 0", extent)
     if dtype.kind not in "fiu":
         if dtype != BOOL:
             raise Unsupported(f"np.{name} of {dtype}")
