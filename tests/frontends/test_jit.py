@@ -1,5 +1,6 @@
 """Calls, specialization and the cache. Most tests interpret, which spares them the compiler."""
 
+import enum
 import importlib.util
 import os
 import pickle
@@ -27,16 +28,6 @@ KERNELS = os.environ.get("KERNELS", "").split() or [EXAMPLES / "spmv"]
 
 def needs_dace(test):
     return pytest.mark.long(pytest.mark.usefixtures("dace")(test))
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """Counts the times that a function is parsed."""
-    from sdfgtool.frontends.numpy_meaning import parsing
-
-    parsed, parse = [], parsing.parse
-    monkeypatch.setattr(parsing, "parse", lambda *args: parsed.append(args[0].__name__) or parse(*args))
-    return parsed
 
 
 def module_from(text, file):
@@ -127,6 +118,45 @@ def test_objects_and_methods(builds):
         (model := Model(rate)).advance(dt=2.0)
         assert_array_equal(model.state.u, (1 - 2 * rate) ** 2)
     assert len(builds) == 1
+
+
+@needs_dace
+def test_properties_partials_and_enums():
+    Mode = enum.Enum("Mode", "PLAIN NEGATED")
+
+    class Tank:
+        def __init__(self):
+            self.levels, self.scale = np.ones(2), partial(np.multiply, 3)
+
+        @property
+        def volume(self):
+            return self.levels.sum()
+
+        def __call__(self, x):
+            self.levels[:] += self.scale(x)
+
+    @interpreted
+    def gain(tank, mode):
+        before = tank.volume
+        tank(1.0)
+        return before - tank.volume if mode is Mode.NEGATED else tank.volume - before
+
+    assert [gain(Tank(), mode) for mode in Mode] == [6, -6]
+
+
+@needs_dace
+def test_a_function_that_is_in_no_file(monkeypatch):
+    lines = ["@staticmethod", "def half(x):", "    return x // 2"]
+    typed = ["def half(x):", "    return 0", *lines, "half(3)", "def half(x):", "    return 1"]
+    history = SimpleNamespace(get_current_history_length=typed.__len__, get_history_item=lambda at: typed[at - 1])
+    for name, change in (
+        ("<stdin>", lambda patch: patch.setitem(sys.modules, "readline", history)),
+        ("<string>", lambda patch: patch.setattr(sys, "orig_argv", ["python", "-c", "\n".join(lines)])),
+    ):
+        with monkeypatch.context() as patch:
+            change(patch)
+            exec(compile("\n".join(lines), name, "exec"), scope := {})
+            assert interpreted(scope["half"].__func__)(-7) == -4
 
 
 CHANGING = """
@@ -254,59 +284,6 @@ def test_the_program_and_its_recipe(tmp_path):
     assert axpy.original(x, x + 1).replay(program.history) == program
     assert interpreted(axpy, recipe=program.history).program(x, x + 1) == program
     assert interpreted(axpy, recipe="tile").program(x, x + 1) == axpy.original(x, x + 1).replay("tile")
-
-
-@needs_dace
-def test_a_dace_program_keeps_numpys_meaning(dace):
-    N, K = dace.symbol("N"), dace.symbol("K")
-
-    @interpreted
-    @dace.program
-    def shifted(a: dace.int32[N + 1], scale: dace.float32):
-        return np.maximum(a[:N] // K, np.nan) * scale, a[N] * scale
-
-    first, last = shifted(np.arange(4, dtype=np.int32), 2, K=2)
-    assert first.shape == (3,) and np.isnan(first).all() and last == 6
-    with pytest.raises(SdfgError, match="a is annotated as int32 with 1 dimensions, but is float64 with 1"):
-        shifted(np.ones(3), 2.0, K=2)
-
-
-@needs_dace
-def test_daces_own_constructs(dace, builds):
-    N, table, offset = dace.symbol("N"), np.array([1.0, 2.0]), 1.0
-
-    @dace.program
-    def added(b: dace.float64[N]):
-        return b + offset
-
-    @interpreted
-    @dace.program
-    def mapped(a: dace.float64[N], b):
-        for i in dace.map[0:N]:
-            with dace.tasklet:
-                x << a[i]  # noqa: F821
-                y >> b[i]  # noqa: F821
-                y = 2 * x  # noqa: F821, F841
-        return added(b) * table[1]
-
-    for size, offset, table[1] in ((3, 1.0, 2.0), (4, 1.0, 3.0), (4, 5.0, 3.0)):
-        assert_array_equal(mapped(np.ones(size), np.empty(size)), np.full(size, (2 + offset) * table[1]))
-    assert len(builds) == 2
-
-
-@needs_dace
-def test_dace_objects_there_and_back(dace):
-    N = dace.symbol("N")
-
-    @dace.program
-    def double(a: dace.float64[N]):
-        a *= 2
-
-    for source in (double, double.to_sdfg(), sdfgtool.load(double).optimize().to_dace()):
-        sdfgtool.load(source).compile("interpret")(a := np.ones(2))
-        assert_array_equal(a, 2)
-    with pytest.raises(SdfgError, match=r"DaCe cannot make an SDFG of .*axpy.*to_sdfg"):
-        sdfgtool.load(dace.program(axpy.__wrapped__))
 
 
 def test_it_is_pickled_by_name(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 import sdfgtool
 from frontends.comparing import arguments_for, assert_like_numpy
-from frontends.numpy_cases import CASES, REFUSED
+from frontends.numpy_cases import CASES, REFUSED, aliasing, arithmetic, control_flow, functions, indexing  # noqa: F401
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("dace")]
 TRIALS = int(os.environ.get("TRIALS", 2))

@@ -8,13 +8,14 @@ from __future__ import annotations
 import hashlib
 import re
 from contextlib import suppress
+from enum import Enum
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-_CONSTANTS = (bool, int, float, complex, str, np.generic, np.dtype, type(None), type(...))
+_CONSTANTS = (bool, int, float, complex, str, np.generic, np.dtype, Enum, type(None), type(...))
 _INTO_FUNCTION = re.compile(r"\.__(globals|closure|defaults|kwdefaults)__")
 _annotations = WeakKeyDictionary[FunctionType, str]()
 

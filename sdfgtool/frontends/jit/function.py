@@ -51,6 +51,8 @@ def jit(
         return partial(jit, backend=backend, recipe=recipe, strict_fp=strict_fp)
     while attribute := wrapped_attribute(function):
         function = getattr(function, attribute)
+    if type(function).__qualname__ == "method.<locals>.MethodWrapper":  # What `@dace.method` gives.
+        function = inspect.getclosurevars(type(function).__get__).nonlocals["f"]  # type: ignore[union-attr]
     if not isinstance(function, FunctionType):
         raise BadArgument(f"jit takes a Python function or a DaCe program, not {type(function).__name__}")
     if not isinstance(backend, str):

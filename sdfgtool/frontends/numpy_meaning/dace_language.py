@@ -1,4 +1,4 @@
-"""Functions with maps, tasklets and DaCe's other constructs. They mean what DaCe's front end makes of them."""
+"""Functions with streams, C++ or other constructs that Python cannot run. DaCe's front end reads them uncorrected."""
 
 from __future__ import annotations
 
@@ -7,32 +7,67 @@ import contextlib
 import inspect
 import io
 import re
+from collections.abc import Iterator
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import dace
 import numpy as np
 import sympy
 from dace.frontend.python.newast import ProgramVisitor
 
+from sdfgtool.analysis.bounds import interval
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.frontends.jit.captures import wrapped_attribute
 from sdfgtool.frontends.jit.variant import Contract
+from sdfgtool.frontends.numpy_meaning.aliases import Place
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, legal_name
-from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside
+from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside, is_foreign
 from sdfgtool.frontends.numpy_meaning.source import definition_of
+from sdfgtool.ir.expr import Op, op, subexpressions
+from sdfgtool.ir.intervals import array_lengths
+from sdfgtool.ir.nodes import Loop, Program, Reduce
+from sdfgtool.ir.tree import expressions, walk
+from sdfgtool.ir.typecheck import type_of
 
 _PLAIN_PACKAGES = ("builtins", "math", "cmath", "numpy", "dace", "sympy")
+_EXTREMES = ("max", "min", "maximum", "minimum", "amax", "amin", "argmax", "argmin", "clip")
+_SIGNS: dict[type, str] = {ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+
+
+class Spelled(NamedTuple):
+    """An operator in the source."""
+
+    sign: str
+    place: Place
+
+
+def with_other_meaning(program: Program, operators: list[Spelled]) -> Spelled | None:
+    """One of the source's operators, if the program has what DaCe makes of it where that differs from Python's."""
+    known, signs = dict.fromkeys(array_lengths(program), (0, 2**40)), set[str]()
+    for node in walk(program.body) if operators else ():
+        if isinstance(node, Loop) and (ends := interval(op("min", node.start, node.stop), known)):
+            known[node.var] = ends[0], 2**40
+        if isinstance(node, Reduce) and node.op in _EXTREMES and program.containers[node.target.name].dtype.is_float:
+            signs |= set(_EXTREMES)
+        for each in (part for expr in expressions(node) for part in subexpressions(expr) if isinstance(part, Op)):
+            if each.op in ("min", "max", "fmin", "fmax") and type_of(each, program.containers).is_float:
+                signs |= set(_EXTREMES)
+            elif each.op in ("tdiv", "trem", "fmod", "floor"):
+                is_natural = all((interval(operand, known) or (-1,))[0] >= 0 for operand in each.args)
+                signs |= {"/"} if each.op == "tdiv" else set()
+                signs |= set() if is_natural else {"//" if each.op == "tdiv" else "%", "//" * (each.op == "floor")}
+    return next((each for each in operators if each.sign in signs), None)
 
 
 def parse_as_dace(
     function: FunctionType, signature: inspect.Signature, arguments: tuple[Any, ...]
-) -> tuple[str, Contract]:
+) -> tuple[str, Contract, list[Spelled]]:
     outside, report, code = Outside(), io.StringIO(), function.__code__
     outside.declare_in(graph := Graph("inputs", outside.sizes))
     try:
         outside.arguments(signature, arguments)
-        _follow(outside, Captured(function, "f"), set())
+        _follow(outside, Captured(function, "f"), seen := dict[int, Any]())
         program, given = dace.program(function), dict(zip(signature.parameters, arguments, strict=True))
         described = {name: _described(graph, outside, f"a[{at}]", given[name]) for at, name in enumerate(given)}
         with contextlib.redirect_stdout(report):  # DaCe prints the place of an error.
@@ -54,7 +89,15 @@ def parse_as_dace(
     count = sum(name.startswith("__return") for name in used)
     formula = "None" if not count else "r[0]" if "__return" in used else "tuple(r)"
     contract = Contract(outside.reads, outside.sizes.guards, formula, passed=list(names.values()))
-    return dace.serialize.dumps(sdfg.to_json()), contract
+    functions = (each for each in seen.values() if isinstance(each, FunctionType) and not is_foreign(each))
+    return dace.serialize.dumps(sdfg.to_json()), contract, [each for own in functions for each in _operators(own)]
+
+
+def _operators(function: FunctionType) -> Iterator[Spelled]:
+    for node in ast.walk(definition_of(function).node):
+        called = getattr(getattr(node, "func", None), "attr", None) or getattr(getattr(node, "func", None), "id", "")
+        if sign := called if called in _EXTREMES else _SIGNS.get(type(getattr(node, "op", None))):
+            yield Spelled(sign, (function.__code__.co_filename, getattr(node, "lineno", 0)))
 
 
 def _symbols(given: dict[str, Any]) -> dict[str, Any]:
@@ -78,14 +121,14 @@ def _described(graph: Graph, outside: Outside, path: str, value: Any) -> Any:
     return dace.data.Array(dtype, list(map(wide, own.shape)), strides=list(map(wide, own.strides)))
 
 
-def _follow(outside: Outside, value: Value, seen: set[int]) -> None:
+def _follow(outside: Outside, value: Value, seen: dict[int, Any]) -> None:
     """Records all that DaCe may read through the value."""
     if isinstance(value, tuple | list):
         for each in value:
             _follow(outside, each, seen)
     if not isinstance(value, Captured) or id(found := value.object) in seen:
         return
-    seen.add(id(found))
+    seen[id(found)] = found
     package = (getattr(found, "__module__", None) or type(found).__module__).partition(".")[0]
     if attribute := wrapped_attribute(found):
         if isinstance(found, dace.frontend.python.parser.DaceProgram):  # It would keep old globals, and old graphs.
@@ -104,7 +147,7 @@ def _follow(outside: Outside, value: Value, seen: set[int]) -> None:
         raise Unsupported(f"a {type(found).__name__} as a value, beside DaCe's own constructs")
 
 
-def _follow_names(outside: Outside, function: Captured, node: ast.AST, seen: set[int]) -> None:
+def _follow_names(outside: Outside, function: Captured, node: ast.AST, seen: dict[int, Any]) -> None:
     root, attributes = node, list[str]()
     while isinstance(root, ast.Attribute):
         attributes, root = [root.attr, *attributes], root.value

@@ -101,7 +101,11 @@ def check_premises(graph: Graph) -> None:
                 found[ends[upper]] = graph.as_symbol(scalar)
         is_unfit = " or ".join(f"{graph.code_of(each.xreplace(found), FLOAT)} < 0" for each in premises)
         graph.compute(failed := graph.temporary(BOOL), is_unfit)
-        graph.branch(failed, lambda: (graph.compute(FAULT, str(UNFIT)), graph.leave()))
+        graph.branch(failed, give_up)
+
+    def give_up() -> None:
+        graph.compute(FAULT, str(UNFIT))
+        graph.leave()
 
     if premises:
         _declare(graph)

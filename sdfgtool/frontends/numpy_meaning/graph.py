@@ -21,7 +21,7 @@ from dace.frontend.python.common import SDFGClosure
 from dace.frontend.python.newast import ProgramVisitor
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.frontends.numpy_meaning.aliases import Aliases, Place
+from sdfgtool.frontends.numpy_meaning.aliases import Aliases, Link, Place
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, INT, NUMBERS, Dtype, Kind, converted, kind_of_constant, literal
 from sdfgtool.frontends.numpy_meaning.sizes import Index, Sizes, symbol
 
@@ -90,6 +90,7 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         self.windows: dict[str, Window] = {}
         self.surely_row_major: set[str] = set()
         self.reshaped: dict[str, str] = {}
+        self.stand_ins: dict[str, tuple[str, str]] = {}
         self.faults: list[str] = []
         self.origins: dict[Index, Place] = {}
         self.has_other_layouts = self.weakness_mattered = False
@@ -159,6 +160,13 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
         self.sdfg.add_view(name, shape, base.dtype, strides=strides, total_size=base.total_size)
         self.windows[name] = window
         return name
+
+    def standing_for(self, copy: str, source: Value, advice: str, formula: str | None = None) -> str:
+        """For a copy where NumPy has a view. `formula` makes that view from the source, in case it is returned."""
+        if self.is_array(source):
+            self.aliases.links.append(Link(copy, self.root(source), True, self.aliases.now, advice))
+            self.stand_ins |= {copy: (source, formula)} if formula else {}
+        return copy
 
     def subset(self, array: str) -> Any:
         """Its part of its base, or None unless a memlet can say that."""

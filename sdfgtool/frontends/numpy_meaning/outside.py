@@ -35,6 +35,11 @@ def as_python(value: Value) -> Any:
     return value.object if isinstance(value, Captured) else str(value) if isinstance(value, StringLiteral) else value
 
 
+def is_foreign(definition: object) -> bool:
+    """Whether it belongs to a package whose code is not for inlining."""
+    return (getattr(definition, "__module__", None) or "").partition(".")[0] in ("numpy", "scipy", "dace", "sympy")
+
+
 @dataclass
 class Input:
     """An argument of the program."""

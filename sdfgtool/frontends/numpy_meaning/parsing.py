@@ -14,7 +14,7 @@ from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError, Unsupported
 from sdfgtool.formats import files
 from sdfgtool.frontends.jit.variant import Contract
 from sdfgtool.frontends.numpy_meaning.aliases import located
-from sdfgtool.frontends.numpy_meaning.dace_language import parse_as_dace
+from sdfgtool.frontends.numpy_meaning.dace_language import Spelled, parse_as_dace, with_other_meaning
 from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage
 from sdfgtool.frontends.numpy_meaning.faults import check_premises
 from sdfgtool.frontends.numpy_meaning.graph import FAULT, legal_name
@@ -32,17 +32,23 @@ _AS_IN_PYTHON = (TypeError, ValueError, IndexError, KeyError, NameError, Attribu
 
 def parse(function: FunctionType, signature: inspect.Signature, arguments: tuple[Any, ...]) -> tuple[Program, Contract]:
     """`arguments` has a value for each parameter of the signature."""
+    operators, construct = list[Spelled](), ""
     with warnings.catch_warnings(action="ignore"):
         try:
             text, contract = _parse_as_numpy(function, signature, arguments)
-        except DaceLanguage:
-            text, contract = parse_as_dace(function, signature, arguments)
+        except DaceLanguage as reason:
+            text, contract, operators = parse_as_dace(function, signature, arguments)
+            construct = str(reason).removeprefix("not supported: ")
     program, findings = files.check(text.encode(), function.__name__, warnings=False)
     code = function.__code__
     for finding in findings:  # The reader's warnings tell where DaCe's graph means something else than was written.
         raise InvalidProgram(located(*(finding.source or (code.co_filename, code.co_firstlineno)), finding.message))
     assert program
     program = simplify(program).program
+    if found := with_other_meaning(program, operators):
+        problem = f"beside {construct}, `{found.sign}` would not have Python's meaning"
+        advice = f"sdfgtool.load({function.__name__}.to_sdfg(...)) compiles it with DaCe's"
+        raise InvalidProgram(located(*found.place, f"{problem}; {advice}"))
     changed = [at for at, name in enumerate(program.arguments) if name in written(program.body)]
     return program, replace(contract, written=changed)
 
@@ -67,6 +73,8 @@ def _parse_as_numpy(
             except (SdfgError, *_AS_IN_PYTHON):
                 if hints.are_new:
                     continue
+                if visitor.frames and visitor.aliases.place[1] in visitor.frame.definition.tasklet_lines:
+                    raise DaceLanguage("a tasklet that Python cannot run") from None
                 raise
             sizes = outside.sizes
             changed = {each for each in sizes.tables if visitor.aliases.writes[each]}

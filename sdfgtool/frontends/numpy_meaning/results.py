@@ -26,11 +26,11 @@ class Results:
         if not is_data(value):
             raise Unsupported(f"returning {describe(value)}")
         if not graph.is_array(value):
-            return self._store(integers.checked(graph, value, True)) + (
-                ".item()" if graph.kind(value).is_weak else "[0]"
-            )
+            result = self._store(integers.checked(graph, value, True))
+            return f"{result}.item()" if graph.kind(value).is_weak else f"{result}[0]"
         if not all(map(graph.sizes.is_fixed, graph.shape(value))):
             raise Unsupported("returning an array whose shape is computed while the function runs")
+        graph.aliases.read(graph.root(value))
         if self._is_fixed(value):
             return self._array(value)
         if graph.root(value) in graph.given:
@@ -52,6 +52,9 @@ class Results:
             return f"view({self._array(window.base)}, {layout})"
         if array in graph.reshaped:
             return f"{self._array(graph.reshaped[array])}.reshape({self._list(graph.shape(array))})"
+        source, formula = graph.stand_ins.get(array, ("", ""))
+        if source and graph.root(source) in (*graph.given, *graph.stand_ins) and self._is_fixed(source):
+            return formula.format(self._array(source))
         if array in graph.given:
             return f"x[{list(graph.given).index(array)}]"
         if array not in self._stored:

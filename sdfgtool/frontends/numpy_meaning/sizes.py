@@ -14,7 +14,7 @@ from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.jit.variant import formula
 
 Index = Any  # A SymPy polynomial over symbols.
-_MOST_UNROLLED = 32
+MOST_UNROLLED = 32
 
 
 def symbol(name: str) -> Index:
@@ -220,7 +220,7 @@ class Sizes:
             self._unite(extent, next(iter(own)))
         elif len(own) > 1 and own <= set(self.extents) - {extent} and 0 < (slack := self.value(extent - last)) <= 2:
             self.are_equal(extent, last + slack)  # As where a filter slides along a signal.
-        elif last.is_Integer and index.is_Symbol and last < _MOST_UNROLLED:
+        elif last.is_Integer and index.is_Symbol and last < MOST_UNROLLED:
             self._unite(extent, last + 1)
 
     def clamps_to(self, extent: Index) -> Index:

@@ -5,15 +5,21 @@ import __future__
 
 import ast
 import linecache
+import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from copy import copy
+from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
+from inspect import findsource
 from types import CodeType, FunctionType
+from typing import Any
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.jit.captures import digest_of
+from sdfgtool.frontends.numpy_meaning.desugaring import Desugaring, assignment
 
 RESULT, _RETURNED = "the result", "has returned"
 Names = frozenset[str]
@@ -25,6 +31,7 @@ class Definition:
 
     node: ast.FunctionDef | ast.Lambda
     body: list[ast.stmt]
+    tasklet_lines: set[int]
     after: dict[ast.stmt, Names] = field(default_factory=dict)
     head: dict[ast.stmt, Names] = field(default_factory=dict)
 
@@ -32,17 +39,32 @@ class Definition:
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     linecache.checkcache(code.co_filename)
-    if not (text := "".join(linecache.getlines(code.co_filename, function.__globals__))):
-        raise Unsupported(f"{function.__name__} has no source to read; define it in a file or a notebook")
-    if not (node := _find(code, text)):
+    if not (node := next(filter(None, (_find(code, text) for text in _texts(function))), None)):
+        if not linecache.getlines(code.co_filename):
+            raise Unsupported(f"{function.__name__} has no source to read; define it in a file or a notebook")
         raise Unsupported(f"the source of {function.__name__} is not what Python has loaded; import it again")
-    body: list[ast.stmt] = (
-        node.body if isinstance(node, ast.FunctionDef) else [ast.copy_location(ast.Return(node.body), node)]
-    )
-    body = body if ends(body) else [*body, ast.copy_location(ast.Return(None), node)]
-    definition = Definition(node, [_set(_RETURNED, ast.Constant(False), node), *_with_one_exit(body, False)])
-    _live_before(definition, definition.body, frozenset([RESULT]), (frozenset(), frozenset()))
+    own: Any = deepcopy(node)
+    own.body = own.body if isinstance(own.body, list) else [ast.copy_location(ast.Return(own.body), own)]
+    (desugaring := Desugaring()).generic_visit(own)
+    body = own.body if ends(own.body) else [*own.body, ast.copy_location(ast.Return(None), node)]
+    body = [assignment(_RETURNED, ast.Constant(False), node), *_with_one_exit(body, False)]
+    definition = Definition(node, body, desugaring.tasklet_lines)
+    _live_before(definition, body, frozenset([RESULT]), (frozenset(), frozenset()))
     return definition
+
+
+def _texts(function: FunctionType) -> Iterator[str]:
+    """Where its source may be: in a file or a cell, after `python -c`, or among the lines typed at the prompt."""
+    with suppress(OSError):
+        yield "".join(
+            linecache.getlines(function.__code__.co_filename, function.__globals__) or findsource(function)[0]
+        )
+    yield from sys.orig_argv
+    history = sys.modules.get("readline")
+    typed = [history.get_history_item(at + 1) for at in range(history.get_current_history_length())] if history else []
+    yield from reversed(
+        re.findall(r"^(?:@.*\n)*(?:def|class) .*\n(?:[^\w@].*\n)*", "\n".join([*typed, ""]), re.MULTILINE)
+    )
 
 
 @lru_cache(maxsize=8)
@@ -56,15 +78,14 @@ def _find(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = _parsed(text)
-            found = [(top, node) for top in module.body for node in ast.walk(top) if _defines(node, code)]
+            first = code.co_firstlineno
+            around = [top for top in module.body if _first_line(top) <= first <= (top.end_lineno or first)]
+            found = [(top, node) for top in around for node in ast.walk(top) if _defines(node, code)]
             if len(found) > 1:
                 raise Unsupported("several lambdas on one line")
             for top, node in found:
                 for tree in (ast.Module([top], []), module):
-                    compiled = compile(tree, code.co_filename, "exec", flags, dont_inherit=True)
-                    if digest_of(code) in (
-                        digest_of(each) for each in _inside(compiled) if each.co_name == code.co_name
-                    ):
+                    if digest_of(code) in _digests(tree, code, flags):
                         assert isinstance(node, ast.FunctionDef | ast.Lambda)
                         return node
     except SyntaxError:
@@ -72,10 +93,18 @@ def _find(code: CodeType, text: str) -> ast.FunctionDef | ast.Lambda | None:
     return None
 
 
+def _digests(tree: ast.Module, code: CodeType, flags: int) -> Iterator[str]:
+    inside = _inside(compile(tree, code.co_filename, "exec", flags, dont_inherit=True))
+    return (digest_of(each) for each in inside if each.co_firstlineno == code.co_firstlineno)
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+
+
 def _defines(node: ast.AST, code: CodeType) -> bool:
-    if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-        return min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno
-    return isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno)
+    is_named = isinstance(node, ast.FunctionDef | ast.Lambda) and getattr(node, "name", "<lambda>") == code.co_name
+    return is_named and _first_line(node) == code.co_firstlineno  # type: ignore[arg-type]
 
 
 def _inside(code: CodeType) -> Iterator[CodeType]:
@@ -106,10 +135,6 @@ def has_jump(body: list[ast.stmt], *kinds: type) -> bool:
     )
 
 
-def _set(name: str, value: ast.expr, at: ast.AST) -> ast.stmt:
-    return ast.fix_missing_locations(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), at))
-
-
 def _with_one_exit(body: list[ast.stmt], in_loop: bool) -> list[ast.stmt]:
     """A return sets the result and skips the rest. So a helper can be inlined, and all results get one type."""
     for at, statement in enumerate(body):
@@ -119,8 +144,8 @@ def _with_one_exit(body: list[ast.stmt], in_loop: bool) -> list[ast.stmt]:
         new: list[ast.stmt]
         match statement:
             case ast.Return(value):
-                result = _set(RESULT, value or ast.Constant(None), statement)
-                new, rest = [result, _set(_RETURNED, ast.Constant(True), statement), *[ast.Break()] * in_loop], []
+                result = assignment(RESULT, value or ast.Constant(None), statement)
+                new, rest = [result, assignment(_RETURNED, ast.Constant(True), statement), *[ast.Break()] * in_loop], []
             case ast.If(test, then, otherwise):
                 if not in_loop and (ends(then) or ends(otherwise)):
                     then, otherwise, rest = then + rest * (not ends(then)), otherwise + rest * (not ends(otherwise)), []
@@ -187,19 +212,19 @@ def _live_before(definition: Definition, body: list[ast.stmt], live: Names, jump
                 live = names_in([test], ast.Load).union(*branches)
             case ast.For() | ast.While():
                 own = [statement.target, statement.iter] if isinstance(statement, ast.For) else [statement.test]
-                head, grown = (
-                    None,
-                    live | (names_in(own, ast.Load) if isinstance(statement, ast.While) else frozenset()),
-                )
+                head, grown = None, live | names_in(own if isinstance(statement, ast.While) else [], ast.Load)
                 while grown != head:
                     head = grown
-                    grown |= _live_before(definition, statement.body, head, (live, head)) - names_in(own, ast.Store)
+                    grown |= _live_before(definition, statement.body, head, (live, head)) - names_in(
+                        own[:-1], ast.Store
+                    )
                 definition.head[statement] = grown
                 live = grown | names_in(own, ast.Load)
             case ast.AugAssign(ast.Name(name)):
                 live = live | {name} | names_in([statement], ast.Load)
-            case ast.AnnAssign(value=None):
-                pass
+            case ast.AnnAssign(ast.Name(name), value=ast.expr()):
+                live = live - {name} | names_in([statement], ast.Load)
             case _:
-                live = live - names_in([statement], ast.Store) | names_in([statement], ast.Load)
+                targets = getattr(statement, "targets", [])
+                live = live - names_in(targets, ast.Store) | names_in([statement], ast.Load)
     return live

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,23 +13,13 @@ from dace.frontend.python.newast import ProgramVisitor
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.jit.captures import is_array
 from sdfgtool.frontends.numpy_meaning import integers, subscripts
-from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Expressions
+from sdfgtool.frontends.numpy_meaning.expressions import DaceLanguage, Expressions, Grid, Iteration
 from sdfgtool.frontends.numpy_meaning.faults import raise_if
-from sdfgtool.frontends.numpy_meaning.functions import FUNCTIONS
+from sdfgtool.frontends.numpy_meaning.functions import converted, dtype_of
 from sdfgtool.frontends.numpy_meaning.graph import Value, describe
-from sdfgtool.frontends.numpy_meaning.sizes import Index
+from sdfgtool.frontends.numpy_meaning.sizes import MOST_UNROLLED, Index
 from sdfgtool.frontends.numpy_meaning.source import RESULT, Names, ends, has_jump, names_in, only_updated, rotation
 from sdfgtool.frontends.numpy_meaning.variables import Join, is_data
-
-
-@dataclass(frozen=True, eq=False)
-class Iteration:
-    """`item` gives the value for each index of a range."""
-
-    start: Index
-    stop: Index
-    step: Index
-    item: Callable[[Index], Value] = integers.plain
 
 
 class Statements(Expressions):
@@ -50,15 +39,22 @@ class Statements(Expressions):
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.named(node.targets[0], node.value)
         for target in node.targets:
-            self._assign(target, value)
+            self.assign_to(target, value)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Value:
+        self.assign_to(node.target, value := self.named(node.target, node.value))
+        return value
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        if "dace" in ast.unparse(node.annotation):
-            raise DaceLanguage("an annotated variable")
+        value = node.value and self.named(node.target, node.value)
+        if "dace" in ast.unparse(node.annotation) and not self.is_array(value):
+            if not node.value:
+                raise DaceLanguage("a declaration")
+            value = converted(self, value, dtype_of(self.visit(node.annotation)))
         if node.value:
-            self._assign(node.target, self.named(node.target, node.value))
+            self.assign_to(node.target, value)
 
-    def _assign(self, target: ast.expr, value: Value) -> None:
+    def assign_to(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
                 self.frame.variables.values[name] = value
@@ -67,29 +63,30 @@ class Statements(Expressions):
                 if len(items := self.unpacked(value)) != len(parts):
                     raise ValueError(f"{len(items)} values cannot be unpacked into {len(parts)}")
                 for part, item in zip(parts, items, strict=True):
-                    self._assign(part, item)
+                    self.assign_to(part, item)
             case ast.Subscript():
-                is_sequence = isinstance(value, tuple | list)
-                subscripts.store(self, *self._place(target), self.as_key(list(value)) if is_sequence else value)
+                array, key = self._place(target)
+                if subscripts.is_mask(self, key) and not self.is_array(value := self.as_array(value)):
+                    subscripts.store_where(self, array, key, integers.checked(self, value))
+                else:
+                    subscripts.store(self, array, self.as_key(array, key), self.as_array(value))
             case _:
                 raise Unsupported(f"assigning to {ast.unparse(target)}")
 
     def _place(self, target: ast.Subscript) -> tuple[str, Value]:
         if not self.is_array(array := self.visit(target.value)):
             raise Unsupported(f"assigning into {'a number' if is_data(array) else describe(array)}")
-        return array, self.as_key(self.visit(target.slice))
+        return array, self.visit(target.slice)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
             array, key = self._place(node.target)
-            if subscripts.is_mask(self, key):
-                if self.is_array(value := self.visit(node.value)):
-                    raise Unsupported("assigning an array through a mask; use np.where")
-                subscripts.store_where(
-                    self, array, key, self.operate(node.op, copy := self.copied(array), value, out=copy)
-                )
+            is_number = isinstance(node.value, ast.Constant | ast.Name) and not self.is_array(self.visit(node.value))
+            if is_number and subscripts.is_mask(self, key):
+                changed = self.operate(node.op, copy := self.copied(array), self.visit(node.value), out=copy)
+                subscripts.store_where(self, array, key, changed)
                 return
-            old = subscripts.load(self, array, key)
+            old = subscripts.load(self, array, key := self.as_key(array, key))
             new = self.operate(node.op, old, self.visit(node.value), out=old if self.is_array(old) else None)
             if not self.is_array(old) or self.root(old) != self.root(array):
                 subscripts.store(self, array, key, new)
@@ -98,11 +95,11 @@ class Statements(Expressions):
         if self.is_array(old):
             self.operate(node.op, old, self.visit(node.value), out=old)
         elif isinstance(old, str) and is_array(self.given.get(old)):
-            raise Unsupported(
-                "changing an array without dimensions in place; pass a number, or an array of one element"
-            )
+            raise Unsupported("changing an array without dimensions; pass a number, or an array of one element")
+        elif isinstance(old, list):
+            raise Unsupported("changing a list")
         else:
-            self._assign(node.target, self.operate(node.op, old, self.visit(node.value)))
+            self.assign_to(node.target, self.operate(node.op, old, self.visit(node.value)))
 
     def _join(self, node: ast.stmt, bodies: list[ast.stmt], but: Names = frozenset()) -> Join:
         variables = self.frame.variables
@@ -167,9 +164,6 @@ class Statements(Expressions):
         join.close(definition.head[node] if rotated else definition.after[node])
 
     def visit_While(self, node: ast.While) -> None:
-        if node.orelse:
-            raise Unsupported("else after a loop")
-
         def test() -> bool:
             leave = partial(self.visit_Break, ast.copy_location(ast.Break(), node))
             if not isinstance(truth := self.condition(node.test), str):
@@ -181,10 +175,13 @@ class Statements(Expressions):
         self._loop(node, lambda turn: self.repeat(partial(turn, test)))
 
     def visit_For(self, node: ast.For) -> bool:
-        if node.orelse:
-            raise Unsupported("else after a loop")
         if isinstance(items := self.visit(node.iter), tuple | list):
             return self._unrolled(node, items)
+        if isinstance(items, Grid):
+            self._loop(node, partial(self._nest, node, items.axes, ()))
+            return False
+        if self.site(node) in self.hints.unrolled:
+            return self._unrolled(node, self.unpacked(items))
         over, name = self.iteration(items), node.target.id if isinstance(node.target, ast.Name) else "at"
         rotated, period = rotation(node.body, self.frame.definition.head[node])
         are_arrays = all(self.is_array(self.frame.variables.values.get(each)) for each in rotated)
@@ -194,7 +191,9 @@ class Statements(Expressions):
 
         def count(turn: Callable[..., None]) -> None:
             def fill(index: Index) -> None:
-                turn(lambda: self._assign(node.target, over.item(index)))
+                if self.sizes.is_fixed(span := over.stop - over.start) and abs(self.sizes.value(span)) <= MOST_UNROLLED:
+                    self.short_loops[index] = self.site(node)
+                turn(lambda: self.assign_to(node.target, over.item(index)))
 
             self.loop(name, over.start, over.stop, over.step, fill)
 
@@ -209,6 +208,17 @@ class Statements(Expressions):
 
         self._loop(node, versions)
         return False
+
+    def _nest(self, node: ast.For, axes: list[Iteration], outer: tuple[Value, ...], turn: Callable[..., None]) -> None:
+        if has_jump(node.body, ast.Break):
+            raise Unsupported("break or return in a loop over several axes")
+        if not axes:
+            return turn(lambda: self.assign_to(node.target, outer))
+        over = axes[0]
+        self.loop(
+            "at", over.start, over.stop, over.step, lambda x: self._nest(node, axes[1:], (*outer, over.item(x)), turn)
+        )
+        return None
 
     def _doubts(self, node: ast.For, name: str, over: Iteration) -> list[Index]:
         """What must be at least 0 for the loop's variable to be a plain index, and depends on data."""
@@ -231,7 +241,7 @@ class Statements(Expressions):
 
         def start(index: Index, *place: object) -> None:
             frame.site = *site, *place
-            self._assign(node.target, over.item(index))
+            self.assign_to(node.target, over.item(index))
 
         def all_but_last(first: Index) -> None:
             for at in range(period - 1):
@@ -271,18 +281,12 @@ class Statements(Expressions):
         frame, site = self.frame, self.frame.site
         for at, item in enumerate(items):
             frame.site = *site, at
-            self._assign(node.target, item)
+            self.assign_to(node.target, item)
             if self.run(node.body):
                 frame.site = site
                 return True
         frame.site = site
         return False
-
-    def iteration(self, value: Value) -> Iteration:
-        if isinstance(value, Iteration):
-            return value
-        stop = sympy.sympify(FUNCTIONS[len](self, value))
-        return Iteration(sympy.Integer(0), stop, sympy.Integer(1), lambda at: subscripts.load(self, value, at))
 
     def from_zero(self, value: Value) -> Iteration:
         over = self.iteration(value)

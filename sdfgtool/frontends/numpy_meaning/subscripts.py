@@ -17,8 +17,6 @@ from sdfgtool.frontends.numpy_meaning.sizes import Index
 
 
 def load(graph: Graph, array: str, key: Any) -> Value:
-    if is_mask(graph, key):
-        raise Unsupported("selecting by a mask, whose result has a size that depends on data; use np.where")
     if _has_arrays(graph, key):
         shape, place = _indirect(graph, array, key)
         result = graph.temporary(graph.kind(array).dtype, shape)
@@ -42,11 +40,7 @@ def _loaded(graph: Graph, element: Element) -> str:
 
 def store(graph: Graph, array: str, key: Any, value: Value) -> None:
     dtype, value = graph.kind(array).dtype, integers.checked(graph, value)
-    if is_mask(graph, key):
-        if graph.is_array(value):
-            raise Unsupported("assigning an array through a mask; use np.where")
-        store_where(graph, array, key, value)
-    elif _has_arrays(graph, key):
+    if _has_arrays(graph, key):
         shape, place = _indirect(graph, array, key, is_target=True)
         is_apart = not graph.is_array(value) or graph.root(value) != graph.root(array)
         source = fit(graph, value if is_apart else graph.copied(value), shape)

@@ -68,9 +68,14 @@ _ON_FLOATS = {
             "{0} / {1} if {1} == 0 else copysign(d, {0} / {1}) if d == 0 else f + T(1) if d - f > 0.5 else f",
         )
     ),
+    "heaviside": "{0} if {0} != {0} else heaviside({0}, {1})",
+    "logaddexp2": "{0} + T(1) if {0} == {1} else std.max({0}, {1}) + log1p(exp2(-abs({0} - {1}))) / log(T(2))",
     "logaddexp": "{0} + T(0.6931471805599453) if {0} == {1} else std.max({0}, {1}) + log1p(exp(-abs({0} - {1})))",
 }
+_EUCLID = "a = T({0})\nb = T({1})\nwhile b != 0:\n r = T(cpp_mod(a, b) if b != -1 else 0)\n a = b\n b = r\n"
 _ON_INTEGERS = {
+    "gcd": _EUCLID + "T(abs(a))",
+    "lcm": _EUCLID + "T(0) if a == 0 else T(abs(py_floor({0}, abs(a))) * abs({1}))",
     **dict.fromkeys(("maximum", "fmax"), "std.max({0}, {1})"),
     **dict.fromkeys(("minimum", "fmin"), "std.min({0}, {1})"),
     **dict.fromkeys(("floor", "ceil", "trunc", "conjugate"), "{0}"),
@@ -104,7 +109,7 @@ def apply(
     if name in ("maximum", "minimum") and (numbers := [each for each in operands if _is_plain_number(each)]):
         code = _ON_INTEGERS[name].format(*(("{1}", "{0}") if numbers[0] is operands[0] else ("{0}", "{1}")))
     if out is not None:
-        return _into(graph, out, kind.dtype, code, operands, types)
+        return into(graph, out, kind.dtype, code, operands, types)
     shape, operands = broadcast(graph, operands)
     graph.compute(result := graph.temporary(kind, shape), code, *operands, types=types)
     if not shape and all(each.dtype.kind == "i" for each in kinds):
@@ -112,7 +117,7 @@ def apply(
     return result
 
 
-def _into(graph: Graph, out: Value, dtype: Dtype, code: str, operands: Sequence[Value], types: list[Dtype]) -> Value:
+def into(graph: Graph, out: Value, dtype: Dtype, code: str, operands: Sequence[Value], types: list[Dtype]) -> Value:
     if not graph.is_array(out):
         raise TypeError("out must be an array")
     if not np.can_cast(dtype, own := graph.kind(out).dtype, "same_kind"):
@@ -156,11 +161,8 @@ def sample(graph: Graph, value: Value) -> Any:
     """What stands in for the value when NumPy is asked for a type."""
     if isinstance(value, NUMBERS):
         return value
-    return (
-        np.ones((1,) * len(graph.shape(value)), graph.kind(value).dtype)
-        if graph.is_array(value)
-        else (graph.kind(value).sample)
-    )
+    kind = graph.kind(value)
+    return np.ones((1,) * len(graph.shape(value)), kind.dtype) if graph.is_array(value) else kind.sample
 
 
 def _types(
@@ -175,9 +177,7 @@ def _types(
     kind = Kind(np.dtype(given.dtype.name)) if isinstance(given, np.ndarray) else graph.kind(given)
     if narrow and kind.dtype == INT and all(each.is_weak for each in kinds):
         if narrow != np.int32:
-            raise Unsupported(
-                f"arithmetic on what is Python's int or {narrow}, depending on the path; give it one type"
-            )
+            raise Unsupported(f"arithmetic on Python's int or {narrow}, depending on the path; give it one type")
         kind = Kind(INT, True, narrow)
     if ufunc.__name__ in _COMPARISONS and all(each.dtype.kind in "biu" for each in kinds):
         return kind, [_compared_as(graph, operands, kinds)] * 2

@@ -21,10 +21,14 @@ Key = tuple[Any, ...]  # A name, and the way into the tuples that it holds.
 
 
 class Hints:
-    """A variable may turn out wider than it was when it was read. The next pass then starts with that type."""
+    """A variable may turn out wider than it was when it was read. The next pass then starts with that type.
+
+    It also unrolls the loops whose variable turned out to index a tuple.
+    """
 
     def __init__(self) -> None:
         self.kinds: dict[object, Kind] = {}
+        self.unrolled: set[object] = set()
         self.are_new = self.are_stronger = False
 
 

@@ -6,20 +6,16 @@ from collections.abc import Sequence
 from string import ascii_letters
 from typing import Any
 
-import dace
 import numpy as np
 from dace.frontend.common.op_repository import Replacements
+from dace.frontend.python.common import StringLiteral
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import ufuncs
-from sdfgtool.frontends.numpy_meaning.functions.table import (
-    as_array,
-    converted,
-    implements,
-    standing_for,
-)
+from sdfgtool.frontends.numpy_meaning.faults import raise_if
+from sdfgtool.frontends.numpy_meaning.functions.table import FUNCTIONS, as_array, as_constant, converted, implements
 from sdfgtool.frontends.numpy_meaning.graph import Element, Graph, Value
-from sdfgtool.frontends.numpy_meaning.kinds import Dtype, supported
+from sdfgtool.frontends.numpy_meaning.kinds import BOOL, Dtype, supported
 from sdfgtool.frontends.numpy_meaning.shapes import fit, require_equal
 
 
@@ -31,7 +27,7 @@ def _operands(graph: Graph, arrays: Sequence[Value], dtype: Dtype | None = None)
 @implements(np.einsum)
 def _einsum(graph: Graph, spelled: Value, /, *arrays: Value, optimize: Value = False) -> Value:
     text = str(spelled).replace(" ", "")
-    if "." in text or not isinstance(spelled, dace.frontend.python.common.StringLiteral):
+    if "." in text or not isinstance(spelled, StringLiteral):
         raise Unsupported("np.einsum with an ellipsis, or with lists of axes")
     np.einsum(text, *(ufuncs.sample(graph, as_array(graph, each)) for each in arrays))
     given, arrow, kept = text.partition("->")
@@ -55,8 +51,21 @@ def _einsum(graph: Graph, spelled: Value, /, *arrays: Value, optimize: Value = F
         state.add_edge(state.add_read(each), None, node, connector, graph.sdfg.make_array_memlet(each))
     node.add_out_connector("out")
     state.add_edge(node, "out", state.add_write(result), None, graph.sdfg.make_array_memlet(result))
-    is_view = len(arrays) == 1 and set(given) == set(kept)
-    return standing_for(graph, result, arrays[0], "np.einsum that gives a view; copy it") if is_view else result
+    if len(arrays) == 1 and set(given) == set(kept):
+        graph.standing_for(result, arrays[0], "np.einsum that gives a view; copy it", f"einsum({text!r}, {{}})")
+    return result
+
+
+@implements(np.tensordot)
+def _tensordot(graph: Graph, a: Value, b: Value, axes: Value = 2) -> Value:
+    axes, rank = as_constant(graph, axes), len(graph.shape(a))
+    np.tensordot(ufuncs.sample(graph, a), ufuncs.sample(graph, b), axes)
+    left, right = list(ascii_letters[:rank]), list(ascii_letters[rank : rank + len(graph.shape(b))])
+    ours, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    for one, other in zip(ours, theirs, strict=True):
+        right[other] = left[one]
+    kept = (each for each in left + right if (each in left) != (each in right))
+    return _einsum(graph, StringLiteral(f"{''.join(left)},{''.join(right)}->{''.join(kept)}"), a, b)
 
 
 @implements(np.matmul)
@@ -70,7 +79,7 @@ def matmul(graph: Graph, left: Value, right: Value, /) -> Value:
         outer = "abcdefgh"[: max(len(one), len(other), 2) - 2]
         first, second = (f"{outer}ik"[-len(one) :], f"{outer}kj"[-len(other) :] if len(other) > 1 else "k")
         kept = outer + "i" * (len(one) > 1) + "j" * (len(other) > 1)
-        return _einsum(graph, dace.frontend.python.common.StringLiteral(f"{first},{second}->{kept}"), left, right)
+        return _einsum(graph, StringLiteral(f"{first},{second}->{kept}"), left, right)
     dtype, operands = _operands(graph, [left, fit(graph, right, (one[-1], *other[1:]))])
     product = graph.replacement(Replacements.getop("Array", "MatMult"), *operands)
     if len(one) + len(other) > 2:
@@ -81,6 +90,7 @@ def matmul(graph: Graph, left: Value, right: Value, /) -> Value:
 
 @implements(np.dot)
 def _dot(graph: Graph, a: Value, b: Value) -> Value:
+    a, b = (FUNCTIONS[np.array](graph, each) if isinstance(each, tuple | list) else each for each in (a, b))
     if not (graph.is_array(a) and graph.is_array(b)):
         return ufuncs.apply(graph, np.multiply, *(converted(graph, each, graph.kind(each).dtype) for each in (a, b)))
     if len(graph.shape(b)) > 2:
@@ -96,4 +106,15 @@ def _factor(graph: Graph, a: Value, /, *right: Value, name: str) -> Value:
     if len(shape := graph.shape(a)) != 2 or any(len(graph.shape(each)) > 2 for each in right):
         raise Unsupported(f"np.linalg.{name} of a stack of matrices")
     require_equal(graph, shape[:1] * (1 + len(right)), (shape[1], *(graph.shape(each)[0] for each in right)))
-    return graph.replacement(f"numpy.linalg.{name}", *_operands(graph, [a, *right], dtype)[1])
+    result = graph.replacement(f"numpy.linalg.{name}", *_operands(graph, [a, *right], dtype)[1])
+
+    def blame_the_matrix() -> None:
+        """A failure fills the result with NaN, but so may a NaN in an operand."""
+        are_finite = [FUNCTIONS[np.all](graph, ufuncs.apply(graph, np.isfinite, each)) for each in (a, *right)]
+        problem = "not positive definite" if name == "cholesky" else "singular"
+        raise_if(graph, "derail", f"LinAlgError: the matrix is {problem}", "{0} and {1}", *(are_finite * 2)[:2])
+
+    if graph.sizes.holds(shape[0] - 1) and graph.sizes.holds(graph.shape(result)[-1] - 1):
+        graph.compute(is_nan := graph.temporary(BOOL), "{0} != {0}", Element(result, [0] * len(graph.shape(result))))
+        graph.branch(is_nan, blame_the_matrix)
+    return result

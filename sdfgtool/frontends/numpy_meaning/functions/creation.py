@@ -10,15 +10,9 @@ import numpy as np
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers, subscripts, ufuncs
 from sdfgtool.frontends.numpy_meaning.faults import raise_if
-from sdfgtool.frontends.numpy_meaning.functions.table import (
-    FUNCTIONS,
-    as_array,
-    converted,
-    dtype_of,
-    implements,
-)
+from sdfgtool.frontends.numpy_meaning.functions.table import as_array, converted, dtype_of, implements
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Shape, Value
-from sdfgtool.frontends.numpy_meaning.kinds import INT
+from sdfgtool.frontends.numpy_meaning.kinds import FLOAT, INT
 from sdfgtool.frontends.numpy_meaning.outside import Captured
 from sdfgtool.frontends.numpy_meaning.shapes import fit, require_equal
 from sdfgtool.frontends.numpy_meaning.variables import leaves
@@ -60,9 +54,8 @@ def full(graph: Graph, shape: Value, fill_value: Value, dtype: Value = None) -> 
 def _full_like(graph: Graph, a: Value, fill_value: Value, dtype: Value = None, *, shape: Value = None) -> Value:
     if shape is None and not graph.is_array(a):
         return converted(graph, fill_value or 0, dtype_of(dtype, graph.kind(a).dtype))
-    return _filled(
-        graph, graph.shape(a) if shape is None else shape, dtype or Captured(graph.kind(a).dtype), value=fill_value
-    )
+    shape = graph.shape(a) if shape is None else shape
+    return _filled(graph, shape, dtype or Captured(graph.kind(a).dtype), value=fill_value)
 
 
 @implements(np.empty_like, fill_value=None)
@@ -70,9 +63,6 @@ def _full_like(graph: Graph, a: Value, fill_value: Value, dtype: Value = None, *
 @implements(np.ones_like, fill_value=1)
 def filled_like(graph: Graph, a: Value, dtype: Value = None, *, shape: Value = None, fill_value: Value) -> Value:
     return _full_like(graph, a, fill_value, dtype, shape=shape)
-
-
-FUNCTIONS[np.copy] = FUNCTIONS[np.ndarray.copy] = lambda graph, a: _copy(graph, a)
 
 
 @implements(np.array, np.ndarray.astype)
@@ -106,7 +96,12 @@ def _fill(graph: Graph, a: Value, value: Value, /) -> None:
 @implements(np.arange)
 def _arange(graph: Graph, *ends: Value, dtype: Value = None) -> Value:
     if any(graph.kind(each).dtype.kind == "f" for each in ends):
-        raise Unsupported("np.arange of floats, whose length depends on rounding; use np.linspace")
+        if not all(isinstance(each, int | float) for each in ends) or dtype_of(dtype, float) != FLOAT:
+            raise Unsupported("np.arange of floats that are no constants, since its length depends on rounding")
+        made = np.arange(*ends)
+        result, (first, second) = graph.temporary(made.dtype, made.shape), [*made[:2], 0.0, 0.0][:2]
+        graph.compute(result, "{0} + {i[0]} * {1}", first, second - first)
+        return result
     start, stop, step = counted(graph, *ends)
     result = graph.temporary(dtype_of(dtype, INT), (subscripts.length(graph, start, stop, step),))
     graph.compute(result, "{0} + {i[0]} * {1}", start, step)

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import sympy
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.frontends.numpy_meaning import integers, subscripts
+from sdfgtool.frontends.numpy_meaning import integers
 from sdfgtool.frontends.numpy_meaning.functions.creation import as_shape
-from sdfgtool.frontends.numpy_meaning.functions.table import (
-    FUNCTIONS,
-    as_array,
-    as_axes,
-    implements,
-    standing_for,
-)
-from sdfgtool.frontends.numpy_meaning.graph import Graph, Value
+from sdfgtool.frontends.numpy_meaning.functions.table import FUNCTIONS, as_array, as_axes, as_constant, implements
+from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, Window
 from sdfgtool.frontends.numpy_meaning.kinds import supported
 from sdfgtool.frontends.numpy_meaning.shapes import fit, require_equal
 from sdfgtool.frontends.numpy_meaning.variables import leaves
@@ -26,46 +22,47 @@ FUNCTIONS[np.shape] = lambda graph, a: tuple(map(integers.plain, graph.shape(a))
 FUNCTIONS[np.ndim] = lambda graph, a: len(graph.shape(a))
 FUNCTIONS[np.size] = lambda graph, a: integers.plain(sympy.Mul(*graph.shape(a)).expand())
 FUNCTIONS[len] = lambda graph, a: (
-    len(a) if isinstance(a, tuple | list) else integers.plain(graph.shape(as_array(graph, a))[0])
+    len(a) if isinstance(a, tuple | list | dict) else integers.plain(graph.shape(as_array(graph, a))[0])
 )
 
 
-@implements(np.transpose)
-def _transpose(graph: Graph, a: Value, axes: Value = None) -> Value:
-    if not (shape := graph.shape(a)):
+_REARRANGING = """
+    transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze flip fliplr flipud rot90 atleast_1d
+    atleast_2d atleast_3d
+"""
+
+
+def _rearranged(function: Callable[..., Any], graph: Graph, a: Value, /, *args: Value, **keywords: Value) -> Value:
+    """NumPy shows what becomes of each axis on a sample, whose extents tell them apart."""
+    shape, sizes = graph.shape(a), graph.sizes
+    marks = [1 if function is np.squeeze and sizes.are_equal(extent, 1) else 2 + at for at, extent in enumerate(shape)]
+    named = {name: as_constant(graph, each) for name, each in keywords.items()}
+    if not (made := function(np.empty(marks, bool), *as_constant(graph, args), **named)).ndim:
+        if shape:
+            raise Unsupported("an array without dimensions")
         return a
-    order = as_axes(graph, axes, len(shape))[:: -1 if axes is None else 1]
-    if len(order) != len(shape):
-        raise ValueError("axes don't match array")
-    graph.has_other_layouts, window = True, graph.window(a)
-    return graph.view(window._replace(axes=tuple(window.axes[at] for at in order)), tuple(shape[at] for at in order))
+    if not shape:
+        return FUNCTIONS[np.full](graph, made.shape, a)
+    old = [None if mark == 1 else mark - 2 for mark in made.shape]
+    signs = {at: -1 if stride < 0 else 1 for at, stride in zip(old, made.strides, strict=True) if at is not None}
+    graph.has_other_layouts |= list(signs) != sorted(signs)
+    window = graph.window(a)
+    corner = window.element([extent - 1 if signs.get(at) == -1 else 0 for at, extent in enumerate(shape)])
+    axes = tuple((None, 1) if at is None else (window.axes[at][0], window.axes[at][1] * signs[at]) for at in old)
+    new = Window(window.base, tuple(map(sizes.normal, corner)), axes)
+    return graph.view(new, tuple(sympy.Integer(1) if at is None else shape[at] for at in old))
 
 
-FUNCTIONS[np.ndarray.transpose] = lambda graph, a, *axes: _transpose(
-    graph, a, axes if axes not in ((), (None,)) else None
-)
+for _function in (np.ndarray.transpose, *(getattr(np, each) for each in _REARRANGING.split())):
+    FUNCTIONS[_function] = partial(_rearranged, _function)
 
 
-@implements(np.swapaxes)
-def _swap_axes(graph: Graph, a: Value, axis1: Value, axis2: Value) -> Value:
-    order = list(range(len(graph.shape(a))))
-    (one,), (other,) = (as_axes(graph, each, len(order)) for each in (axis1, axis2))
-    order[one], order[other] = other, one
-    return _transpose(graph, a, order)
-
-
-@implements(np.expand_dims)
-def expand(graph: Graph, a: Value, axis: Value) -> Value:
-    new = as_axes(graph, axis, rank := len(graph.shape(a)) + len(list(leaves((), axis))))
-    return subscripts.load(graph, as_array(graph, a), tuple(None if at in new else slice(None) for at in range(rank)))
-
-
-@implements(np.flip)
-def _flip(graph: Graph, m: Value, axis: Value = None) -> Value:
-    axes = as_axes(graph, axis, rank := len(graph.shape(m)))
-    return subscripts.load(
-        graph, as_array(graph, m), tuple(slice(None, None, -1 if at in axes else 1) for at in range(rank))
-    )
+@implements(np.broadcast_to)
+def _broadcast_to(graph: Graph, array: Value, shape: Value) -> Value:
+    extents = as_shape(graph, shape)
+    with graph.aliases.unseen():
+        result = FUNCTIONS[np.full](graph, extents, fit(graph, array, extents, drops_units=False))
+    return graph.standing_for(result, array, "np.broadcast_to; copy it")
 
 
 @implements(np.reshape, np.ndarray.reshape)
@@ -87,21 +84,19 @@ def _reshape(graph: Graph, a: Value, /, *extents: Value) -> Value:
     source, may_differ = a, graph.has_other_layouts and graph.root(a) not in (*graph.given, *graph.surely_row_major)
     if not is_dense or may_differ or graph.subset(a) is None:
         with graph.aliases.unseen():
-            source = graph.copied(a)
-        standing_for(graph, source, a, "reshaping what may not be contiguous; reshape a copy")
+            source = graph.standing_for(
+                graph.copied(a), a, "reshaping what may not be contiguous; reshape a copy", "{}"
+            )
     result = graph.replacement("numpy.reshape", graph.for_dace(source), list(map(sizes.normal, shape)))
     graph.reshaped[result] = source
     return result
-
-
-FUNCTIONS[np.ravel] = lambda graph, a: _reshape(graph, a, -1)
-FUNCTIONS[np.ndarray.flatten] = lambda graph, a: graph.copied(_reshape(graph, a, -1))
 
 
 @implements(np.concatenate)
 def _concatenate(graph: Graph, arrays: Sequence[Value], /, axis: Value = 0) -> Value:
     if axis is None or not isinstance(arrays, tuple | list):
         raise Unsupported("np.concatenate without an axis, or of one array's rows")
+    arrays = [FUNCTIONS[np.asarray](graph, each) for each in arrays]
     first = graph.shape(as_array(graph, arrays[0]))
     (along,) = as_axes(graph, axis, len(first))
     lengths = [graph.shape(as_array(graph, each))[along] for each in arrays]
@@ -113,8 +108,3 @@ def _concatenate(graph: Graph, arrays: Sequence[Value], /, axis: Value = 0) -> V
         graph.assign(graph.view(graph.window(result)._replace(starts=starts), shape), fit(graph, each, shape))
         start += length
     return result
-
-
-@implements(np.stack)
-def _stack(graph: Graph, arrays: Sequence[Value], axis: Value = 0) -> Value:
-    return _concatenate(graph, [expand(graph, each, axis) for each in arrays], axis)

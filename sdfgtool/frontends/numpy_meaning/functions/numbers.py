@@ -14,11 +14,7 @@ from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers, ufuncs
 from sdfgtool.frontends.numpy_meaning.faults import raise_if
 from sdfgtool.frontends.numpy_meaning.functions.creation import filled_like
-from sdfgtool.frontends.numpy_meaning.functions.table import (
-    FUNCTIONS,
-    implements,
-    standing_for,
-)
+from sdfgtool.frontends.numpy_meaning.functions.table import FUNCTIONS, implements
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value
 from sdfgtool.frontends.numpy_meaning.kinds import FLOAT, Dtype, Kind, supported
 
@@ -73,7 +69,7 @@ FUNCTIONS[pow] = lambda graph, x, y: ufuncs.apply(graph, np.power, x, y, spelled
 
 def _mathematical(code: str, result: type, dtype: Dtype, graph: Graph, /, *numbers: Value) -> Value:
     if len(numbers) != code.count("{"):
-        raise TypeError(f"expected {code.count('{')} numbers, got {len(numbers)}")
+        raise Unsupported(f"this function of {len(numbers)} numbers")
     value = _on_numbers(graph, result, code, *numbers, dtype=dtype)
     if result is float and (outside := _OUTSIDE_THE_DOMAIN.get(code.partition("(")[0])):
         raise_if(graph, "optional", "ValueError: math domain error", outside, *numbers)
@@ -96,12 +92,8 @@ def _extreme(graph: Graph, *numbers: Value, name: str) -> Value:
     def pick(one: Value, other: Value) -> Value:
         if graph.is_array(one) or graph.is_array(other):
             raise Unsupported(f"Python's {name} of arrays; use np.{name} or np.{name}imum")
-        if all(
-            type(each) is int or (isinstance(each, sympy.Expr) and graph.sizes.is_fixed(each)) for each in (one, other)
-        ):
-            return integers.plain(
-                getattr(sympy, name.title())(*(integers.checked(graph, each) for each in (one, other)))
-            )
+        if all(type(x) is int or (isinstance(x, sympy.Expr) and graph.sizes.is_fixed(x)) for x in (one, other)):
+            return integers.plain(getattr(sympy, name.title())(*(integers.checked(graph, x) for x in (one, other))))
         kind = ufuncs.either(graph, one, other)
         result = ufuncs.select(graph, kind, f"std.{name}({{0}}, {{1}})", one, other)
         if isinstance(result, sympy.Symbol) and graph.kind(one).dtype == graph.kind(other).dtype:
@@ -131,4 +123,4 @@ def _part(graph: Graph, val: Value, *, part: str) -> Value:
     result = graph.temporary(Kind(np.dtype(kind.dtype.char.lower()), kind.is_weak), graph.shape(val))
     with graph.aliases.unseen():
         graph.compute(result, f"{part}({{0}})", val)
-    return standing_for(graph, result, val, f"the {part} part of an array; assign to the whole array")
+    return graph.standing_for(result, val, f"the {part} part of an array; assign to the whole array", f"{{}}.{part}")

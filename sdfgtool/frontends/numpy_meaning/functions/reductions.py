@@ -7,8 +7,6 @@ import numpy as np
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import subscripts, ufuncs
 from sdfgtool.frontends.numpy_meaning.faults import raise_if
-from sdfgtool.frontends.numpy_meaning.functions.creation import full
-from sdfgtool.frontends.numpy_meaning.functions.layouts import expand
 from sdfgtool.frontends.numpy_meaning.functions.table import (
     FUNCTIONS,
     as_axes,
@@ -36,23 +34,16 @@ def _fold(graph: Graph, a: Value, axis: Value, keepdims: Value, code: str, ident
         graph.replacement("dace.reduce", f"lambda x, y: {code}", source, result, sorted(axes), identity)
     if not as_flag(keepdims):
         return result
-    return expand(graph, result, axes) if graph.is_array(result) else full(graph, (1,) * len(shape), result)
+    return FUNCTIONS[np.expand_dims](graph, result, axes)
 
 
-@implements(np.sum, code="x + y", identity=0)
-@implements(np.prod, code="x * y", identity=1)
+@implements(np.sum, sign="+")
+@implements(np.prod, sign="*")
 def _total(
-    graph: Graph,
-    a: Value,
-    axis: Value = None,
-    dtype: Value = None,
-    *,
-    keepdims: Value = False,
-    code: str,
-    identity: int,
+    graph: Graph, a: Value, axis: Value = None, dtype: Value = None, *, keepdims: Value = False, sign: str
 ) -> Value:
     own = dtype_of(dtype, np.sum(np.ones(1, graph.kind(a).dtype)).dtype)
-    return _fold(graph, a, axis, keepdims, code, identity, own)
+    return _fold(graph, a, axis, keepdims, f"x {sign} y", int(sign == "*"), own)
 
 
 @implements(np.any, code="x or y", identity=0)

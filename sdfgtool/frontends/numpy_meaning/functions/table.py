@@ -11,11 +11,9 @@ import numpy as np
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.frontends.numpy_meaning import integers
-from sdfgtool.frontends.numpy_meaning.aliases import Link
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, describe
 from sdfgtool.frontends.numpy_meaning.kinds import INT, NUMBERS, Dtype, supported
 from sdfgtool.frontends.numpy_meaning.outside import as_python
-from sdfgtool.frontends.numpy_meaning.variables import leaves
 
 Function = Callable[..., Value]
 FUNCTIONS: dict[object, Function] = {}
@@ -44,16 +42,20 @@ def as_array(graph: Graph, value: Value) -> str:
     return str(value)
 
 
+def as_constant(graph: Graph, value: Value) -> Any:
+    """Integers, which the build is then for."""
+    if isinstance(value, tuple | list):
+        return type(value)(as_constant(graph, each) for each in value)
+    return value if value is None else graph.sizes.constant(graph.index(value, "an axis"), "an axis")
+
+
 def as_axes(graph: Graph, axis: Value, rank: int) -> tuple[int, ...]:
-    if axis is None:
-        return tuple(range(rank))
-    numbers = [graph.sizes.constant(graph.index(each), "an axis") for _, each in leaves((), axis)]
-    return np.lib.array_utils.normalize_axis_tuple(numbers, rank)
+    return np.lib.array_utils.normalize_axis_tuple(range(rank) if axis is None else as_constant(graph, axis), rank)
 
 
 def as_flag(value: Value) -> bool:
     if not isinstance(value, int):
-        raise Unsupported("an option that is computed while the function runs")
+        raise Unsupported("an option or a filter that is computed while the function runs")
     return bool(value)
 
 
@@ -64,9 +66,3 @@ def converted(graph: Graph, value: Value, dtype: Dtype) -> Value:
     if dtype == INT and not graph.is_array(value) and graph.kind(value).dtype.kind == "i":
         graph.meanings[result] = graph.index(value)
     return result
-
-
-def standing_for(graph: Graph, copy: str, source: Value, advice: str) -> str:
-    if graph.is_array(source):
-        graph.aliases.links.append(Link(copy, graph.root(source), True, graph.aliases.now, advice))
-    return copy
