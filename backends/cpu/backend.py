@@ -79,7 +79,7 @@ class CpuBackend(CompilingBackend):
             ".cpp",
             header(entry, printer).replace(MARK, ""),
             packages,
-            frozenset(printer.features & {"blas"}),
+            frozenset(printer.features & {"blas", "fourier"}),
             tuple((piece.marker, piece.title) for piece in pieces),
             program.strict_fp,
             probes,
@@ -88,7 +88,8 @@ class CpuBackend(CompilingBackend):
         )
 
     def toolchain(self, code: Code, arch: str | None) -> Toolchain:
-        return toolchain(arch, "blas" in code.calls, bool(code.user_code), code.strict_fp, code.probes)
+        may_throw = bool(code.user_code) or "fourier" in code.calls
+        return toolchain(arch, "blas" in code.calls, may_throw, code.strict_fp, code.probes)
 
     def requirements(self) -> list[Requirement]:
         return diagnose()

@@ -13,7 +13,8 @@ _SECTIONS = {
     "arithmetic": ("cxx/arithmetic",),
     "complex": ("cpu/complex_numbers", "cxx/complex"),
     **{name: (f"cpu/{name}",) for name in ("threads", "calls", "memory", "stacks", "zeroed", "persistent", "streams")},
-    **{name: (f"cpu/{name}",) for name in ("atomics", "blas_access", "blas", "complex_blas", "lapack", "lanes")},
+    **{name: (f"cpu/{name}",) for name in ("atomics", "blas_access", "blas", "complex_blas", "lapack", "fourier")},
+    "lanes": ("cpu/lanes",),
 }
 # Those that can be objects of their own, each with the declarations that then stand in its place.
 DECLARATIONS = {"threads": ("cpu/sharing",), "memory": ("cpu/buffer",), "stacks": ("cpu/stack_calls",)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from sdfgtool.backends.cpu.solvers import solver_call
+from sdfgtool.backends.cpu.solvers import fourier_call, lapack_call, solver_call
 from sdfgtool.backends.cpu.streams import print_pop, print_push
 from sdfgtool.backends.cpu.vectors import VectorExpressions
 from sdfgtool.backends.cxx.names import Names, c_type
@@ -26,7 +26,21 @@ from sdfgtool.ir.lowered import (
     Team,
     Varying,
 )
-from sdfgtool.ir.nodes import Cholesky, Container, Effect, Foreign, Loop, Operation, Pop, Push, Sequence, Solve, Tasklet
+from sdfgtool.ir.nodes import (
+    Cholesky,
+    Container,
+    Effect,
+    Foreign,
+    Fourier,
+    Lapack,
+    Loop,
+    Operation,
+    Pop,
+    Push,
+    Sequence,
+    Solve,
+    Tasklet,
+)
 from sdfgtool.ir.tree import effects_in, mentioned, written
 
 _GIVE_UP = f"return {OUT_OF_MEMORY}"
@@ -175,6 +189,10 @@ class CpuPrinter(StatementPrinter):
         return self._memories[array.name]
 
     def library_call(self, node: Operation) -> None:
+        if isinstance(node, Fourier):
+            self.features.update(("memory", "fourier"))
+            self.line(f"if (!{fourier_call(node, self)}) {_GIVE_UP};")
+            return
         self.features.add("blas")
         if isinstance(node, Cholesky | Solve):
             self.features.add("lapack")
@@ -199,6 +217,10 @@ class CpuPrinter(StatementPrinter):
                 print_push(node, self, _GIVE_UP)
             case Pop():
                 print_pop(node, self)
+            case Lapack((*_, info)):
+                self.features.update(("blas", "lapack"))
+                self.line(f"if (const int SDFG_info = {lapack_call(node, self)}; SDFG_info == INT32_MIN) {_GIVE_UP};")
+                self.line(f"else {self.expr.element(info)} = SDFG_info;")
             case Foreign():
                 self.features.add("tasklets")
                 function = tasklet_function(node, f"SDFG_tasklet_{len(self.tasklet_functions)}", self.expr)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from sdfgtool.backends.cpu.helpers import DECLARATIONS, Helpers
 from sdfgtool.backends.cpu.printer import PrintedFunction
+from sdfgtool.backends.cpu.solvers import fourier_definitions, fourier_kinds
 from sdfgtool.backends.cxx.source import template
 from sdfgtool.backends.interface import Split, Unit
 
@@ -25,7 +26,7 @@ _NO_EXPORTS, _ONLY_NAMED_EXPORTS = "-fvisibility=hidden", "-fvisibility-inlines-
 _RUN_TIME_FLAGS = ("-O1", _NO_EXPORTS)
 _BLAS = ("blas_access", "blas", "complex_blas", "lapack")
 # Each object can have a copy of these. The others hold state, so what needs them stays with the entry points.
-_STATELESS = {*DECLARATIONS, *_BLAS, "calls", "zeroed", "streams", "atomics", "lanes"}
+_STATELESS = {*DECLARATIONS, *_BLAS, "calls", "zeroed", "streams", "atomics", "lanes", "fourier"}
 # Sizes count the mentions of variables. The shortest unit takes twice as long to compile as an empty one to start.
 _SHORTEST_UNIT, _RUN_TIME, _SLOW_HEADER = 600, 300, 2000
 
@@ -45,7 +46,7 @@ class PrintedProgram:
         helpers = self.helpers.text({"memory": ("cpu/sanitized_memory",)} if is_sanitized else {}, self.probes)
         declarations = [*self.tasklet_declarations, *(f"{function.head()};" for function in self.functions)]
         own = _joined("\n".join(declarations), self.entry_points, *(each.definition() for each in self.functions))
-        return _joined(helpers, own.replace(MARK, ""), *self.user_code)
+        return _joined(helpers, own.replace(MARK, ""), fourier_definitions(fourier_kinds(own)), *self.user_code)
 
     def split(self) -> Split:
         return _Splitting(self).split()
@@ -70,8 +71,10 @@ class _Splitting:
         main = Unit(source, (_ONLY_NAMED_EXPORTS,), self.size(entry_points) + _SLOW_HEADER * bool(program.user_code))
         # These come first, so that they are set up before the user's global objects, and taken down after them.
         run_time = [_run_time_unit(name) for name in DECLARATIONS if name in helpers.all_features()]
+        statements = _joined(entry_points, *(each.body for each in program.functions))
         if "blas" in helpers.features:
-            run_time.append(_blas_unit(helpers, _joined(entry_points, *(each.body for each in program.functions))))
+            run_time.append(_blas_unit(helpers, statements))
+        run_time += map(_fourier_unit, fourier_kinds(statements))
         return Split((*run_time, main, *(unit for _, unit in self.units.values())), self.aliases)
 
     def called(self, text: str) -> list[PrintedFunction]:
@@ -147,7 +150,7 @@ def _stem(function: PrintedFunction) -> str:
 
 
 def _head(helpers: Helpers, probes: tuple[str, ...] = ()) -> str:
-    calls = [template("cpu/blas_calls.hpp.j2", definitions=())] if "blas" in helpers.features else []
+    calls = [template("cpu/blas_calls.hpp.j2", definitions=None)] if "blas" in helpers.features else []
     return _ONCE + helpers.text(DECLARATIONS | dict.fromkeys(_BLAS, ()), (*calls, *probes))
 
 
@@ -158,10 +161,16 @@ def _run_time_unit(feature: str) -> Unit:
 
 def _blas_unit(helpers: Helpers, text: str) -> Unit:
     """With the routines that the text calls, for the types that it names."""
-    routines = sorted(set(re.findall(r"sdfg::(gemm|cholesky|solve)<(\w+)>", text)))
+    routines = sorted(set(re.findall(r"sdfg::(gemm|cholesky|solve|getr[fsi]|potrf)<(\w+)>", text)))
     needed = helpers.narrowed({*helpers.features & {*_BLAS}, *DECLARATIONS}, words=set())
     source = _ONCE + needed.text(DECLARATIONS, (template("cpu/blas_calls.hpp.j2", definitions=routines),))
     return Unit(source, _RUN_TIME_FLAGS, _SLOW_HEADER)
+
+
+def _fourier_unit(kind: tuple[str, str]) -> Unit:
+    declarations = map(template, ("cpu/buffer.hpp", "cpu/fourier.hpp"))
+    source = _joined("#include <stdint.h>", _ONCE, *declarations, fourier_definitions([kind]))
+    return Unit(source, (_NO_EXPORTS,), 10 * _SLOW_HEADER)
 
 
 def _words(text: str) -> set[str]:

@@ -53,6 +53,10 @@ def template(place: str, /, **values: object) -> str:
     return _with_includes(_BACKENDS / path)
 
 
+def vendored(path: str) -> str:
+    return _with_includes(_BACKENDS / path)
+
+
 @cache
 def _with_includes(file: Path) -> str:
     return re.sub(r'(?m)^#include "(.*)"$', lambda found: _with_includes(file.with_name(found[1])), file.read_text())

@@ -20,6 +20,7 @@ from sdfgtool.backends.lowering.privatize import privatize
 from sdfgtool.backends.lowering.specialize import specialize_launches
 from sdfgtool.ir.devices import is_on_device, kernels_in
 from sdfgtool.ir.expr import refs
+from sdfgtool.ir.factorizations import without_lapack
 from sdfgtool.ir.lowered import Lowered, Lowering, as_lowered
 from sdfgtool.ir.nodes import Contraction, Foreign, Loop, Operation, Program, Statement
 from sdfgtool.ir.tree import every, expressions, mentioned, owned_by, rewrite, walk
@@ -28,7 +29,8 @@ from sdfgtool.ir.typecheck import Containers
 
 def _expand(program: Lowered) -> Lowered:
     program = _with_plain_kernels(as_lowered(with_host_arguments(program)))
-    return _with_temporaries_on_device(expand(program, _is_kept), program)
+    draft = Lowering(program)
+    return _with_temporaries_on_device(expand(draft.finish(without_lapack(program.body, draft)), _is_kept), program)
 
 
 def _hoist(program: Lowered) -> Lowered:

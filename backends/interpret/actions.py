@@ -8,6 +8,7 @@ from typing import Any
 
 from sdfgtool.backends.foreign import name_of, refuse_unknown
 from sdfgtool.backends.interpret.arithmetic import Trap, converter
+from sdfgtool.backends.interpret.lapack import lapack
 from sdfgtool.backends.interpret.library import library_node
 from sdfgtool.backends.interpret.observer import Observer
 from sdfgtool.backends.interpret.streams import pop, push
@@ -20,6 +21,7 @@ from sdfgtool.ir.nodes import (
     Foreign,
     If,
     Jump,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -82,6 +84,8 @@ class Actions:
                 return push(node, self.values)
             case Pop((_, _, count)):
                 return self.store(count, pop(node, self.values))
+            case Lapack((*_, info)):
+                return self.store(info, lapack(node, self.values))
             case Foreign():
                 refuse_unknown(node)
                 raise Unsupported(f"{name_of(node)} in the interpreter; use --backend cpu")

@@ -15,7 +15,7 @@ from sdfgtool.backends.interpret.memory import Memory
 from sdfgtool.backends.interpret.observer import Addresses, Observer
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import MATH, ONE, Const, Expr, Op, Ref
-from sdfgtool.ir.nodes import Cholesky, Contraction, Node, Operation, Program, Reduce, Solve, Tasklet
+from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Node, Operation, Program, Reduce, Solve, Tasklet
 from sdfgtool.ir.tree import children, walk
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "pow", "min", "max", "abs", *MATH)
@@ -123,6 +123,9 @@ class _Counter(Observer):
             scalings = (not _is(node.alpha, 1)) + (not _is(node.beta, 0, 1))
             return [("mul", terms * (len(node.factors) - 1) + prod(shape) * scalings), ("add", terms * adds)]
         order, columns = (*shape, 1, 1)[:2]
+        if isinstance(node, Fourier):
+            butterflies = order // 2 * max(order - 1, 0).bit_length()
+            return [("mul", butterflies), ("add", 2 * butterflies)]
         if isinstance(node, Cholesky):
             updates = sum((order - column) * column for column in range(order))
             return [("mul", updates), ("sub", updates), ("div", sum(range(order))), ("sqrt", order)]

@@ -14,7 +14,7 @@ from sdfgtool.backends.interpret.solvers import cholesky, solve
 from sdfgtool.backends.interpret.values import Thunk, Values
 from sdfgtool.ir.dtypes import DType, promote
 from sdfgtool.ir.expr import Expr, Ref, refs
-from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Elementwise, Operation, Reduce, Solve, Transpose
+from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Elementwise, Fourier, Operation, Reduce, Solve, Transpose
 from sdfgtool.ir.tree import expressions
 
 Result = Callable[[tuple[int, ...]], Any]  # From the target's shape to its new content.
@@ -72,6 +72,21 @@ def reader(ref: Ref, values: Values, counted: Callable[[Array], Array] = np.asar
     return read
 
 
+def writer(ref: Ref, values: Values, counted: Callable[[Array], Array]) -> Callable[[Array], None]:
+    region = values.region(ref)
+
+    def write(content: Array) -> None:
+        memory, addresses = region()
+        if (addresses := counted(addresses)).shape != content.shape:
+            raise Trap(f"{ref.name} has the shape {addresses.shape} where {content.shape} is needed")
+        memory.flat[addresses] = content
+        np.frombuffer(memory.is_set, np.uint8)[addresses] = 1
+        if values.observer:
+            values.observer.wrote(ref, memory, addresses)
+
+    return write
+
+
 def _result(node: Operation, values: Values) -> Result:
     match node:
         case Copy(_, source):
@@ -88,6 +103,10 @@ def _result(node: Operation, values: Values) -> Result:
             return _cholesky(node, values)
         case Solve():
             return _solve(node, values)
+        case Fourier(_, source, inverse):
+            read = reader(source, values)
+            transform = partial(np.fft.ifft, norm="forward") if inverse else np.fft.fft
+            return lambda shape: transform(_converted(read().reshape(shape), DType.complex128)) if shape[0] else 0
     assert isinstance(node, Contraction)
     return _contraction(node, values)
 

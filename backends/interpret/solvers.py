@@ -10,18 +10,24 @@ from sdfgtool.backends.interpret.memory import Array
 
 def cholesky(matrix: Array) -> Array:
     """The lower factor, from the lower triangle."""
+    factor, rows = factor_rows(matrix)
+    return factor if rows == len(matrix) else np.full_like(matrix, np.nan)
+
+
+def factor_rows(matrix: Array) -> tuple[Array, int]:
+    """Cholesky's factor as far as the pivots are positive, and how many rows that is."""
     factor = np.zeros_like(matrix)
-    for at in range(_order(matrix)):
+    for at in range(order_of(matrix)):
         column = matrix[at:, at] - factor[at:, :at] @ factor[at, :at].conj()
         if not column[0].real > 0:
-            return np.full_like(matrix, np.nan)
+            return factor, at
         factor[at, at] = root = np.sqrt(column[0].real)
         factor[at + 1 :, at] = column[1:] / root
-    return factor
+    return factor, len(matrix)
 
 
 def solve(matrix: Array, right: Array) -> Array:
-    order = _order(matrix)
+    order = order_of(matrix)
     rows = np.column_stack([matrix, right])
     for at in range(order):
         pivot = at + int(np.argmax(np.abs(rows[at:, at])))
@@ -35,7 +41,7 @@ def solve(matrix: Array, right: Array) -> Array:
     return found.reshape(right.shape)
 
 
-def _order(matrix: Array) -> int:
+def order_of(matrix: Array) -> int:
     if matrix.shape[0] != matrix.shape[1]:
         raise Trap(f"a matrix of the shape {matrix.shape} is not square")
     return len(matrix)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.nodes import Cholesky, Contraction, Node, Operation, Program, Solve, Tasklet
+from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Lapack, Node, Operation, Program, Solve, Tasklet
 from sdfgtool.ir.tree import expressions
 from sdfgtool.ir.typecheck import Containers
 
@@ -57,8 +57,10 @@ def suits_lapack(node: Operation, containers: Containers) -> bool:
 
 
 def is_library_call_on_cpu(node: Operation, containers: Containers, program: Program) -> bool:
-    return suits_lapack(node, containers) or (not program.strict_fp and bool(matrix_product(node, containers)))
+    if isinstance(node, Fourier) or suits_lapack(node, containers):
+        return True
+    return not program.strict_fp and bool(matrix_product(node, containers))
 
 
 def is_library_node(node: Node) -> bool:
-    return isinstance(node, Operation) and not isinstance(node, Tasklet)
+    return isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet)

@@ -11,7 +11,8 @@ from dataclasses import replace
 from sdfgtool.analysis.findings import Findings
 from sdfgtool.analysis.updates import COMMUTATIVE
 from sdfgtool.errors import InvalidProgram, suggestion
-from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, poly, product
+from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, minimum, poly, product
+from sdfgtool.ir.dtypes import DType, promote
 from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import (
     ONE,
@@ -28,6 +29,7 @@ from sdfgtool.ir.expr import (
     subexpressions,
     substitute,
 )
+from sdfgtool.ir.lapack import operands_of
 from sdfgtool.ir.layout import region_shape, row_major, subscript
 from sdfgtool.ir.nodes import (
     MOST_VECTORS,
@@ -39,8 +41,10 @@ from sdfgtool.ir.nodes import (
     Effect,
     Elementwise,
     Foreign,
+    Fourier,
     If,
     Jump,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -243,7 +247,7 @@ class _Checker:
                 self.effect(node)
             case Loop():
                 self.loop(node)
-            case Elementwise() | Copy() | Transpose() | Reduce() | Contraction() | Cholesky() | Solve():
+            case Elementwise() | Copy() | Transpose() | Reduce() | Contraction() | Cholesky() | Solve() | Fourier():
                 self.library_node(node)
             case If(conditions, bodies) if len(conditions) != len(bodies):
                 raise InvalidProgram(f"it has {len(conditions)} conditions but {len(bodies)} bodies")
@@ -265,12 +269,29 @@ class _Checker:
             case Pop((queue, _, count), ()):
                 self.element(queue)
                 self.index(count)
+            case Lapack():
+                self.lapack(node)
             case Foreign(outputs, inputs, connectors) if len(connectors) == len(outputs) + len(inputs):
                 are_names = len(set(connectors)) == len(connectors) and all(map(str.isidentifier, connectors))
                 if not node.library and not are_names:
                     raise InvalidProgram("its connectors need names that are identifiers and differ")
             case _:
                 raise InvalidProgram(f"it has the wrong number of operands for a {type(node).__name__.lower()}")
+
+    def lapack(self, node: Lapack) -> None:
+        matrix, info, pivots, right = operands_of(node)
+        if node.effects:
+            raise InvalidProgram(f"{node.routine} cannot have the effect {min(node.effects)}")
+        if not (dtype := type_of(matrix, self.containers)).is_float or promote(dtype) is not dtype:
+            raise InvalidProgram(
+                f"{matrix.name} is {dtype}, but LAPACK takes float32, float64, complex64 or complex128"
+            )
+        for ref, needed in ((right, dtype), (pivots, DType.int32)):
+            if ref and (found := type_of(ref, self.containers)) is not needed:
+                raise InvalidProgram(f"{ref.name} is {found}, but {node.routine} needs {needed} there")
+        self.index(info)
+        if problem := extent_mismatch(node, {}):
+            raise InvalidProgram(problem)
 
     def loop(self, loop: Loop) -> None:
         self.ref(Ref(loop.var))
@@ -301,6 +322,8 @@ class _Checker:
             type_of(op(node.op, total, total), self.containers)
         if isinstance(node, Cholesky | Solve) and not type_of(node.target, self.containers).is_float:
             raise InvalidProgram(f"{node.target.name} needs a floating-point type")
+        if isinstance(node, Fourier) and not type_of(node.target, self.containers).is_complex:
+            raise InvalidProgram(f"{node.target.name} needs a complex type")
         scalars = (node.alpha, node.beta) if isinstance(node, Contraction) else ()
         for scalar in (node.initial,) if isinstance(node, Reduce) and node.initial else scalars:
             self.element(scalar)
@@ -315,7 +338,7 @@ def _writer_of(name: str, statement: Statement) -> Node:
     return next(writers)
 
 
-def extent_mismatch(node: Operation, values: Mapping[str, int]) -> str | None:
+def extent_mismatch(node: Node, values: Mapping[str, int]) -> str | None:
     """How the operands of a library node provably disagree in size, given these values of scalars."""
     constants = {name: const(value) for name, value in values.items()}
     for ref, found, needed in agreements(node):
@@ -326,9 +349,9 @@ def extent_mismatch(node: Operation, values: Mapping[str, int]) -> str | None:
     return None
 
 
-def agreements(node: Operation) -> Iterator[tuple[Ref, Poly, Poly]]:
+def agreements(node: Node) -> Iterator[tuple[Ref, Poly, Poly]]:
     """For each operand of a library node, a size that it has and the size that it must have."""
-    shape = region_shape(node.target)
+    shape = region_shape(node.target) if isinstance(node, Operation) else ()
 
     def agree(ref: Ref, needed: list[Expr]) -> Iterator[tuple[Ref, Poly, Poly]]:
         if len(ref.slices) != len(needed):
@@ -353,6 +376,15 @@ def agreements(node: Operation) -> Iterator[tuple[Ref, Poly, Poly]]:
             yield from agree(target, [*(shape[:2] or [ONE])])
             yield from agree(matrix, [shape[0]] * 2)
             yield from agree(right, list(shape))
+        case Fourier(target, value):
+            for ref in (target, value):
+                yield from agree(ref, [(*shape, ONE)[0]])
+        case Lapack(routine=routine):
+            matrix, _, pivots, known = operands_of(node)
+            rows, columns = (*region_shape(matrix), ONE, ONE)[:2]
+            yield from agree(matrix, [rows, columns if routine == "getrf" else rows])
+            yield from agree(pivots, [minimum(rows, columns) if routine == "getrf" else rows]) if pivots else ()
+            yield from agree(known, [rows, *region_shape(known)[1:2]]) if known else ()
         case Reduce(target, value, _, axes):
             if len(set(axes) & set(range(len(value.slices)))) < len(axes):
                 raise InvalidProgram(f"{spell(value)} does not have the axes {list(axes)}")

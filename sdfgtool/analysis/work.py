@@ -8,9 +8,22 @@ from sdfgtool.analysis.extremes import alternatives, extreme, value_range
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, ceil_div, direction, minimum, poly
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import MATH, ONE, Const, Expr, Op, Ref, const, integer, map_parts, names, op, parts, refs
+from sdfgtool.ir.lapack import operands_of
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.memo import remembered
-from sdfgtool.ir.nodes import Cholesky, Contraction, Effect, Loop, Node, Operation, Reduce, Solve, While
+from sdfgtool.ir.nodes import (
+    Cholesky,
+    Contraction,
+    Effect,
+    Fourier,
+    Lapack,
+    Loop,
+    Node,
+    Operation,
+    Reduce,
+    Solve,
+    While,
+)
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import children, expressions, path_to, walk, written
 
@@ -49,14 +62,9 @@ def _work(node: Node, loops: tuple[Loop, ...], changing: frozenset[str]) -> Expr
         shortest = sorted(known, key=lambda each: len(spell(each)))[:2] or [const(_UNKNOWN_TRIPS)]
         return _product(minimum(*map(_without_division_by_zero, shortest)), total)
 
-    if isinstance(node, Operation):
-        extents = region_shape(node.value if isinstance(node, Reduce) else node.target)
-        if isinstance(node, Contraction):
-            extents = tuple(letter_extents(node).values())
-        elif isinstance(node, Cholesky | Solve):
-            extents = extents[:1] * 3
+    if isinstance(node, Operation | Lapack):
         total: Expr = const(sum(map(_cost, expressions(node))))
-        for extent in reversed(extents):
+        for extent in reversed(_extents(node)):
             total = times(total, poly(extent), poly(1))
         return total
     if isinstance(node, Effect):
@@ -67,6 +75,19 @@ def _work(node: Node, loops: tuple[Loop, ...], changing: frozenset[str]) -> Expr
         sign = direction(node.step)
         return times(total, (poly(node.stop) - node.start) * sign, poly(node.step) * sign)
     return _product(const(_UNKNOWN_TRIPS), total) if isinstance(node, While) else total
+
+
+def _extents(node: Operation | Lapack) -> tuple[Expr, ...]:
+    """Those of the loops that it stands for."""
+    if isinstance(node, Lapack):
+        matrix, _, _, right = operands_of(node)
+        return region_shape(matrix)[0], *region_shape(right or matrix)
+    if isinstance(node, Contraction):
+        return tuple(letter_extents(node).values())
+    shape = region_shape(node.value if isinstance(node, Reduce) else node.target)
+    if isinstance(node, Fourier):
+        return *shape, const(_SLOW_OPERATOR)
+    return shape[:1] * 3 if isinstance(node, Cholesky | Solve) else shape
 
 
 def _product(left: Expr, right: Expr) -> Expr:

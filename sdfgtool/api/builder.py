@@ -145,6 +145,11 @@ class Builder:
     def inverse(self, matrix: Handle) -> LibraryCall:
         return LibraryCall("inverse", (matrix,), partial(nodes.Solve, matrix=regions(self._recording, matrix)[0]))
 
+    def fft(self, vector: Handle, *, inverse: bool = False) -> LibraryCall:
+        """Neither direction divides by the length."""
+        make = partial(nodes.Fourier, value=regions(self._recording, vector)[0], inverse=bool(inverse))
+        return LibraryCall("fft", (vector,), make)
+
     def finish(self) -> Program:
         """The program so far. Raises SdfgError with all its errors, each at the line that made it."""
         recording = self._recording

@@ -23,11 +23,12 @@ STATEMENT = "statement"
 _HIDDEN = {
     *("id", "source", "body", "bodies", "conditions", "children", "operations", "absorbed", "proven", "threads"),
     *("target", "value", "factors", "matrix", "right", "rank", "inputs", "outputs", "connectors", "effects"),
+    "routine",
     *("containers", "last_id", "last_private_id", "transitions", "history"),
 }
 _KINDS: tuple[type, ...] = (
     *(nodes.Tasklet, nodes.Einsum, nodes.Elementwise, nodes.Copy, nodes.Transpose, nodes.Reduce, nodes.Contraction),
-    *(nodes.Cholesky, nodes.Solve, *get_args(nodes.Statement), Container, Program, Threads),
+    *(nodes.Cholesky, nodes.Solve, nodes.Fourier, *get_args(nodes.Statement), Container, Program, Threads),
 )
 
 

@@ -20,6 +20,7 @@ from sdfgtool.ir.nodes import (
     Foreign,
     If,
     Jump,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -141,7 +142,8 @@ class _Scene:
             return _element(node, "library" if node.library else "tasklet", node.library or node.code.strip())
         if isinstance(node, Tasklet):
             return _element(node, "tasklet", statement(node))
-        return _element(node, "library", statement(node), title=type(node).__name__)
+        title = node.routine.capitalize() if isinstance(node, Lapack) else type(node).__name__
+        return _element(node, "library", statement(node), title=title)
 
     def map(self, outer: Loop) -> Element:
         """A perfect nest of like maps is one scope, as in DaCe. Each of its `parts` can still be selected."""

@@ -40,6 +40,8 @@ _NODES: dict[str, type[Node]] = {
     "contraction": nodes.Contraction,
     "cholesky": nodes.Cholesky,
     "solve": nodes.Solve,
+    "fourier": nodes.Fourier,
+    "lapack": nodes.Lapack,
     "foreign": nodes.Foreign,
     "push": nodes.Push,
     "pop": nodes.Pop,

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from sdfgtool.analysis.influence import sources_in, upstream
 from sdfgtool.ir.expr import COMPARISONS, PREDICATES, Const, Expr, Op, Ref, names, parts, refs, subexpressions
-from sdfgtool.ir.nodes import Cholesky, If, Jump, Loop, Node, Operation, Program, Solve, While
+from sdfgtool.ir.lapack import operands_of
+from sdfgtool.ir.nodes import Cholesky, If, Jump, Lapack, Loop, Node, Operation, Program, Solve, While
 from sdfgtool.ir.tree import escaping_jumps, every, expressions, walk
 
 _NEED_POSITIVE = ("sqrt", "log", "log2", "log10", "log1p", "lgamma", "tgamma")
@@ -46,6 +47,7 @@ def habits_of(program: Program) -> Habits:
     ranges = [expr for loop in every(Loop, body) for expr in expressions(loop)]
     diagonals = {ref.name for ref in elements if len(ref.index) > 1 and ref.index[-1] == ref.index[-2]}
     solved = [node.value for node in every(Cholesky, body)] + [node.matrix for node in every(Solve, body)]
+    solved += [operands_of(node).matrix for node in every(Lapack, body)]
     pivots = diagonals & upstream(names(*rooted, *divisors), sources)
     own_subscripts = {ref.name: set[str]() for ref in elements if program.containers[ref.name].dtype.is_integer}
     for ref in elements:

@@ -10,6 +10,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType, promote
 from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, const, map_parts, op, parts, refs
 from sdfgtool.ir.factorizations import factorization_loops
+from sdfgtool.ir.fourier import fourier_loops
 from sdfgtool.ir.layout import region_shape, subscript, whole
 from sdfgtool.ir.nodes import (
     Block,
@@ -17,6 +18,7 @@ from sdfgtool.ir.nodes import (
     Contraction,
     Copy,
     Elementwise,
+    Fourier,
     Loop,
     Operation,
     Reduce,
@@ -48,6 +50,8 @@ def expand(node: Operation, draft: Draft) -> list[Statement]:
             return _contract(node, draft)
         case Cholesky() | Solve():
             return factorization_loops(node, draft)
+        case Fourier():
+            return fourier_loops(node, draft)
     return [Block((node,), id=draft.private_id())]
 
 

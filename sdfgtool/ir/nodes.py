@@ -14,6 +14,7 @@ Schedule = Literal["sequential", "auto", "parallel", "vector", "gpu_device", "gp
 Storage = Literal["default", "stack", "heap", "gpu_global", "gpu_shared", "stream"]
 Axis = Literal["x", "y", "z"]
 EffectKind = Literal["outside", "static_state", "gpu_threads", "queue", "allocates", "interruptible"]
+LapackRoutine = Literal["getrf", "getrs", "getri", "potrf"]
 MOST_VECTORS = 8  # Side by side in a loop with lanes.
 
 
@@ -185,6 +186,14 @@ class Solve(Operation):
     right: Ref | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Fourier(Operation):
+    """The discrete Fourier transform of a vector, into a complex one. Neither direction divides by the length."""
+
+    value: Ref
+    inverse: bool = False
+
+
 # Statements that do more than write one target.
 
 
@@ -216,6 +225,18 @@ class Foreign(Effect):
     connectors: tuple[str, ...] = ()
     code: str = ""
     library: str = ""  # The unknown node's class.
+
+
+@dataclass(frozen=True, slots=True)
+class Lapack(Effect):
+    """A routine that works in place, on the operands in `lapack.ROLES`. Pivots and a positive `info` count from 1.
+
+    With a negative `info` nothing else is written, nor by a `getri` that fails. A `potrf` that fails writes the factor
+    of the rows and columns before `info`.
+    """
+
+    routine: LapackRoutine = field(kw_only=True)
+    lower: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

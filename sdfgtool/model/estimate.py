@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from math import ceil, prod
+from math import ceil, log2, prod
 from typing import NamedTuple
 
 from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
 from sdfgtool.ir.expr import Slice, names, negate, refs
+from sdfgtool.ir.lapack import operands_of
 from sdfgtool.ir.layout import extent, region_shape
 from sdfgtool.ir.lowered import MOST_LANES
 from sdfgtool.ir.memo import remembered
@@ -18,7 +19,9 @@ from sdfgtool.ir.nodes import (
     Block,
     Cholesky,
     Contraction,
+    Fourier,
     If,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -42,6 +45,8 @@ _WORTH_SHARING = 3  # Times the above.
 _LOOP_CYCLES, _CALL_CYCLES = 4, 150
 _OF_PEAK, _OF_PEAK_IN_SOLVERS = 0.85, 0.4
 _TERMS_PER_RESULT = 12  # A matrix product's kernel takes as long to load and store a block of results.
+_FOURIER_CYCLES = 2.0  # For each element and halving of the length.
+_LAPACK_FLOPS = {"getrf": 2 / 3, "getrs": 2.0, "getri": 4 / 3, "potrf": 1 / 3}  # For the product of three sides.
 
 
 class _Run(NamedTuple):
@@ -85,7 +90,7 @@ class Estimator:
             return run
         if isinstance(node, If):
             return self._branches(node, place, is_shared)
-        if isinstance(node, Operation) and not isinstance(node, Tasklet):
+        if isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet):
             return self._library_node(node, place, is_shared)
         if isinstance(node, Sequence) or (
             isinstance(node, Block) and not all(isinstance(each, Tasklet) for each in node.operations)
@@ -133,13 +138,22 @@ class Estimator:
                 place.assign(name, known)
         return self._together(runs)
 
-    def _library_node(self, node: Operation, place: Place, is_shared: bool) -> _Run:
-        dtype = place.containers[node.target.name].dtype
+    def _library_node(self, node: Operation | Lapack, place: Place, is_shared: bool) -> _Run:
+        target = node.outputs[0] if isinstance(node, Lapack) else node.target
+        dtype = place.containers[target.name].dtype
         if isinstance(node, Contraction) and not self._is_strict and _suits_blas(node, place):
             lengths = {key: max(place.number(each) or UNKNOWN_TRIPS, 0) for key, each in letter_extents(node).items()}
             (summed,) = lengths.keys() - set(node.letters[-1])
             lengths[summed] += _TERMS_PER_RESULT * all(len(letters) > 1 for letters in node.letters)
             flops = 2 * prod(lengths.values()) / _OF_PEAK
+        elif isinstance(node, Fourier):
+            length = max(place.number(*region_shape(target)) or UNKNOWN_TRIPS, 1)
+            footprint, cycles = Footprint.of(_boxes(node, place)), _FOURIER_CYCLES * length * log2(length)
+            return _Run([Phase(node.id, cycles + _CALL_CYCLES, self.caches.traffic(footprint))], footprint)
+        elif isinstance(node, Lapack):
+            sides = (*region_shape(operands_of(node).matrix)[:1], *region_shape(target))
+            flops = prod(max(place.number(each) or UNKNOWN_TRIPS, 0) for each in sides) * _LAPACK_FLOPS[node.routine]
+            flops /= _OF_PEAK_IN_SOLVERS
         elif isinstance(node, Cholesky | Solve):
             side = place.number(next(iter(region_shape(node.target)), None)) or UNKNOWN_TRIPS
             flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS

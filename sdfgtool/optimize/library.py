@@ -13,7 +13,7 @@ from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, names, refs
-from sdfgtool.ir.nodes import Cholesky, Contraction, Loop, Node, Operation, Solve, Tasklet, While
+from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Loop, Node, Operation, Solve, Tasklet, While
 from sdfgtool.ir.tree import describe, every, flatten, outermost_loops, path_to, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
@@ -42,7 +42,7 @@ def expand_library_nodes(attempts: Attempts, target: Target) -> None:
         if isinstance(node, Contraction) and attempts.apply(FoldTranspose(node)):
             attempts.remark(attempts.nest_of(node), "folded transposes into the product")
     for node in every(Operation, attempts.program.body):
-        if isinstance(node, Tasklet | Cholesky | Solve) or _stays_whole(node, attempts):
+        if isinstance(node, Tasklet | Cholesky | Solve | Fourier) or _stays_whole(node, attempts):
             continue
         if isinstance(node, Contraction) and not target.is_gpu and (sizes := _known_matrices(node, attempts)):
             if sizes[-1] > SHORT and _is_repeated(node, attempts) and not attempts.program.strict_fp:

@@ -96,4 +96,12 @@ template <class Work> static inline bool in_blas(int threads, uintptr_t stack_by
     work();
   });
 }
+
+// OpenBLAS's threaded factorizations recurse, with half a megabyte of stack for each level.
+constexpr uintptr_t lapack_stack = 6 << 20;
+
+// For a C++ tasklet that calls BLAS or LAPACK itself.
+__attribute__((unused)) static bool run_with_blas(void (*run)(const void*), const void* work) {
+  return in_blas(blas_threads(), lapack_stack, [&] { run(work); });
+}
 }  // namespace sdfg

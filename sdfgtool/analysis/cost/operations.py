@@ -9,7 +9,23 @@ from sdfgtool.analysis.cost.tally import Place, Tally, either
 from sdfgtool.ir.algebra import Poly, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import letter_extents
-from sdfgtool.ir.expr import COMPLEX_PARTS, MATH, ONE, ZERO, Const, Expr, Op, Ref, Slice, op, parts, refs
+from sdfgtool.ir.expr import (
+    COMPLEX_PARTS,
+    MATH,
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    Op,
+    Ref,
+    Slice,
+    const,
+    integer,
+    op,
+    parts,
+    refs,
+)
+from sdfgtool.ir.lapack import operands_of
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import (
     Cholesky,
@@ -17,6 +33,8 @@ from sdfgtool.ir.nodes import (
     Effect,
     Elementwise,
     Foreign,
+    Fourier,
+    Lapack,
     Node,
     Operation,
     Program,
@@ -110,6 +128,9 @@ class Meter:
         self.store(node.target, place)
 
     def effect(self, node: Effect, place: Place) -> None:
+        if isinstance(node, Lapack):
+            self.lapack(node, place)
+            return
         for value in node.inputs:
             self.value(value, place)
         if isinstance(node, Foreign):
@@ -148,29 +169,68 @@ class Meter:
             self.stage(terms, place, len(node.factors) - 1 + additions, summed)
             self.stage(results, place, min(scalings, 1))
         elif isinstance(node, Cholesky | Solve):
-            self.factorization(node, dtype, (*shape, ONE, ONE)[:2], place)
+            self.factorization(isinstance(node, Cholesky), dtype, (*shape, ONE, ONE)[:2], place)
+        elif isinstance(node, Fourier):
+            self.fourier(dtype, shape[0], place)
 
-    def factorization(self, node: Cholesky | Solve, dtype: DType, shape: tuple[Expr, ...], place: Place) -> None:
+    def fourier(self, dtype: DType, length: Expr, place: Place) -> None:
+        """The customary 5 n log2(n) operations, which are those of a power of two."""
+        if (known := integer(self.scalars.resolve(length))) is None:
+            butterflies = self.unknown("butterflies", place, "n/2 log2(n) for each Fourier transform of n elements")
+        else:
+            butterflies = self.over((const(known // 2 * max(known - 1, 0).bit_length()),), place)
+        self.arithmetic("mul", dtype, butterflies)
+        self.arithmetic("add", dtype, butterflies, 2)
+        self.stage(self.over((length,), place), place, 2, (length,))
+
+    def lapack(self, node: Lapack, place: Place) -> None:
+        """As if it succeeds. `getri` counts as `getrs` on the identity."""
+        matrix, _, pivots, right = operands_of(node)
+        dtype, (rows, columns) = self.containers[matrix.name].dtype, region_shape(matrix)
+        for ref in (matrix, right, None if node.routine == "getrf" else pivots):
+            if ref:
+                self.load(ref, place)
+        if node.routine == "potrf":
+            self.factorization(True, dtype, (rows, rows), place)
+            self.tally.bounded |= {READ, WRITTEN}  # It touches only one triangle.
+        else:
+            steps = self.over(region_shape(pivots or matrix), place)
+            self.stages.append(Stage(steps, 3, frozenset()))
+            first = (poly(steps.counter) + 1).expr() if steps.nest.frames else ONE
+            below = self.along(Slice(first, self.scalars.resolve(rows), ONE), steps)
+            if node.routine == "getrf":
+                self.arithmetic("div", dtype, below)
+                self.updates(dtype, self.along(Slice(first, self.scalars.resolve(columns), ONE), below))
+            else:
+                sides = region_shape(right or matrix)[1:]
+                self.arithmetic("div", dtype, self.over(sides, steps))
+                self.updates(dtype, self.over(sides, below), 2)
+        for output in node.outputs:
+            self.store(output, place)
+
+    def updates(self, dtype: DType, place: Place, times: int = 1) -> None:
+        self.arithmetic("mul", dtype, place, times)
+        self.arithmetic("sub", dtype, place, times)
+
+    def factorization(self, is_cholesky: bool, dtype: DType, shape: tuple[Expr, ...], place: Place) -> None:
         """By the textbook's algorithms, without the search for pivots."""
 
         def after(outer: Place) -> Place:
             return outer.looping((poly(pivots.counter) + 1).expr(), pivots.nest.frames[-1].stop, ONE)
 
-        def updates(where: Place, times: int = 1) -> None:
-            self.arithmetic("mul", dtype, where, times)
-            self.arithmetic("sub", dtype, where, times)
-
         pivots = self.over(shape[:1], place)
-        self.stages.append(Stage(pivots, 4 if isinstance(node, Cholesky) else 6, frozenset()))
+        self.stages.append(Stage(pivots, 4 if is_cholesky else 6, frozenset()))
         if not pivots.nest.frames:
-            return updates(pivots)
+            return self.updates(dtype, pivots)
         self.arithmetic("div", dtype, below := after(pivots))
-        if isinstance(node, Cholesky):
+        if is_cholesky:
             self.arithmetic("sqrt", dtype, pivots)
-            return updates(below.looping(below.nest.frames[-1].start, (poly(below.counter) + 1).expr(), ONE))
-        updates(after(below))
+            return self.updates(
+                dtype, below.looping(below.nest.frames[-1].start, (poly(below.counter) + 1).expr(), ONE)
+            )
+        self.updates(dtype, after(below))
         self.arithmetic("div", dtype, self.over(shape[1:], pivots))
-        return updates(self.over(shape[1:], below), 2)
+        return self.updates(dtype, self.over(shape[1:], below), 2)
 
     def stage(self, each: Place, place: Place, length: int, folded: tuple[Expr, ...] = ()) -> None:
         self.stages.append(

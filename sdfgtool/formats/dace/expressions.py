@@ -160,6 +160,8 @@ class Code(ExpressionReader):
         match node:
             case ast.Call(ast.Call(ast.Name("decltype"), [like], []), [value], []):
                 return cast(self.declared_type(like), self.read(value))
+            case ast.Call(ast.Call(ast.Name("decltype"), [like], []), [_, _] as parts, []):
+                return self.call(self.declared_type(like).name, parts)
         if isinstance(node, ast.Attribute):
             if (name := _bare(ast.unparse(node))) in (*_CONSTANTS, "e"):
                 return _TYPELESS_PI if name == "pi" and self.is_verbatim else const(_CONSTANTS.get(name, math.e))

@@ -68,6 +68,17 @@ def read_cpp_tasklet(text: str, vertex: Vertex, inputs: list[Port], outputs: lis
     return [*code.before, code.statement(vertex.attributes.raw("side_effects")), *code.after]
 
 
+def read_barrier(vertex: Vertex, scope: Scope) -> list[Piece]:
+    """DaCe's `Sync`. The host never runs ahead of a kernel whose results it uses, so its waits are left out."""
+    among = vertex.attributes.field("scope", str, "BLOCK").rpartition(".")[2].upper()
+    if among in ("STREAM", "DEVICE"):
+        return []
+    calls = {"BLOCK": "__syncthreads();", "WARP": f"__syncwarp({vertex.attributes.field('mask', str, '')});"}
+    if among not in calls:
+        raise Unsupported(f"a barrier among the threads of a {among.lower()}")
+    return [_Code(calls[among], vertex.at, scope).statement(side_effects=True)]
+
+
 def read_unknown_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
     """Outside maps it keeps its order among other foreign code, since it may communicate."""
     at, classpath = vertex.at, vertex.json.field("classpath", str, "") or vertex.kind

@@ -5,23 +5,29 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from string import ascii_letters
 
 from sdfgtool.errors import InvalidProgram, Unsupported
-from sdfgtool.formats.dace import products
+from sdfgtool.formats.dace import intrinsics, lapack, products
 from sdfgtool.formats.dace.bindings import Descriptor, owned
 from sdfgtool.formats.dace.copies import paired_by_layout
-from sdfgtool.formats.dace.foreign import read_unknown_node
+from sdfgtool.formats.dace.foreign import read_barrier, read_unknown_node
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.library_nodes import LibraryNode
 from sdfgtool.formats.dace.memlets import Operand, Port
+from sdfgtool.formats.dace.registered import read_registered, registered
 from sdfgtool.formats.dace.resolutions import recognised
 from sdfgtool.formats.dace.scope import Scope
+from sdfgtool.formats.dace.sparse import csr_product
+from sdfgtool.formats.dace.stencils import stencil
 from sdfgtool.formats.dace.writes import Piece, assignment, beside, nest, resolved_copy, update
 from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, Slice, const, op
+from sdfgtool.ir.lapack import ROLES
 from sdfgtool.ir.layout import extent, region_shape, row_major, subscript
+from sdfgtool.ir.loops import Loops
 from sdfgtool.ir.nodes import Cholesky, Copy, Elementwise, Reduce, Solve, Transpose
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import converted
@@ -29,27 +35,42 @@ from sdfgtool.ir.typecheck import converted
 Reader = Callable[[LibraryNode], list[Piece]]
 _GREATEST = {DType.float16: 65504.0, DType.float32: float.fromhex("0x1.fffffep127"), DType.float64: sys.float_info.max}
 _SKIP_VALUE = const(-1)
-_COPYING = ("CopyLibraryNode", "FillLibraryNode", "MergeLibraryNode")
+_OTHER_LIBRARIES = (".comm.", ".mpi.", ".onnx.")  # They have nodes of the same names.
 
 
 def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
     classpath = vertex.json.field("classpath", str, f"dace.{vertex.kind}")
     name = classpath.rpartition(".")[2]
-    package = "gt4py." if name == "ReduceWithSkipValues" else "dace."
-    if name not in _READERS or not classpath.startswith(package) or ".mpi." in classpath or ".onnx." in classpath:
+    if classpath == "dace.libraries.standard.nodes.sync.Sync":
+        return read_barrier(vertex, scope)
+    if not (read := reader_for(classpath)):
         return read_unknown_node(vertex, inputs, outputs, scope)
-    if len(outputs) != 1:
-        raise InvalidProgram(f"the library node needs one output, but has {len(outputs)}")
+    takes_one = read is _READERS.get(name) and name not in _WITH_SEVERAL_OUTPUTS
+    if not outputs or len(outputs) > (1 if takes_one else len({port.connector for port in outputs})):
+        raise InvalidProgram(
+            f"the library node needs one output{'' if takes_one else ' for each connector'}, but has {len(outputs)}"
+        )
     if stream := next((port.operand for port in (*inputs, *outputs) if port.operand.is_stream), None):
         raise Unsupported(f"the stream {stream.edge.data} as an operand of {name}")
-    node = LibraryNode(vertex, inputs, outputs[0].operand, scope)
-    for port in (*inputs, *outputs) if name not in _COPYING else ():
+    if not takes_one and any(port.operand.wcr for port in outputs):
+        raise Unsupported(f"conflict resolution on an output of {name}")
+    node = LibraryNode(vertex, inputs, outputs, scope)
+    for port in (*inputs, *outputs) if read is _READERS.get(name) and name not in _WITH_STEPS else ():
         if any(isinstance(each, Slice) and each.step != ONE for each in port.operand.subset):
             node.note_ignored(f"the steps of {spell(port.operand.ref)}")
     if node.output.wcr and name != "Reduce":  # That one has only its own lambda.
-        return _resolved(node, _READERS[name])
-    pieces = _READERS[name](node)
+        return _resolved(node, read)
+    pieces = read(node)
     return node.before + pieces
+
+
+def reader_for(classpath: str) -> Reader | None:
+    """Ours, or else the one that another package has registered."""
+    name = classpath.rpartition(".")[2]
+    package = "gt4py." if name == "ReduceWithSkipValues" else "dace."
+    if name in _READERS and classpath.startswith(package) and not any(each in classpath for each in _OTHER_LIBRARIES):
+        return _READERS[name]
+    return partial(read_registered, classpath=classpath) if classpath in registered() else None
 
 
 def _resolved(node: LibraryNode, read: Reader) -> list[Piece]:
@@ -59,7 +80,7 @@ def _resolved(node: LibraryNode, read: Reader) -> list[Piece]:
         scope.shared.resolved.append(output.ref.name)
         return summed
     shape = tuple(extent(position) if isinstance(position, Slice) else ONE for position in output.subset)
-    dtype, node.before = output.binding.container.dtype, []
+    dtype, node.before, node.loops = output.binding.container.dtype, [], Loops(scope.draft, node.at.source)
     result = scope.temporary(f"{output.ref.name}_update", dtype, () if output.is_single else shape).name
     binding = owned(Descriptor(result, dtype, shape, row_major(shape), (ZERO,) * len(shape)), scope.containers[result])
     node.output = Operand(binding, binding.everything(), output.edge, None, binding.select(binding.everything()))
@@ -171,7 +192,7 @@ def _copy(node: LibraryNode) -> list[Piece]:
 
 
 def _fill(node: LibraryNode) -> list[Piece]:
-    value = node.input("_fill_val").ref if node.inputs else node.scale("value", ZERO)
+    value = node.input("_fill_val").ref if "_fill_val" in node.inputs else node.scale("value", ZERO)
     return [Elementwise(node.output.ref, value, **node.place)]
 
 
@@ -202,7 +223,27 @@ def _squeezed(axes: list[int], operand: Operand) -> list[int]:
     return [operand.units[:axis].count(False) for axis in axes if not operand.units[axis]]
 
 
+# DaCe's own expansions of these honour the steps of a subset.
+_WITH_STEPS: dict[str, Reader] = {
+    "AllNode": intrinsics.all_of,
+    "AnyNode": intrinsics.any_of,
+    "ArgMax": partial(intrinsics.extreme_index, is_least=False),
+    "ArgMin": partial(intrinsics.extreme_index, is_least=True),
+    "Broadcast": intrinsics.broadcast,
+    "CopyLibraryNode": _copy,
+    "CountLibraryNode": intrinsics.count,
+    "CShift": intrinsics.circular_shift,
+    "FillLibraryNode": _fill,
+    "MergeLibraryNode": _merge,
+    "Norm2": intrinsics.norm2,
+}
+_WITH_SEVERAL_OUTPUTS: dict[str, Reader] = {
+    **{name.capitalize(): partial(lapack.routine, name=name) for name in ROLES},
+    "Stencil": stencil,
+}
 _READERS: dict[str, Reader] = {
+    **_WITH_STEPS,
+    **_WITH_SEVERAL_OUTPUTS,
     **dict.fromkeys(("MatMul", "BatchedMatMul", "Gemm", "Gemv"), products.matmul),
     **dict.fromkeys(("Transpose", "TensorTranspose"), _transpose),
     **dict.fromkeys(("Solve", "Inv"), _solve),
@@ -214,7 +255,8 @@ _READERS: dict[str, Reader] = {
     "TensorDot": products.tensordot,
     "Reduce": _reduce,
     "ReduceWithSkipValues": _reduce_with_skip_values,
-    "MergeLibraryNode": _merge,
-    "CopyLibraryNode": _copy,
-    "FillLibraryNode": _fill,
+    "CSRMM": partial(csr_product, rank=2),
+    "CSRMV": partial(csr_product, rank=1),
+    "FFT": partial(lapack.fourier, inverse=False),
+    "IFFT": partial(lapack.fourier, inverse=True),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from sdfgtool.analysis.updates import COMMUTATIVE
@@ -13,16 +14,23 @@ from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.subsets import text_of
 from sdfgtool.formats.dace.symbolic import Factor
 from sdfgtool.formats.dace.writes import Piece
-from sdfgtool.ir.expr import ZERO, Expr, Op, Ref
-from sdfgtool.ir.layout import region_shape
-from sdfgtool.ir.nodes import Elementwise
+from sdfgtool.ir.algebra import poly
+from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import ONE, ZERO, Expr, Op, Ref, Slice
+from sdfgtool.ir.layout import extent, region_shape
+from sdfgtool.ir.loops import Field, Loops
+from sdfgtool.ir.nodes import Block, Elementwise, Loop, Statement
+from sdfgtool.ir.spelling import spell
+from sdfgtool.ir.typecheck import type_of
 
 
 class LibraryNode:
-    """`before` collects what prepares its operands."""
+    """`before` collects what prepares its operands. `output` is the first of its outputs."""
 
-    def __init__(self, vertex: Vertex, inputs: list[Port], output: Operand, scope: Scope) -> None:
-        self.attributes, self.scope, self.output, self.at = vertex.attributes, scope, output, vertex.at
+    def __init__(self, vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> None:
+        self.vertex, self.attributes, self.scope, self.at = vertex, vertex.attributes, scope, vertex.at
+        self.output, self.outputs = outputs[0].operand, {port.connector: port.operand for port in outputs}
+        self.loops = Loops(scope.draft, self.at.source)
         self.place: dict[str, Any] = {"id": self.at.id, "label": self.at.label, "source": self.at.source}
         self.inputs = {port.connector: port.operand for port in inputs}
         self.before: list[Piece] = []
@@ -43,6 +51,47 @@ class LibraryNode:
     def scale(self, key: str, default: Expr) -> Expr:
         entry = self.attributes[key]
         return Factor(self.scope).parse(text_of(entry)) if entry else default
+
+    def optional_integer(self, key: str, default: int | None) -> int | None:
+        """DaCe leaves out an attribute that has its default, so null is not the same as none."""
+        if key not in self.attributes.get(dict, {}):
+            return default
+        return self.attributes.field(key, int) if self.attributes[key] else None
+
+    def type_of(self, expr: Expr) -> DType:
+        return type_of(expr, self.scope.containers)
+
+    def field(self, operand: Operand, shape: tuple[Expr, ...] | None = None) -> Field:
+        """With the dimensions of its memlet, or with a shape that it must have but for extents of 1."""
+        if shape is not None:
+            return self.fitted(operand.ref, shape)
+        return Field(operand.ref, tuple(extent(each) if isinstance(each, Slice) else ONE for each in operand.subset))
+
+    def fitted(self, region: Ref, shape: tuple[Expr, ...]) -> Field:
+        found, needed = region_shape(region), [size for size in shape if size != ONE]
+        if len(found) != len(needed):
+            raise InvalidProgram(f"{spell(region)} has {len(found)} dimensions where {len(needed)} are needed")
+        for own, size in zip(found, needed, strict=True):
+            if (poly(own) - size).constant:
+                raise InvalidProgram(f"{spell(region)} has {spell(own)} elements where {spell(size)} are needed")
+        return Field(region, shape)
+
+    def apart(self, operand: Operand, shape: tuple[Expr, ...] | None = None) -> Field:
+        """The field of an input, or of a copy of it if an output may overlap it."""
+        field = self.field(operand, shape)
+        is_written = any(each.ref.name == field.ref.name for each in self.outputs.values())
+        return field._replace(ref=self.saved(field.ref, field.ref)) if is_written else field
+
+    def placed(
+        self, before: list[Statement], main: list[Statement], after: list[Statement] | None = None
+    ) -> list[Piece]:
+        """What `loops` has written. The main part's first loop, or else its first statement, takes the node's id."""
+        at = next((at for at, each in enumerate(main) if isinstance(each, Loop)), 0)
+        if isinstance(first := main[at], Block):
+            main[at] = replace(first, operations=(replace(first.operations[0], **self.place), *first.operations[1:]))
+        else:
+            main[at] = replace(first, **self.place)
+        return [*self.loops.finish([*before, *main, *(after or ())])]
 
     def axes(self, key: str, operand: Operand, default: range) -> list[int]:
         rank = len(operand.subset)

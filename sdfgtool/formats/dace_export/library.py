@@ -15,7 +15,7 @@ from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, Const, Expr, Ref, Slice, cast, integer, names
 from sdfgtool.ir.layout import known_shape, region_shape, region_strides, row_major, whole, window
-from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Operation, Reduce, Solve, Transpose
+from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Fourier, Operation, Reduce, Solve, Transpose
 from sdfgtool.ir.tree import expressions, mentioned
 from sdfgtool.ir.typecheck import Containers
 
@@ -47,9 +47,11 @@ def is_regular(node: Operation, containers: Containers) -> bool:
     """DaCe's nodes take one type and rising indices, and overlook dimensions of extent 1."""
     target, *sources = regions = operands(node)
     strides = [stride for each in regions for stride in region_strides(each, containers[each.name])]
+    dtype = containers[target.name].dtype
+    dtypes = (dtype, dtype.real) if isinstance(node, Fourier) else (dtype,)
     return (
-        all(source.slices and containers[source.name].dtype is containers[target.name].dtype for source in sources)
-        and containers[target.name].dtype is not DType.float16
+        all(source.slices and containers[source.name].dtype in dtypes for source in sources)
+        and dtype is not DType.float16
         and all((integer(indices.step) or 0) > 0 for each in regions for indices in each.slices)
         and all(map(_is_rising, strides))
         and not any((poly(extent) - 2).constant in (-1, -2) for each in regions for extent in region_shape(each))
@@ -90,6 +92,8 @@ def call_for(node: Operation, containers: Containers, major: int) -> Call | None
         case Transpose(_, value, axes) if are_dense and len(axes) > 2:
             inputs, attributes = {"_inp_tensor": value}, {"axes": axes, "implementation": "pure"}
             return Call(f"{package}.nodes.ttranspose.TensorTranspose", inputs, "_out_tensor", attributes)
+        case Fourier(_, value, inverse) if are_dense:
+            return Call(f"fft.nodes.fft.{'I' * inverse}FFT", {"_inp": value}, "_out", {"factor": "1"})
         case Cholesky(_, value, lower) if are_dense and dtype in (DType.float32, DType.float64):
             return Call("linalg.nodes.cholesky.Cholesky", {"_a": value}, "_b", {"lower": lower, **_LAPACK})
         case Solve(_, matrix, None) if are_dense and dtype.is_float:

@@ -20,6 +20,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, Slice, integer, names
+from sdfgtool.ir.lapack import ROLES, lapack_call
 from sdfgtool.ir.layout import known_shape, row_major, whole
 from sdfgtool.ir.nodes import (
     MOST_VECTORS,
@@ -31,6 +32,7 @@ from sdfgtool.ir.nodes import (
     Copy,
     Elementwise,
     Foreign,
+    Fourier,
     If,
     Jump,
     Loop,
@@ -240,6 +242,9 @@ class TextReader(SourceReader):
                 return Pop(tuple(map(self.operand, outputs)), **place)
             case ast.Expr(ast.Call(ast.Name("foreign"), [ast.Constant(str(code))]) as call):
                 return self.foreign(code, _options(call, "inputs", "outputs", "library", "effects"), place)
+            case ast.Expr(ast.Call(ast.Name(name), operands) as call) if name in ROLES:
+                lower = _choice(_options(call, *["lower"] * (name == "potrf")).get("lower"), (True, False))
+                return lapack_call(name, list(map(self.operand, operands)), bool(lower), **place)
             case ast.Break():
                 return Jump("break", **place)
             case ast.Continue():
@@ -305,6 +310,9 @@ class TextReader(SourceReader):
                 return Solve(target, self.operand(matrix), self.operand(known), **place)
             case ast.Call(ast.Name("inverse"), [matrix], []):
                 return Solve(target, self.operand(matrix), **place)
+            case ast.Call(ast.Name("fft"), [source]):
+                inverse = bool(_choice(_options(right, "inverse").get("inverse"), (False, True)))
+                return Fourier(target, self.operand(source), inverse, **place)
             case ast.Call(ast.Name("transpose"), [source]):
                 region = self.operand(source)
                 axes = _axes(_options(right, "axes").get("axes"), range(len(region.slices))[::-1])

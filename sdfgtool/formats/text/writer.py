@@ -8,6 +8,7 @@ from sdfgtool.formats.text.parameters import signature_and_preamble
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, names
+from sdfgtool.ir.lapack import by_role
 from sdfgtool.ir.layout import row_major
 from sdfgtool.ir.lowered import Function, Lowered, Varying
 from sdfgtool.ir.nodes import (
@@ -19,8 +20,10 @@ from sdfgtool.ir.nodes import (
     Effect,
     Elementwise,
     Foreign,
+    Fourier,
     If,
     Jump,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -194,6 +197,9 @@ def statement(node: Operation | Effect) -> str:
 
 
 def _effect(node: Effect) -> str:
+    if isinstance(node, Lapack):
+        upper = ", lower=False" * (node.routine == "potrf" and not node.lower)
+        return f"{node.routine}({spell_all(tuple(by_role(node).values()))}{upper})"
     if not isinstance(node, Foreign):
         return f"{'push' if isinstance(node, Push) else 'pop'}({spell_all(tuple(expressions(node)))})"
     pairs = [f"{name!r}: {spell(expr)}" for name, expr in zip(node.connectors, expressions(node), strict=False)]
@@ -211,6 +217,8 @@ def _right_side(operation: Operation) -> str:
             return f"cholesky({spell(value)}{', lower=False' * (not lower)})"
         case Solve(_, matrix, right):
             return f"solve({spell_all((matrix, right))})" if right else f"inverse({spell(matrix)})"
+        case Fourier(_, value, inverse):
+            return f"fft({spell(value)}{', inverse=True' * inverse})"
         case Transpose(_, value, axes):
             return f"transpose({spell(value)}, axes={list(axes)})"
         case Reduce(_, value, name, axes, initial):
