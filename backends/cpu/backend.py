@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sdfgtool.analysis.runnable import blas_routines
+from sdfgtool.backends.cpu.cblas import blas_declarations
 from sdfgtool.backends.cpu.helpers import Helpers
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, diagnose, system_blas, toolchain
@@ -63,13 +65,14 @@ class CpuBackend(CompilingBackend):
             needs_blas=needs_blas,
         )
         pieces = user_code(printer.program, printer.tasklet_functions)
+        prefix, routines = "scipy_" if packages else "", blas_routines("\n".join(piece.code for piece in pieces))
         printed = PrintedProgram(
-            _helpers(printer, "scipy_" if packages else ""),
+            _helpers(printer, prefix),
             tuple(sections),
             tuple(function.declaration for function in printer.tasklet_functions),
             entry_points,
             tuple(printer.functions),
-            tuple(epilogue(pieces)),
+            (blas_declarations(routines, prefix) if routines else "", *epilogue(pieces)),
         )
         source = printed.whole(probes.sanitize)
         return Code(
@@ -106,7 +109,7 @@ def _helpers(printer: CpuPrinter, blas_prefix: str) -> Helpers:
     vectors, is_complex = printer.vectors, bool(printer.expr.dtypes & _COMPLEX)
     dtypes = vectors.dtypes | _COMPLEX if is_complex else vectors.dtypes
     return Helpers(
-        {*printer.features, *["complex"] * is_complex},
+        {*printer.features, *["complex"] * is_complex, *["narrow"] * any(each.needs_ml_dtypes for each in dtypes)},
         vectors.helpers,
         vectors.lane_functions,
         vectors.complex_functions,

@@ -11,6 +11,7 @@ Sections = Mapping[str, tuple[str, ...]]
 # For each feature, in the order in which it must stand.
 _SECTIONS = {
     "arithmetic": ("cxx/arithmetic",),
+    "narrow": ("cxx/narrow",),
     "complex": ("cpu/complex_numbers", "cxx/complex"),
     **{name: (f"cpu/{name}",) for name in ("threads", "calls", "memory", "stacks", "zeroed", "persistent", "streams")},
     **{name: (f"cpu/{name}",) for name in ("atomics", "blas_access", "blas", "complex_blas", "lapack", "fourier")},
@@ -51,7 +52,7 @@ class Helpers:
         vector_types = {name: spelling for name, spelling in sorted(self.vector_types.items()) if name in words}
         return replace(
             self,
-            features={*features, *self.features & {"complex"}, *["lanes"] * bool(vector_types)},
+            features={*features, *self.features & {"complex", "narrow"}, *["lanes"] * bool(vector_types)},
             functions=self.functions & words,
             lane_functions=self.lane_functions & words,
             complex_functions=self.complex_functions & words,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from sdfgtool.analysis.runnable import calls_blas
 from sdfgtool.backends.cpu.solvers import fourier_call, lapack_call, solver_call
 from sdfgtool.backends.cpu.streams import print_pop, print_push
 from sdfgtool.backends.cpu.vectors import VectorExpressions
@@ -225,7 +226,14 @@ class CpuPrinter(StatementPrinter):
                 self.features.add("tasklets")
                 function = tasklet_function(node, f"SDFG_tasklet_{len(self.tasklet_functions)}", self.expr)
                 self.tasklet_functions.append(function)
-                self.line(function.call)
+                (self.with_blas if calls_blas(node, self.program) else self.line)(function.call)
+
+    def with_blas(self, statement: str) -> None:
+        self.features.add("blas")
+        with self.braces():
+            self.line(f"const auto SDFG_work = [&] {{ {statement} }};")
+            run = "[](const void* work) { (*static_cast<decltype(&SDFG_work)>(work))(); }"
+            self.line(f"if (!sdfg::run_with_blas({run}, &SDFG_work)) {_GIVE_UP};")
 
     def tasklet(self, tasklet: Tasklet) -> None:
         target, container = tasklet.target, self.containers[tasklet.target.name]

@@ -71,9 +71,9 @@ class ExpressionPrinter:
         return text
 
     def stored(self, expr: Expr, dtype: DType, replacements: Mapping[Expr, str] | None = None) -> str:
-        """The value, ready to be assigned to an element of this type. C++ converts all but complex numbers itself."""
+        """The value, ready to be assigned to an element of this type. C++ converts the plainer types itself."""
         own = self._type(expr)
-        is_implicit = own is dtype or not (own.is_complex or dtype.is_complex)
+        is_implicit = own is dtype or not (own.is_complex or dtype.is_complex or own.needs_ml_dtypes)
         return self.value(expr if is_implicit else Cast(dtype, expr), replacements)
 
     def index(self, expr: Expr) -> str:
@@ -137,6 +137,8 @@ class ExpressionPrinter:
         text, own = self._print(expr, is_index=False)[0], self._type(expr)
         if own.is_complex and not dtype.is_complex and dtype is not DType.bool:
             text = f"sdfg::cx::real({text})"
+        elif own.needs_ml_dtypes and dtype not in (own, DType.float32):
+            text = f"float({text})"
         return f"{c_type(dtype)}({text})"
 
     def _operation(self, expr: Op, is_index: bool) -> Printed:
@@ -147,8 +149,10 @@ class ExpressionPrinter:
 
         def operand(at: int, precedence: int = _CHOICE, convert: bool = False) -> str:
             is_condition = name in ("and", "or", "not") or (name, at) == ("select", 0)
-            # C++ would compute in float16, and does not mix complex numbers with all other types.
-            convert = convert or (not is_condition and (common.is_complex or DType.float16 in types))
+            # C++ would compute in float16, and does not mix complex numbers or other narrow floats with all types.
+            convert = convert or (
+                not is_condition and (common.is_complex or any(each.is_narrow_float for each in types))
+            )
             arg = cast(common, args[at]) if convert and types[at] is not common else args[at]
             text, own = self._print(arg, is_index)
             return f"({text})" if own < precedence else text
@@ -187,7 +191,7 @@ def _literal(constant: Const) -> Printed:
     value, dtype = constant.value, constant.dtype
     if dtype is DType.bool:
         return str(bool(value)).lower(), ATOM
-    if dtype.is_complex or dtype is DType.float16:
+    if dtype.is_complex or dtype.is_narrow_float:
         return f"{c_type(dtype)}({_literal(Const(value, DType.float64))[0]})", ATOM
     if not math.isfinite(value):
         suffix = "f" * (dtype is DType.float32)

@@ -27,6 +27,8 @@ def c_type(dtype: DType) -> str:
 
 # The types that <stdint.h> lacks, as C and C++ compilers both spell them.
 BUILT_IN = {DType.float16: "_Float16", DType.complex64: "float _Complex", DType.complex128: "double _Complex"}
+# A caller passes the bits of those that C lacks, which travel as the source's own types do.
+IN_HEADER = BUILT_IN | {dtype: f"uint{8 * dtype.size}_t" for dtype in DType if dtype.needs_ml_dtypes}
 
 
 def identifier(name: str) -> str:

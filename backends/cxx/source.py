@@ -13,9 +13,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from jinja2 import __version__ as jinja_version
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
+from sdfgtool.analysis.runnable import MATH_NAMES, RUN_TIME, dace_names
+from sdfgtool.backends.cxx.names import IN_HEADER
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, UserCode, headers_for
-from sdfgtool.ir.expr import MATH, PREDICATES
+from sdfgtool.ir.expr import MATH
 from sdfgtool.ir.layout import row_major
 from sdfgtool.ir.nodes import Program
 
@@ -43,6 +45,7 @@ _ENVIRONMENT = Environment(
     bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent), f"jinja-{jinja_version}-%s"),
 )
 _NO_CALLS = {"fmin", "fmax"}
+_PLAIN_NAMES = ("sgn", "sign", "heaviside", "reciprocal", "deg2rad", "rad2deg")
 
 
 def template(place: str, /, **values: object) -> str:
@@ -74,18 +77,30 @@ def user_code(program: Program, functions: list[TaskletFunction]) -> list[UserCo
 
 
 def epilogue(pieces: list[UserCode], for_gpu: bool = False) -> list[str]:
+    """The user's code, behind what it names of our counterpart to DaCe's run time."""
     if not pieces:
         return []
     texts = [piece.text() for piece in pieces]
+
+    def is_free(name: str) -> bool:
+        """Whether only tasklets call it. The global code is the piece without an opening."""
+        return {bool(piece.opening) for piece in pieces if re.search(rf"\b{name}\b", piece.code)} == {True}
+
     support = template(
         "cxx/tasklets.hpp.j2",
         needs_complex=any(re.search(r"complex|::(conj|real|imag)\b", text) for text in texts),
         headers=headers_for(pieces),
-        functions=[*MATH, *PREDICATES, "abs", "fabs"],
+        functions=MATH_NAMES,
+        plain_names=[name for name in _PLAIN_NAMES if is_free(name)],
         device="__device__ " * for_gpu,
         both="__host__ __device__ " * for_gpu,
     )
-    return [support, *texts]
+    used = {name for text in texts for name in dace_names(text)}
+    is_open = any(re.search(r"\busing\s+namespace\s+dace\s*;", text) for text in texts)
+    parts = [
+        template(f"cxx/dace_{part}.hpp") for part, names in RUN_TIME.items() if is_open or used.intersection(names)
+    ]
+    return [support, *parts, *texts]
 
 
 def header(entry: str, printer: StatementPrinter, for_gpu: bool = False) -> str:
@@ -96,4 +111,9 @@ def header(entry: str, printer: StatementPrinter, for_gpu: bool = False) -> str:
             strides = ", ".join(map(printer.expr.value, array.strides))
             order = "row-major" if array.strides == row_major(array.shape) else f"strides ({strides})"
             layouts.append(f"{printer.names[array.name]}: shape ({shape}), {order}")
-    return template("cxx/header.h.j2", entry=entry, parameters=printer.parameters(), layouts=layouts, for_gpu=for_gpu)
+    narrow = (printer.containers[name] for name in printer.program.arguments)
+    layouts += [
+        f"{printer.names[each.name]}: the bits of {each.dtype}" for each in narrow if each.dtype.needs_ml_dtypes
+    ]
+    parameters = printer.parameters(types=IN_HEADER)
+    return template("cxx/header.h.j2", entry=entry, parameters=parameters, layouts=layouts, for_gpu=for_gpu)

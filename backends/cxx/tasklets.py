@@ -16,14 +16,24 @@ from sdfgtool.ir.typecheck import type_of
 
 # Headers that take long to compile, and the words that call for them.
 _ON_DEMAND = {
+    **{name: f"std::{name}" for name in ("array", "atomic", "map", "mutex", "set", "thread", "unordered_map")},
     "chrono": "chrono",
+    "fstream": "std::[io]?fstream",
+    "functional": "std::(function|plus|minus|multiplies|greater|less)",
+    "memory": "std::(unique_ptr|shared_ptr|make_unique|make_shared)",
+    "sstream": "std::[io]?stringstream",
     "iostream": "cout|cerr|endl",
-    "numeric": "accumulate|iota|gcd|lcm",
+    "numeric": "accumulate|iota|gcd|lcm|inner_product|partial_sum",
     "stdexcept": "runtime_error|logic_error",
     "string": "string|to_string",
+    "tuple": "std::(tuple|make_tuple|tie)",
     "vector": "vector",
     "omp.h": r"omp_\w+",
 }
+# The source declares what the code uses of these.
+_SUPPLIED_HEADER = re.compile(
+    r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"](cblas\.h|lapacke\.h|dace/(dace|types|math|copy)\.h)[>"]'
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,8 @@ class UserCode:
 
     def text(self) -> str:
         # The empty line ends a last line that has a backslash.
-        return f'#line 1 "{self.marker}"\n{self.opening}{self.code}\n\n{self.closing}'
+        code = _SUPPLIED_HEADER.sub("", self.code)
+        return f'#line 1 "{self.marker}"\n{self.opening}{code}\n\n{self.closing}'
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ def tasklet_function(node: Foreign, name: str, printer: ExpressionPrinter, on_de
 def _connect(connector: str, expr: Expr, is_output: bool, at: int, printer: ExpressionPrinter) -> tuple[str, str, str]:
     """A parameter, its argument, and the declaration that gives it the connector's name and DaCe's type."""
     dtype, passed = type_of(expr, printer.containers), f"SDFG_{at}"
-    ours, theirs = c_type(dtype), f"dace::{dtype}" if dtype.is_complex else c_type(dtype)
+    ours, theirs = c_type(dtype), f"dace::{dtype}" if dtype.is_complex or dtype.is_narrow_float else c_type(dtype)
     if isinstance(expr, Ref) and expr.slices:
         binding = f"{theirs}* {connector} = ({theirs}*){passed};"
         return f"{'const ' * (not is_output)}{ours}* {passed}", f"&{printer.element(expr)}", binding

@@ -19,7 +19,6 @@ from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probe
 from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.backends.lowering.probes import with_timers
 from sdfgtool.errors import BadArgument, MissingFromMachine, Unsupported
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import COMPLEX_MATH
 from sdfgtool.ir.lowered import Lowered
 from sdfgtool.ir.nodes import Loop, Program
@@ -51,8 +50,8 @@ class GpuBackend(CompilingBackend):
         timed = probes.timed and outside_kernels_only(program, probes.timed)
         printer = HostPrinter(self.lower(with_timers(program, timed) if timed else program))
         body, name = printer.function_body(), identifier(program.name)
-        if DType.float16 in printer.expr.dtypes:
-            raise Unsupported(f"float16, in {self.dialect.name.upper()} code")
+        if narrow := sorted(dtype.name for dtype in printer.expr.dtypes if dtype.is_narrow_float):
+            raise Unsupported(f"{narrow[0]}, in {self.dialect.name.upper()} code")
         if not printer.kernels and "products" not in printer.features and every(Loop, program.body):
             warnings.warn(
                 f"nothing in {program.name} is on the GPU; `optimize --backend {self.dialect.name}` moves it there",

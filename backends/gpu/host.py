@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
+from sdfgtool.analysis.runnable import calls_blas
 from sdfgtool.backends.cpu.printer import CpuPrinter
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.products import print_product
@@ -103,6 +104,8 @@ class HostPrinter(CpuPrinter):
 
     def effect(self, node: Effect) -> None:
         """C++ code on the host may pass a device pointer on, to a library for instance."""
+        if isinstance(node, Foreign) and calls_blas(node, self.program):
+            raise Unsupported(f"{describe(node)} in GPU code, since its C++ calls the CPU's BLAS; use --backend cpu")
         for at, expr in enumerate(() if isinstance(node, Allocate | Release) else expressions(node)):
             if isinstance(expr, Ref) and is_on_device(self.containers[expr.name]):
                 is_possible = isinstance(node, Foreign) if expr.slices else at >= len(node.outputs)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.dtypes import DType, register_with_numpy
 
 Number = Any
 Function = Callable[..., Number]
@@ -25,8 +25,14 @@ class Trap(Exception):
     """The program did something that has no defined result."""
 
 
+def _to_narrow_float(dtype: DType, value: Number) -> float:
+    """By NumPy and ml_dtypes, which share no code with the rounding of constants."""
+    register_with_numpy([dtype])
+    return float(np.array(value.real, np.float32 if dtype.needs_ml_dtypes else np.float64).astype(dtype.name))
+
+
 _TO_FLOAT: dict[DType, Function] = {
-    DType.float16: lambda value: float(np.float16(value.real)),
+    **{dtype: partial(_to_narrow_float, dtype) for dtype in DType if dtype.is_narrow_float},
     DType.float32: lambda value: c_float(value.real).value,
     DType.float64: lambda value: float(value.real),
     DType.complex64: lambda value: complex(c_float(value.real).value, c_float(value.imag).value),

@@ -17,6 +17,7 @@ from sdfgtool.ir.expr import Expr, Ref, refs
 from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Elementwise, Fourier, Operation, Reduce, Solve, Transpose
 from sdfgtool.ir.tree import expressions
 
+_OF_ML_DTYPES = {dtype.name for dtype in DType if dtype.needs_ml_dtypes}
 Result = Callable[[tuple[int, ...]], Any]  # From the target's shape to its new content.
 
 
@@ -42,7 +43,10 @@ def library_node(node: Operation, values: Values) -> Callable[[], None]:
 
 def _converted(content: Any, dtype: DType) -> Array:
     array = np.asarray(content)
-    return (array if dtype.is_complex or dtype is DType.bool else array.real).astype(dtype.name, copy=False)
+    array = array if dtype.is_complex or dtype is DType.bool else array.real
+    if array.dtype != dtype.name and (dtype.needs_ml_dtypes or array.dtype.name in _OF_ML_DTYPES):
+        array = array.astype(np.float32)
+    return array.astype(dtype.name, copy=False)
 
 
 def _working_type(node: Operation, values: Values) -> DType:
@@ -162,7 +166,7 @@ def _contraction(node: Contraction, values: Values) -> Result:
         total = np.zeros(shape, dtype) if is_empty() else np.einsum(node.subscripts, *operands)
         # A complex 1 would turn an infinity's other part into NaN.
         total = total.copy() if (factor := convert(alpha())) == 1 else dtype.type(factor) * total
-        return total + dtype.type(scale) * old() if (scale := convert(beta())) else total
+        return total + dtype.type(scale) * _converted(old(), stored) if (scale := convert(beta())) else total
 
     return result
 

@@ -13,6 +13,7 @@ from sdfgtool.backends.interpret.arithmetic import Trap
 from sdfgtool.ir.dtypes import DType
 
 Array = np.ndarray[Any, Any]
+_OF_ANOTHER_PACKAGE = 2
 _POISON = 0x5A  # In each byte of an integer that was never written; floats are NaN.
 
 
@@ -20,6 +21,11 @@ def length_of(shape: Sequence[int], strides: Sequence[int]) -> int:
     if any(extent <= 0 for extent in shape):
         return 0
     return 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+
+
+def strided(array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """`as_strided`, which cannot describe all types of ml_dtypes to itself."""
+    return as_strided(array.view(f"V{array.itemsize}"), shape, strides).view(array.dtype)
 
 
 class _Cells:
@@ -42,7 +48,9 @@ class Memory:
         self, name: str, flat: Array, shape: Sequence[int | None], strides: Sequence[int], is_set: bool
     ) -> None:
         self.name, self.flat, self.shape, self.strides = name, flat, shape, strides
-        self.cells: Any = _Cells(flat) if flat.dtype.char in "eFD" else flat.data
+        self.cells: Any = (
+            _Cells(flat) if flat.dtype.char in "eFD" or flat.dtype.isbuiltin == _OF_ANOTHER_PACKAGE else flat.data
+        )
         self.is_set = bytearray([is_set]) * len(flat)
 
     @classmethod
@@ -68,7 +76,7 @@ class Memory:
     @classmethod
     def of(cls, name: str, array: Array, shape: Sequence[int | None], strides: Sequence[int]) -> Memory:
         length = length_of(array.shape, [stride // array.itemsize for stride in array.strides])
-        return cls(name, as_strided(array, (length,), (array.itemsize,)), shape, strides, is_set=True)
+        return cls(name, strided(array, (length,), (array.itemsize,)), shape, strides, is_set=True)
 
     def locate(self, index: Sequence[int], offset: int, shape: Sequence[int | None], strides: Sequence[int]) -> int:
         for position, extent, stride in zip(index, shape, strides, strict=True):

@@ -12,7 +12,7 @@ from sdfgtool.backends.interpret.arithmetic import Number, Trap, converter, func
 from sdfgtool.backends.interpret.memory import Array, Memory
 from sdfgtool.backends.interpret.observer import Observer
 from sdfgtool.ir.algebra import direction
-from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.dtypes import DType, register_with_numpy
 from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice
 from sdfgtool.ir.nodes import Container, Program
 from sdfgtool.ir.spelling import spell
@@ -38,6 +38,7 @@ class Values:
     def start(self, arguments: Mapping[str, Any]) -> None:
         self.memories.clear()
         self._reported.clear()
+        register_with_numpy(each.dtype for each in self.containers.values())
         observer, self.observer = self.observer, None  # Working out the arguments' layouts is not part of the run.
         for name in sorted(arguments, key=lambda name: bool(self.containers[name].shape)):
             array = np.asarray(arguments[name], self.containers[name].dtype.name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Lapack, Node, Operation, Program, Solve, Tasklet
 from sdfgtool.ir.tree import expressions
@@ -27,7 +26,7 @@ class MatrixProduct:
 
 def has_blas_type(operands: Iterable[Ref], containers: Containers) -> bool:
     dtype, *others = {containers[ref.name].dtype for ref in operands}
-    return not others and dtype.is_float and dtype is not DType.float16
+    return not others and dtype.is_float and not dtype.is_narrow_float
 
 
 def matrix_product(node: Operation, containers: Containers) -> MatrixProduct | None:

@@ -110,7 +110,7 @@ def _may_be_small(node: Contraction, product: MatrixProduct, is_repeated: bool, 
 
 def _oriented(node: Contraction, draft: Lowering) -> MatrixProduct | None:
     """With the columns where the target is contiguous, if it is a product for this pass."""
-    is_odd = draft.containers[node.target.name].dtype in (DType.bool, DType.float16)
+    is_odd = (dtype := draft.containers[node.target.name].dtype) is DType.bool or dtype.is_narrow_float
     if is_odd or any(map(may_fail, letter_extents(node).values())):
         return None
     product = matrix_letters(node, draft.containers)

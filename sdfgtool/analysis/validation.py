@@ -8,6 +8,7 @@ from sdfgtool.analysis.accesses import collect
 from sdfgtool.analysis.bounds import always_outside
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.findings import Finding, Findings, Severity
+from sdfgtool.analysis.runnable import obstacles
 from sdfgtool.analysis.wellformed import sound_part
 from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Block, Loop, Node, Program
@@ -34,6 +35,8 @@ def validate(program: Program, findings: Findings | None = None, warnings: bool 
             for loop in dependences.loops.values():
                 if loop.kind != "for" and (conflict := dependences.broken_promise(loop)):
                     findings.add(f"the iterations of map {loop.var} conflict: {conflict}", loop, "warning")
+            for node, reason in obstacles(accesses.program):
+                findings.add(f"not runnable: {reason}", node, "warning")
             if is_whole:  # Otherwise the write may be in a part that was left out.
                 _never_written(program, findings)
     findings[:] = dict.fromkeys(_placed(finding, program) for finding in findings)

@@ -12,7 +12,7 @@ from sdfgtool.analysis.findings import Findings
 from sdfgtool.analysis.updates import COMMUTATIVE
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, minimum, poly, product
-from sdfgtool.ir.dtypes import DType, promote
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.effects import FOREIGN_EFFECTS
 from sdfgtool.ir.expr import (
     ONE,
@@ -282,7 +282,7 @@ class _Checker:
         matrix, info, pivots, right = operands_of(node)
         if node.effects:
             raise InvalidProgram(f"{node.routine} cannot have the effect {min(node.effects)}")
-        if not (dtype := type_of(matrix, self.containers)).is_float or promote(dtype) is not dtype:
+        if not (dtype := type_of(matrix, self.containers)).is_float or dtype.is_narrow_float:
             raise InvalidProgram(
                 f"{matrix.name} is {dtype}, but LAPACK takes float32, float64, complex64 or complex128"
             )

@@ -7,7 +7,7 @@ from functools import reduce
 
 from sdfgtool.ir.algebra import floor_div, poly, product, simplify
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.dtypes import DType, promote
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, const, map_parts, op, parts, refs
 from sdfgtool.ir.factorizations import factorization_loops
 from sdfgtool.ir.fourier import fourier_loops
@@ -64,10 +64,10 @@ def separate(node: Operation, draft: Draft) -> tuple[list[Operation], tuple[str,
     region_saves, node = _save_operands(node, draft, regions=True)
     saves = [*element_saves, *region_saves]
     temporaries = tuple(save.target.name for save in saves)
-    if isinstance(node, Reduce | Contraction) and draft.containers[node.target.name].dtype is DType.float16:
-        # A sum in float16 would stop growing early, so it is rounded only at the end.
+    if isinstance(node, Reduce | Contraction) and draft.containers[node.target.name].dtype.is_narrow_float:
+        # A sum in a narrow float would stop growing early, so it is rounded only at the end.
         shape = region_shape(node.target)
-        wide = Ref(draft.declare(f"{node.target.name}_wide", promote(DType.float16), shape), whole(shape))
+        wide = Ref(draft.declare(f"{node.target.name}_wide", DType.float32, shape), whole(shape))
         start = [Copy(wide, node.target, id=draft.private_id())] if accumulates(node) else []
         finish = Copy(node.target, wide, id=draft.private_id())
         return [*saves, *start, replace(node, target=wide), finish], (*temporaries, wide.name)

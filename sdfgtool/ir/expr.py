@@ -6,9 +6,7 @@ Subscripts, shapes, strides and loop bounds are *index expressions*: their arith
 
 from __future__ import annotations
 
-import ctypes
 import math
-import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from operator import is_
@@ -144,19 +142,12 @@ def const(value: int | float, dtype: DType | None = None) -> Const:
                 return Const(value, dtype)
         raise InvalidProgram("an integer does not fit in 64 bits")
     if dtype.is_float:
-        return Const(_rounded(float(value), dtype.real), dtype)
+        return Const(dtype.real.round(float(value)), dtype)
     if dtype is DType.bool:
         return Const(bool(value), dtype)
     if not math.isfinite(value):
         raise InvalidProgram(f"{value} is not a value of {dtype}")
     return Const(dtype.wrap(int(value)), dtype)
-
-
-def _rounded(value: float, dtype: DType) -> float:
-    if dtype is DType.float16:
-        overflows = abs(value) >= 65520
-        return value * math.inf if overflows else float(struct.unpack("e", struct.pack("e", value))[0])
-    return ctypes.c_float(value).value if dtype is DType.float32 else value
 
 
 ZERO, ONE, TRUE, FALSE = const(0), const(1), const(True), const(False)

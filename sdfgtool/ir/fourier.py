@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from sdfgtool.ir.algebra import simplify
+from sdfgtool.ir.algebra import maximum, simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, cast, const, op
@@ -34,12 +34,13 @@ class _Writer(Loops):
 
     def __init__(self, node: Fourier, draft: Draft) -> None:
         super().__init__(draft, node.source)
-        self.node, self.length = node, self.fixed("length", *region_shape(node.target))
+        self.node, self.length = node, self.size(*region_shape(node.target))
         self.half, self.passes = self.fixed("half", ONE), self.fixed("passes", ONE)
         doubling = draft.sequence([self.update(self.half, "mul", _TWO), self.update(self.passes, "add", ONE)])
         self.prologue.append(While(op("lt", self.half, self.length), doubling, id=draft.private_id()))
         self.padded = plus(self.half, self.half)
-        self.twiddles = self.array("twiddles", _WORKING, self.half)
+        self.room = maximum(plus(self.length, self.length), 2)  # For `half`. A GPU must know it before a launch.
+        self.twiddles = Field(self.array("twiddles", _WORKING, self.room).ref, (self.half,))
 
     def chirp(self, at: Expr) -> Expr:
         square = op("mod", op("mul", at, at), plus(self.length, self.length))
@@ -47,7 +48,7 @@ class _Writer(Loops):
 
     def convolution(self) -> list[Statement]:
         length, padded, zero = self.length, self.padded, const(0, _WORKING)
-        signal, kernel = (self.array(name, _WORKING, _TWO, padded) for name in ("signal", "kernel"))
+        signal, kernel = (self.array(name, _WORKING, _TWO, plus(self.room, self.room)) for name in ("signal", "kernel"))
         last = op("mod", self.passes, _TWO)  # The half in which the passes end.
 
         def start(k: Ref) -> list[Statement]:

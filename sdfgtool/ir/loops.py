@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.draft import Draft
@@ -16,7 +15,8 @@ from sdfgtool.ir.nodes import Block, If, Loop, LoopKind, Sequence, Source, State
 Body = Callable[..., list[Statement]]  # From the variables of loops to their statements.
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class Field:
     """An array to be indexed. Its region may lack the dimensions of which `shape` has one element."""
 
     ref: Ref

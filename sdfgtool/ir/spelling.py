@@ -97,7 +97,7 @@ def _constant(constant: Const) -> str:
         return f'{dtype}("{value}")'
     if const(value).dtype is dtype:
         return repr(value)
-    if dtype.real in (DType.float16, DType.float32):
+    if dtype.is_float and dtype.real is not DType.float64:
         value = next(
             short for digits in range(1, 10) if const(short := float(f"{value:.{digits}g}"), dtype) == constant
         )

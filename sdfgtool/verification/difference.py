@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.runtime.arguments import Array
 
-TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
+TOLERANCE = {1: 1e-2, 2: 1e-2, 4: 1e-4, 8: 1e-9}  # Relative, by the bytes of a float.
 _FLOOR = {2: 1e-3, 4: 5e-7, 8: 1e-14}  # Relative to the array's median: a few roundings of its usual element.
 _ROUND = 1 << 12  # A number with no more significant bits was hardly rounded.
 _ROUNDINGS = {2: 10, 4: 100, 8: 100}  # A difference is no fault if other roundings cause one this many times smaller.
@@ -51,28 +52,32 @@ def differing(found: Array, wanted: Array, variants: Sequence[Array] = ()) -> Ar
     Reordered sums round differently, and an ill-conditioned program magnifies that without bound.
     """
     exact = unequal(found, wanted)
-    if wanted.dtype.kind not in "fc" or not exact.any():
+    if not exact.any() or not (dtype := DType[wanted.dtype.name]).is_float:
         return exact
-    size, drift = wanted.real.itemsize, np.zeros(wanted.shape)
+    size, drift = max(dtype.real.size, 2), np.zeros(wanted.shape)
+    tolerance = TOLERANCE[size]
+    if dtype.needs_ml_dtypes:  # One unit in the last place is more than that.
+        tolerance = max(tolerance, 2.0**-dtype.fraction_bits)
+        found, wanted, *variants = (each.astype(np.float32) for each in (found, wanted, *variants))
     with np.errstate(invalid="ignore", over="ignore"):
         for variant in variants:
             gap = np.nan_to_num(np.abs(variant - wanted).astype(np.float64), nan=np.inf, posinf=np.inf)
             drift = np.maximum(drift, np.where(unequal(variant, wanted), gap, 0))
         scale = np.median(np.abs(np.where(np.isfinite(wanted), wanted, 0)).astype(np.float64))
         own = np.where(np.isfinite(wanted), np.abs(wanted), 0)
-        allowed = TOLERANCE[size] * own + _FLOOR[size] * scale + _ROUNDINGS[size] * drift
+        allowed = tolerance * own + _FLOOR[size] * scale + _ROUNDINGS[size] * drift
         has_no_digit = (_ROUNDINGS[size] * drift > own) & ~np.isfinite(found)  # As after a division by nearly 0.
         return np.asarray(exact & ~(np.abs(found - wanted) <= allowed) & np.isfinite(drift) & ~has_no_digit)
 
 
 def nudged(arguments: Mapping[str, Any], keeping: Sequence[float], seed: int) -> dict[str, Any]:
-    """With each float of each array moved to one of its neighbours. Those of a float16 are too far away.
+    """With each float of each array moved to one of its neighbours. Those of a narrow float are too far away.
 
     Values in `keeping` and round ones stay: what a program does exactly at a threshold is no matter of rounding.
     """
     random, moved = np.random.default_rng(seed), dict(arguments)
     for name, value in arguments.items():
-        if isinstance(value, np.ndarray) and value.dtype.kind in "fc" and value.dtype != np.float16:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fc" and value.itemsize > 2:
             moved[name] = copy = value.copy(order="K")
             for part in (copy.real, copy.imag) if value.dtype.kind == "c" else (copy,):
                 with np.errstate(over="ignore", invalid="ignore"):

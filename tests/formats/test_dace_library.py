@@ -77,7 +77,7 @@ def test_a_copy_with_conflict_resolution_may_overlap_its_source():
     np.testing.assert_allclose(after["x"], [x[0], *(2 * x[1:] + x[:2])])
 
 
-@pytest.mark.parametrize("classpath", ["dace.libraries.fft.nodes.fft.FFT", "elsewhere.Reduce"])
+@pytest.mark.parametrize("classpath", ["dace.libraries.pblas.nodes.pgemm.Pgemm", "elsewhere.Reduce"])
 def test_an_unknown_node_survives_load_and_save(classpath):
     state = node("", {"_inp": "u"}, "v", factor="0.5")
     state["nodes"][0]["classpath"] = classpath

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from sdfgtool.analysis.simd.normal_form import is_call
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Cast, Const, Ref, names, subexpressions
 from sdfgtool.ir.layout import address
 from sdfgtool.ir.nodes import Block, Effect, Loop, Operation, Sequence, Tasklet
@@ -39,10 +38,10 @@ def unfit_for_lanes(loop: Loop, containers: Containers) -> str | None:
             if array.storage == "stream" or not names(*array.layout_exprs).isdisjoint(written(loop)):
                 return f"its array {array.name} differs in size between iterations"
         if isinstance(node, Tasklet) and any(
-            type(part) in (Cast, Const) and getattr(part, "dtype", None) is DType.float16
+            isinstance(part, Cast | Const) and part.dtype.is_narrow_float
             for expr in expressions(node)
             for part in subexpressions(expr)
         ):
-            return "it computes in float16"
-    narrow = sorted(name for name in mentioned(loop.body) if containers[name].dtype is DType.float16)
-    return f"{narrow[0]} is float16" if narrow else None
+            return "it computes in a float of fewer than 32 bits"
+    narrow = sorted(name for name in mentioned(loop.body) if containers[name].dtype.is_narrow_float)
+    return f"{narrow[0]} is {containers[narrow[0]].dtype}" if narrow else None

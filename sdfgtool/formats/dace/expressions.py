@@ -230,7 +230,7 @@ class Code(ExpressionReader):
         if function.startswith("std.") or not self.is_float(*operands):
             return self.apply(name.lower(), operands)
         result, dtype = self.apply(name.lower(), operands[::-1]), type_of(first, self.containers)
-        if name.islower() or dtype is DType.float16:
+        if name.islower() or dtype.is_narrow_float:
             return result
         if dtype.is_float:
             return converted(result, dtype, self.containers)

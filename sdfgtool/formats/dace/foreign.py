@@ -9,6 +9,7 @@ import orjson
 from sdfgtool.errors import Unsupported
 from sdfgtool.formats.dace.cpp import assigned_names
 from sdfgtool.formats.dace.descriptors import dtype_of
+from sdfgtool.formats.dace.expansions import taken_back
 from sdfgtool.formats.dace.expressions import is_builtin, type_named
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Operand, Port
@@ -58,6 +59,8 @@ def function_call(function: str, result: Ref, args: list[Expr], vertex: Vertex, 
 
 
 def read_cpp_tasklet(text: str, vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
+    if operation := taken_back(text, vertex, inputs, outputs, scope):
+        return [operation]
     code = _Code(text, vertex.at, scope)
     for port in outputs:
         code.add_output(port, [other.operand for other in (*inputs, *outputs) if other is not port])

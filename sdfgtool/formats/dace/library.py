@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from string import ascii_letters
@@ -33,7 +32,6 @@ from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.typecheck import converted
 
 Reader = Callable[[LibraryNode], list[Piece]]
-_GREATEST = {DType.float16: 65504.0, DType.float32: float.fromhex("0x1.fffffep127"), DType.float64: sys.float_info.max}
 _SKIP_VALUE = const(-1)
 _OTHER_LIBRARIES = (".comm.", ".mpi.", ".onnx.")  # They have nodes of the same names.
 
@@ -148,14 +146,16 @@ def _reduce_with_skip_values(node: LibraryNode) -> list[Piece]:
 
 def _is_neutral(identity: Expr, name: str | None, dtypes: list[DType]) -> bool:
     if name in ("min", "max"):
-        return all(dtype in _GREATEST for dtype in dtypes) and _is_farthest(identity, name, dtypes[0])
+        return all(dtype.is_float and not dtype.is_complex for dtype in dtypes) and _is_farthest(
+            identity, name, dtypes[0]
+        )
     return isinstance(identity, Const) and (name, identity.value) in (("add", 0), ("mul", 1))
 
 
 def _is_farthest(identity: Expr, name: str, dtype: DType) -> bool:
     """NumPy's extrema start from the farthest finite number, which stands for none."""
     sign = 1 if name == "min" else -1
-    return isinstance(identity, Const) and sign * identity.value >= _GREATEST[dtype.real]
+    return isinstance(identity, Const) and sign * identity.value >= dtype.greatest
 
 
 def _extremum(node: LibraryNode, name: str, axes: tuple[int, ...], if_empty: Expr) -> Reduce:

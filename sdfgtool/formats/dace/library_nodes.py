@@ -80,7 +80,7 @@ class LibraryNode:
         """The field of an input, or of a copy of it if an output may overlap it."""
         field = self.field(operand, shape)
         is_written = any(each.ref.name == field.ref.name for each in self.outputs.values())
-        return field._replace(ref=self.saved(field.ref, field.ref)) if is_written else field
+        return Field(self.saved(field.ref, field.ref), field.shape) if is_written else field
 
     def placed(
         self, before: list[Statement], main: list[Statement], after: list[Statement] | None = None

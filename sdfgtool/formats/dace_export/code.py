@@ -56,7 +56,7 @@ def combiner(name: str, dtype: DType) -> str:
 
 def is_native_type(dtype: DType) -> bool:
     """Whether C++ has it without DaCe's headers."""
-    return not dtype.is_complex and dtype is not DType.float16
+    return not dtype.is_complex and not dtype.is_narrow_float
 
 
 def needs_tasklet(expr: Op | Cast, containers: Containers) -> bool:
@@ -110,7 +110,7 @@ class Code:
             return self._text(self._truth(arg), lazy)
         if source.is_complex and not dtype.is_complex:
             return self._cast(dtype, op("real", arg), lazy)
-        if DType.float16 in (dtype, source) and DType.float32 not in (dtype, source):
+        if (dtype.is_narrow_float or source.is_narrow_float) and DType.float32 not in (dtype, source):
             arg = Cast(DType.float32, arg)
         return f"{self.type_text(dtype)}({self.bare(arg, lazy)})"
 
@@ -127,7 +127,7 @@ class Code:
             if common.is_complex:
                 wanted = common if types[at].is_complex else common.real
                 return self._text(converted(args[at], wanted, self.containers), lazy)
-            is_exact = types[at] is DType.float16 or (name == "div" and not any(each.is_float for each in types))
+            is_exact = types[at].is_narrow_float or (name == "div" and not any(each.is_float for each in types))
             return operand(at) if is_exact else self._text(args[at], lazy)
 
         match name:

@@ -51,7 +51,7 @@ def is_regular(node: Operation, containers: Containers) -> bool:
     dtypes = (dtype, dtype.real) if isinstance(node, Fourier) else (dtype,)
     return (
         all(source.slices and containers[source.name].dtype in dtypes for source in sources)
-        and dtype is not DType.float16
+        and not dtype.is_narrow_float
         and all((integer(indices.step) or 0) > 0 for each in regions for indices in each.slices)
         and all(map(_is_rising, strides))
         and not any((poly(extent) - 2).constant in (-1, -2) for each in regions for extent in region_shape(each))
