@@ -18,8 +18,7 @@ from sdfgtool.ir.tree import written
 _LONGEST_NAME, _LONGEST_LINE, _MOST_DIMENSIONS = 63, 132, 15
 _KINDS = {
     DType.bool: ("logical", "c_bool"),
-    **{dtype: ("integer", f"c_int{8 * dtype.size}_t") for dtype in DType if dtype.is_integer},
-    DType.float16: ("integer", "c_int16_t"),
+    **{dtype: ("integer", f"c_int{8 * dtype.size}_t") for dtype in DType if dtype.is_integer or dtype.is_narrow_float},
     DType.float32: ("real", "c_float"),
     DType.float64: ("real", "c_double"),
     DType.complex64: ("complex", "c_float_complex"),
@@ -94,8 +93,9 @@ def _remarks(argument: Container, names: Mapping[str, str]) -> list[str]:
     name, dtype, remarks = names[argument.name], argument.dtype, []
     if name != identifier(argument.name) and name != argument.name:
         remarks.append(f"{name} is the program's {identifier(argument.name)}.")
-    if dtype is DType.float16:
-        remarks.append(f"{name} has the bits of a float16{'' if argument.shape else ' in its low half'}.")
+    if dtype.is_narrow_float:
+        is_wider = dtype is DType.float16 and not argument.shape
+        remarks.append(f"{name} has the bits of a {dtype}{' in its low half' * is_wider}.")
     elif dtype.is_integer and not dtype.is_signed:
         remarks.append(f"{name} is read as {dtype}.")
     if argument.shape and None not in argument.shape and not _is_dense(argument, names):

@@ -20,7 +20,6 @@ from sdfgtool.analysis.work import most_trips, work
 from sdfgtool.backends.lowering.independence import Independence
 from sdfgtool.backends.lowering.ranges import is_long, trips
 from sdfgtool.ir.algebra import may_fail
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import integer, names, parts
 from sdfgtool.ir.layout import span
 from sdfgtool.ir.lowered import Lowered, Lowering, Update
@@ -210,8 +209,8 @@ class _Scheduler:
         for reduction in found.reductions:
             dtype = self.containers[reduction.container].dtype
             is_supported = reduction in copied or (self.holds_still(reduction, loop) and reduction.op == "add")
-            # Rounding to float16 is so coarse that another order would give another result.
-            if dtype is DType.float16 or (dtype.is_complex and not is_supported):
+            # Rounding to a narrow float is so coarse that another order would give another result.
+            if dtype.is_narrow_float or (dtype.is_complex and not is_supported):
                 return f"it reduces into {reduction.container}, which is {dtype}"
         return None
 

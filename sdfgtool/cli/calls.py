@@ -130,7 +130,7 @@ def call_arguments(
     if shapes:
         raise BadArgument(f"-D {next(iter(shapes))} gives a shape, but the arrays come from {source}")
     if inputs and not inputs.is_dir():
-        arguments = signature.bind(read_archive(inputs, signature.program.arguments) | scalars, rearrange=True)
+        arguments = signature.bind(read_archive(inputs, signature.dtypes) | scalars, rearrange=True)
     else:
         arguments = require_capture(source).arguments(signature, scalars)
     if inputs and capture:

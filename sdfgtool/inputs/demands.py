@@ -39,6 +39,7 @@ from sdfgtool.ir.nodes import (
     If,
     Jump,
     Loop,
+    Node,
     Operation,
     Program,
     Sequence,
@@ -264,6 +265,7 @@ class _Reader:
             case Effect():
                 for expr in expressions(node):
                     self.accesses(expr, place)
+                self.agree(node, place)
                 self.blur(written(node))
         return place
 
@@ -312,14 +314,17 @@ class _Reader:
         self.merge(written(node), outcomes)
         return after
 
-    def operation(self, node: Operation, place: _Place) -> None:
-        for expr in expressions(node):
-            self.accesses(expr, place)
+    def agree(self, node: Node, place: _Place) -> None:
         for _, found, needed in () if isinstance(node, Tasklet) else agreements(node):
             gap = poly(self.value(found.expr())) - self.value(needed.expr())
             if not self.unknowns.inside(gap):
                 self.need(gap, place)
                 self.need(-gap, place)
+
+    def operation(self, node: Operation, place: _Place) -> None:
+        for expr in expressions(node):
+            self.accesses(expr, place)
+        self.agree(node, place)
         target, container = node.target, self.containers[node.target.name]
         if place.is_in_map and target.index and not target.slices:
             for name in (name for each in target.index for name in self.arrays_in(poly(self.value(each)))):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
@@ -13,19 +13,35 @@ from typing import Any
 import numpy as np
 
 from sdfgtool.errors import SdfgError
+from sdfgtool.ir.dtypes import DType, register_with_numpy
 
 # RuntimeError is zipfile's word for an encrypted member or an unknown method.
 _DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 _DAMAGED_ARRAY = (ValueError, TypeError, SyntaxError, TokenError)
 
 
-def read_archive(path: Path, wanted: Iterable[str]) -> dict[str, Any]:
+def read_archive(path: Path, wanted: Mapping[str, DType]) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return {name: archive[name] for name in wanted if name in archive}
+                return {name: _member(archive, name, dtype) for name, dtype in wanted.items() if name in archive}
         except (*_DAMAGED_ZIP, *_DAMAGED_ARRAY) as error:
             raise SdfgError(f"{path} is not an archive of numeric arrays from numpy.savez: {error}") from None
+
+
+def _member(archive: Any, name: str, dtype: DType) -> Any:
+    """NumPy saves the types of ml_dtypes as bare bytes, or under a name that it cannot read again."""
+    if not dtype.needs_ml_dtypes:
+        return archive[name]
+    content = archive.zip.read(f"{name}.npy" if f"{name}.npy" in archive.zip.namelist() else name)
+    array = np.lib.format.read_array(BytesIO(content[:64].replace(b"'<f1'", b"'|V1'") + content[64:]))
+    register_with_numpy([dtype])
+    return array.view(dtype.name) if array.dtype == f"V{dtype.size}" else array
+
+
+def storable(array: Any) -> Any:
+    """In a form that `numpy.load` reads."""
+    return array.view("V1") if getattr(getattr(array, "dtype", None), "str", "") == "<f1" else array
 
 
 def archive_of(arrays: Mapping[str, Any]) -> bytes:
@@ -34,5 +50,5 @@ def archive_of(arrays: Mapping[str, Any]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                np.save(member, storable(array))
     return buffer.getvalue()

@@ -12,12 +12,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from sdfgtool.analysis.accesses import Accesses
 from sdfgtool.analysis.bounds import Interval
+from sdfgtool.backends.interpret.memory import strided
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.ir.algebra import evaluate, poly
+from sdfgtool.ir.dtypes import DType, register_with_numpy
 from sdfgtool.ir.expr import Expr, const, names, substitute
 from sdfgtool.ir.intervals import LONGEST, array_lengths
 from sdfgtool.ir.layout import known_shape
@@ -42,8 +43,13 @@ class Signature:
         self.scalars = {container.name: container for container in containers if not container.shape}
         self.results = sorted(filter(_RESULT.fullmatch, self.arrays), key=lambda name: (len(name), name))
         self.written = written(program.body) & self.arrays.keys()
+        register_with_numpy(each.dtype for each in program.containers.values())
         self._lengths = array_lengths(program)
         self._sizes = lru_cache(maxsize=256)(self._checked_sizes)
+
+    @property
+    def dtypes(self) -> dict[str, DType]:
+        return {name: self.program.containers[name].dtype for name in self.program.arguments}
 
     @property
     def accesses(self) -> Accesses:
@@ -204,7 +210,7 @@ def blank(container: Container, layout: Layout) -> Array:
     last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
     try:
         memory = np.zeros(last + 1 if all(shape) else 0, container.dtype.name)
-        return as_strided(memory, shape, [stride * container.dtype.size for stride in strides])
+        return strided(memory, shape, [stride * container.dtype.size for stride in strides])
     except (MemoryError, ValueError, OverflowError):
         raise BadArgument(f"there is not enough memory for {container.name} with the shape {shape}") from None
 

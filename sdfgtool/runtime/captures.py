@@ -17,7 +17,7 @@ import orjson
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError
 from sdfgtool.formats import files
 from sdfgtool.formats.document import Json
-from sdfgtool.runtime.archives import archive_of, read_archive
+from sdfgtool.runtime.archives import archive_of, read_archive, storable
 from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.atomic import write_atomically
 
@@ -48,7 +48,7 @@ class Capture:
     def arguments(self, signature: Signature, scalars: Mapping[str, Any]) -> dict[str, Any]:
         """`scalars` override the captured ones."""
         try:
-            saved = read_archive(self.folder / ARGUMENTS, signature.program.arguments)
+            saved = read_archive(self.folder / ARGUMENTS, signature.dtypes)
         except SdfgError:
             raise StaleCapture(self.folder, None) from None
         try:
@@ -101,7 +101,7 @@ class Capture:
 
         def save(snapshot: Snapshot) -> None:
             folder.mkdir(exist_ok=True)
-            np.save(content := BytesIO(), snapshot.content)
+            np.save(content := BytesIO(), storable(snapshot.content))
             name = f"{next(numbers):05}-{quote(snapshot.container, safe='')}@{snapshot.element_id}.npy"
             write_atomically(folder / name, content.getvalue())
 

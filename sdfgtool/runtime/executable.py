@@ -43,6 +43,9 @@ class _Complex128(ctypes.Structure):
 # ctypes lacks these types. C passes their bytes as it passes those of the stand-ins.
 _STAND_INS: dict[DType, Any] = {
     DType.float16: ctypes.c_float,
+    DType.bfloat16: ctypes.c_uint16,
+    DType.float8_e4m3fn: ctypes.c_uint8,
+    DType.float8_e5m2: ctypes.c_uint8,
     DType.complex64: _Complex64,
     DType.complex128: _Complex128,
 }
@@ -201,6 +204,7 @@ def _c_value(container: Container, value: Any) -> Any:
     if container.shape:
         return value.ctypes.data_as(ctypes.c_void_p)  # This pointer keeps its array alive.
     if stand_in := _STAND_INS.get(container.dtype):
+        rounded = container.dtype.round(value) if container.dtype.needs_ml_dtypes else value
         with np.errstate(over="ignore"):
-            return stand_in.from_buffer_copy(np.array([value, 0], container.dtype.name))
+            return stand_in.from_buffer_copy(np.array([rounded, 0], container.dtype.name).tobytes())
     return value

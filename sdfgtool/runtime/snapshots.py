@@ -14,12 +14,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from sdfgtool.analysis.influence import upstream
 from sdfgtool.backends.interface import CompilingBackend, backend_named
 from sdfgtool.backends.interpret.backend import Interpreter
-from sdfgtool.backends.interpret.memory import length_of
+from sdfgtool.backends.interpret.memory import length_of, strided
 from sdfgtool.backends.interpret.observer import Observer
 from sdfgtool.backends.interpret.values import Values
 from sdfgtool.errors import BadArgument, SdfgError, suggestion
@@ -151,7 +150,7 @@ class _Watcher(Observer):
 
 
 def _shaped(flat: Array, shape: Any, strides: Any) -> Array:
-    return as_strided(flat, [max(extent, 0) for extent in shape], [stride * flat.itemsize for stride in strides])
+    return strided(flat, [max(extent, 0) for extent in shape], [stride * flat.itemsize for stride in strides])
 
 
 def _compiled(program: Program, backend: str, points: list[_Point], take: Callable[[_Point, Array], None]) -> Launcher:

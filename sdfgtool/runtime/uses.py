@@ -9,10 +9,11 @@ from sdfgtool.analysis.accesses import Accesses, collect
 from sdfgtool.analysis.bounds import Interval, Values, outside_at
 from sdfgtool.analysis.margins import Margins
 from sdfgtool.analysis.wellformed import agreements, extent_mismatch
+from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import direction, evaluate
 from sdfgtool.ir.expr import Expr, integer, names, refs
-from sdfgtool.ir.nodes import Loop, Node, Operation, Program, Tasklet
+from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, expressions, walk, written
 
@@ -34,7 +35,7 @@ class Uses:
         changing = written(self._program.body)
         fixed = {name: value for name, value in sizes.items() if name not in changing}
         for node, _ in self._at_risk:
-            problem = extent_mismatch(node, fixed) if isinstance(node, Operation) else None
+            problem = extent_mismatch(node, fixed)
             for step in _steps(node):
                 if (value := evaluate(step, fixed)) is not None and value * direction(step) <= 0:
                     problem = f"its step {spell(step)} is {value}"
@@ -64,7 +65,7 @@ class Uses:
         found = []
         for node in walk(self._program.body):
             deciding = [step for step in _steps(node) if not integer(step)]
-            if isinstance(node, Operation) and not isinstance(node, Tasklet):
+            if is_library_node(node):
                 deciding += (size.expr() for _, *pair in agreements(node) if pair[0] != pair[1] for size in pair)
             if deciding:
                 found.append((node, set(names(*deciding))))

@@ -24,7 +24,7 @@ from sdfgtool.ir.expr import (
     refs,
 )
 from sdfgtool.ir.layout import extent, span
-from sdfgtool.ir.nodes import Contraction, Loop, Node, Operation, Tasklet
+from sdfgtool.ir.nodes import Contraction, Lapack, Loop, Node, Operation, Tasklet
 from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import expressions
@@ -47,7 +47,7 @@ class Checks:
         yield from dict.fromkeys(found)
         if isinstance(node, Tasklet):
             yield from self._conversion(node.value, self.containers[node.target.name].dtype)
-        elif isinstance(node, Operation):
+        elif isinstance(node, Operation | Lapack):
             for ref, has, needs in agreements(node):
                 if has != needs:
                     differs = op("ne", *(op("max", self._wide(each), ZERO) for each in (has, needs)))

@@ -7,7 +7,6 @@ from typing import Annotated, Self
 from sdfgtool.analysis.accesses import Access
 from sdfgtool.errors import Refused
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
     TRUE,
     Const,
@@ -128,7 +127,7 @@ def _require_movable(name: str, target: Ref, between: Sequence, draft: Draft) ->
 
 def _may_start_elsewhere(name: str, user: Tasklet, between: Sequence, draft: Draft) -> bool:
     """Whether the scalar is only added to and then read once, and the order of its terms is free."""
-    if draft.base.strict_fp or draft.containers[name].dtype is DType.float16:
+    if draft.base.strict_fp or draft.containers[name].dtype.is_narrow_float:
         return False
     users = [node for node in walk(between) if name in names(*expressions(node))]
     return refs(user.value).count(Ref(name)) == 1 and all(

@@ -18,7 +18,6 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Monomial, Poly, direction, may_fail, poly
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Op, Ref, names
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Block, Effect, Loop, Sequence, Statement
@@ -284,8 +283,8 @@ class Model:
         return pairs.coalesce() if max(len(unit.loops) for unit in self.units) <= _DEEPEST_MERGED else pairs
 
     def _kind(self, access: Access) -> str:
-        # Rounding to float16 is so coarse that updates in another order would give another result.
-        if access.update and self.containers[access.ref.name].dtype is not DType.float16:
+        # Rounding to a narrow float is so coarse that updates in another order would give another result.
+        if access.update and not self.containers[access.ref.name].dtype.is_narrow_float:
             return access.update
         return "write" if access.is_write else "read"
 

@@ -125,8 +125,8 @@ def require_cpu_lanes(node: Statement, program: Program) -> None:
         if runs_on_gpu(loop) or (loop.lanes and loop.id != node.id):
             raise Refused(f"{describe(loop)} runs on a GPU, or has the lanes")
     for array in (program.containers[name] for name in sorted(mentioned(node))):
-        if is_on_device(array) or array.dtype is DType.float16:
-            raise Refused(f"{array.name} is on a GPU, or is float16")
+        if is_on_device(array) or array.dtype.is_narrow_float:
+            raise Refused(f"{array.name} is on a GPU, or is a float of fewer than 32 bits")
 
 
 def packed_product(product: Product, blocking: Blocking, draft: Draft) -> Statement:

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import orjson
 
+from sdfgtool.analysis.runnable import calls_blas
 from sdfgtool.errors import Unsupported
 from sdfgtool.formats.dace_export.code import type_name
 from sdfgtool.formats.dace_export.interface import identifier
+from sdfgtool.formats.dace_export.lapack import lapack_unit, on_whole_arrays
 from sdfgtool.formats.dace_export.model import CodeUnit, Entry, Lowered
 from sdfgtool.formats.dace_export.ports import Port, port_for, shape_of
 from sdfgtool.formats.dace_export.tasklets import code_block
@@ -18,7 +20,7 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, op
 from sdfgtool.ir.layout import region_shape, subscript, whole
-from sdfgtool.ir.nodes import Block, Effect, Elementwise, Foreign, Loop, Pop, Push, Sequence, Source, Statement
+from sdfgtool.ir.nodes import Block, Effect, Elementwise, Foreign, Lapack, Loop, Pop, Push, Sequence, Source, Statement
 from sdfgtool.ir.tree import every, map_bodies, mentioned, rewrite
 from sdfgtool.ir.typecheck import type_of
 
@@ -65,6 +67,9 @@ class EffectLowering:
                 return self.push(queue, value, node.source)
             case Pop((queue, target, count)):
                 return self.pop(queue, target, count, node.source)
+            case Lapack((*_, info)):
+                self.data.add(info.name)
+                return on_whole_arrays(node, self.draft)
             case Foreign(_, inputs):
                 saves = [self.carried(value, node.library != "") for value in inputs]
                 self.data |= {output.name for output in node.outputs}
@@ -120,6 +125,8 @@ class EffectLowering:
 def effect_unit(node: Effect, lowered: Lowered) -> CodeUnit:
     if isinstance(node, Foreign):
         return _foreign(node, lowered)
+    if isinstance(node, Lapack):
+        return lapack_unit(node, lowered)
     source, target = (node.inputs[0], node.outputs[0]) if isinstance(node, Push) else node.outputs
     assert isinstance(source, Ref)
     containers = lowered.program.containers
@@ -158,6 +165,8 @@ def _foreign(node: Foreign, lowered: Lowered) -> CodeUnit:
         if ends.prologue:
             code = "\n".join(("{", *ends.prologue, "{", code, "", "}", "}"))
         attributes = {"code": code_block(code, "CPP"), "side_effects": "outside" in node.effects}
+        if calls_blas(node, lowered.program):
+            attributes["environments"] = ["dace.libraries.blas.environments.openblas.OpenBLAS"]
     return CodeUnit(
         kind="LibraryNode" if node.library else "Tasklet",
         label=label,

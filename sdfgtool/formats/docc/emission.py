@@ -25,6 +25,7 @@ PRIMITIVE_CODES = {
     DType.uint32: 9,
     DType.uint64: 10,
     DType.float16: 12,
+    DType.bfloat16: 13,
     DType.float32: 14,
     DType.float64: 15,
 }

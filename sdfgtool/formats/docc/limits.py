@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 from sdfgtool.errors import Unsupported
+from sdfgtool.formats.docc.emission import PRIMITIVE_CODES
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, const, integer, subexpressions
 from sdfgtool.ir.nodes import Block, Container, Program, Sequence, Statement, Tasklet
@@ -19,10 +20,13 @@ def refuse_what_docc_lacks(program: Program) -> None:
     for node in walk(program.body):
         if any(_is_complex(part) for expr in expressions(node) for part in subexpressions(expr)):
             raise Unsupported(f"the complex numbers of {describe(node)}, in docc's format")
+        for part in (part for expr in expressions(node) for part in subexpressions(expr)):
+            if isinstance(part, Const | Cast) and part.dtype not in PRIMITIVE_CODES:
+                raise Unsupported(f"the type {part.dtype} in {describe(node)}, in docc's format")
 
 
 def _lacking(container: Container) -> str | None:
-    if container.dtype.is_complex:
+    if container.dtype not in PRIMITIVE_CODES:
         return f"the type {container.dtype} of {container.name}"
     if container.storage == "stream":
         return f"the stream {container.name}"

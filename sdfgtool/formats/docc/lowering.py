@@ -31,6 +31,7 @@ from sdfgtool.ir.expr import (
     operands_of,
     parts,
 )
+from sdfgtool.ir.factorizations import without_lapack
 from sdfgtool.ir.jump_flags import without_inner_returns
 from sdfgtool.ir.nodes import (
     Block,
@@ -56,7 +57,7 @@ Piece = Statement | Operation
 
 def lower(program: Program) -> Program:
     draft = Draft(program)
-    body = without_inner_returns(program.body, draft)
+    body = without_inner_returns(without_lapack(program.body, draft), draft)
     return draft.finish(rewrite(body, lambda statement: _Lowering(draft).statement(statement)))
 
 

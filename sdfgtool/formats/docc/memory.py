@@ -20,7 +20,7 @@ from sdfgtool.ir.layout import address, row_major, whole
 from sdfgtool.ir.nodes import Container, Storage, Tasklet
 
 _PRIMITIVES = {code: dtype for dtype, code in PRIMITIVE_CODES.items()}
-_OTHER_PRIMITIVES = {0: "void", 6: "int128", 11: "uint128", 13: "bfloat16", 16: "x86 80-bit", 17: "fp128"}
+_OTHER_PRIMITIVES = {0: "void", 6: "int128", 11: "uint128", 16: "x86 80-bit", 17: "fp128"}
 EXPRESSIONS = Expressions()
 
 
