@@ -23,6 +23,7 @@ from sdfgtool.backends.lowering.ranges import is_long, tile_length, trips, value
 from sdfgtool.backends.lowering.simd.blending import unshared_arrays
 from sdfgtool.backends.lowering.simd.carried import Accumulator, Contest
 from sdfgtool.backends.lowering.simd.copies import Copies
+from sdfgtool.backends.lowering.simd.counter_tests import CounterTests, guards_anything
 from sdfgtool.backends.lowering.simd.masks import Masking
 from sdfgtool.backends.lowering.simd.values import Values
 from sdfgtool.ir.algebra import may_fail, minimum, poly
@@ -35,7 +36,7 @@ from sdfgtool.ir.tree import every, expressions, owned_by, rewrite, walk, writte
 from sdfgtool.ir.typecheck import Containers, operand_type, type_of
 
 _LONGEST_CONTEST = 1 << 30  # Its positions have 32 bits.
-_LIGHT_BODY, _LONG_BODY = 16, 100  # Operations.
+_LIGHT_BODY, _LONG_BODY, _LONGEST_TO_REPEAT = 16, 100, 1000  # Operations.
 _FEWEST_TO_ALIGN = 256  # Iterations.
 
 
@@ -45,14 +46,14 @@ def vectorize(program: Lowered) -> Lowered:
     def visit(node: Statement) -> list[Statement]:
         if not isinstance(node, Loop) or not node.lanes:
             return [node]
-        return [_Vectorizer(node, draft, unshared[node.id]).region(is_thrifty)]
+        return [_Vectorizer(node, draft, unshared[node.id], is_thrifty).region()]
 
     return draft.finish(rewrite(program.body, visit))
 
 
 class _Vectorizer:
-    def __init__(self, loop: Loop, draft: Lowering, unshared: Set[str]) -> None:
-        self.unshared = unshared
+    def __init__(self, loop: Loop, draft: Lowering, unshared: Set[str], is_thrifty: bool) -> None:
+        self.unshared, self.is_thrifty = unshared, is_thrifty
         self.draft, self.containers, self.vectors = draft, draft.containers, loop.lanes
         self.original, self.copies = loop, (copies := Copies(draft))
         self.position = draft.scalar("position", DType.int32)
@@ -69,11 +70,15 @@ class _Vectorizer:
         merged = {*folds, *(tasklet.target.name for each in chosen for tasklet in each.tasklets)}
         assert all(self.containers[name].shape for name in written(loop) & set(loop.reductions) - merged)
         branches = {each.selection.branch.id: each.branch() for each in self.contests}
-        body = rewrite(loop.body, lambda node: [branches.get(node.id, node)])
-        self.loop = normal_form(replace(loop, body=body), self.lasting, draft)
-        self.divergence = Divergence(self.loop, {*self.lasting, self.position.name}, self.containers)
+        self.scalar_loop = replace(loop, body=rewrite(loop.body, lambda node: [branches.get(node.id, node)]))
+        self.divergence = self.analysed(self.scalar_loop)
+        self.loop = self.divergence.loop
 
-    def region(self, is_thrifty: bool) -> Lanes:
+    def analysed(self, loop: Loop) -> Divergence:
+        loop = normal_form(loop, self.lasting, self.draft)
+        return Divergence(loop, {*self.lasting, self.position.name}, self.containers)
+
+    def region(self) -> Lanes:
         draft, copies, total = self.draft, self.copies, trips(self.loop)
         statements: list[Statement] = []
         if not isinstance(total, Const):
@@ -84,7 +89,7 @@ class _Vectorizer:
             strip = self.strip(first, minimum(poly(first) + _LONGEST_CONTEST, total))
             statements.append(draft.loop(first, ZERO, total, strip, const(_LONGEST_CONTEST)))
         else:
-            ahead, first_whole = ([], ZERO) if is_thrifty else self.aligning(total)
+            ahead, first_whole = ([], ZERO) if self.is_thrifty else self.aligning(total)
             statements += [*ahead, *self.strip(first_whole, total)]
         inner = draft.sequence(statements)
         lasting = (copies.of(name, vector) for name in sorted(self.lasting) for vector in range(self.vectors))
@@ -107,7 +112,7 @@ class _Vectorizer:
             only = self.counted(done, first, last, lanes, self.masked(done, first, last, keeps_ids=True))
             return [*starts, only, *merges]
         whole, step = draft.scalar("whole"), (poly(lanes) * self.vectors).expr()
-        main = self.counted(done, first, whole, step, self.body(done, first, [TRUE] * self.vectors, keeps_ids=True))
+        main = self.counted(done, first, whole, step, self.whole_vectors(done, first, step))
         statements = [self.rounded_down(whole, first, last, step), *starts, main]
         if first == ZERO and (integer(last) or 1) % (MOST_LANES * self.vectors) == 0:
             return [*statements, *merges]
@@ -124,6 +129,21 @@ class _Vectorizer:
         in_lanes = draft.when(op("gt", single, first), [*statements[1:], *merges])
         return [statements[0], in_lanes, self.rest(first, single, last)]
 
+    def whole_vectors(self, done: Ref, first: Expr, step: Expr) -> Sequence:
+        draft, loop, masks = self.draft, self.scalar_loop, list[Expr]([TRUE] * self.vectors)
+        if self.is_thrifty or not guards_anything(loop):
+            return self.body(done, first, masks, keeps_ids=True)
+        dtype = self.containers[loop.var].dtype
+        ends = draft.scalar(f"{loop.var}_first", dtype), draft.scalar(f"{loop.var}_last", dtype)
+        tests = CounterTests(loop, *ends, self.containers)
+        if not tests.agree:
+            return self.body(done, first, masks, keeps_ids=True)
+        values = (widened(value_at(loop, each), self.containers) for each in (done, (poly(step) + done - 1).expr()))
+        uniform = self.body(done, first, masks, keeps_ids=True, divergence=self.analysed(tests.uniform))
+        mixed = self.body(done, first, masks, keeps_ids=False)
+        choice = If((tests.agree, TRUE), (uniform, mixed), id=draft.private_id())
+        return draft.sequence([*map(draft.assignment, ends, values), choice])
+
     def rounded_down(self, end: Ref, first: Expr, last: Expr, step: Expr) -> Statement:
         rest = op("trem", (poly(last) - first).expr(), step)
         return self.draft.assignment(end, widened(op("sub", last, rest), self.containers))
@@ -137,8 +157,9 @@ class _Vectorizer:
         return Loop(loop.var, start, stop, replace(loop.body, id=draft.private_id()), loop.step, id=draft.private_id())
 
     def is_dear_to_repeat(self) -> bool:
-        """Whether one version under a mask does for all iterations, since masks are the least of its work."""
-        return self.vectors == 1 and operations(self.loop.body) > _LONG_BODY and bool(every(If, self.loop))
+        """Whether one version under a mask must do for all iterations, which is slow where loads miss the cache."""
+        is_large = operations(self.loop.body) > (_LONG_BODY if self.is_thrifty else _LONGEST_TO_REPEAT)
+        return self.vectors == 1 and is_large and bool(every(If, self.loop))
 
     def aligning(self, total: Expr) -> tuple[list[Statement], Expr]:
         """Statements that run the iterations ahead of the first aligned store of a long loop, and how many they are.
@@ -166,17 +187,21 @@ class _Vectorizer:
         left = widened(op("min", (poly(last) - done).expr(), self.copies.count), self.containers)
         return self.body(done, first, [op("lt", self.copies.index, cast(DType.int32, left))], keeps_ids)
 
-    def body(self, done: Expr, first: Expr, masks: list[Expr], keeps_ids: bool) -> Sequence:
+    def body(
+        self, done: Expr, first: Expr, masks: list[Expr], keeps_ids: bool, divergence: Divergence | None = None
+    ) -> Sequence:
+        divergence = divergence or self.divergence
+
         def position(iteration: Expr) -> Expr:
             count = widened((poly(iteration) - first).expr(), self.containers)
             return op("add", cast(DType.int32, count), self.copies.index)
 
-        values = Values(self.divergence, self.copies, done, {self.position.name: position})
+        values = Values(divergence, self.copies, done, {self.position.name: position})
         body = Masking(values, keeps_ids, self.unshared).body(masks)
-        assigned = {each.target.name for each in every(Tasklet, self.loop) if each.target.is_scalar}
-        private = sorted((assigned | owned_by(self.loop)) - self.lasting - self.divergence.private_arrays)
-        owned = [name for name in private if name not in self.divergence.varying]
-        owned += (self.copies.of(n, at) for n in private if n in self.divergence.varying for at in range(len(masks)))
+        assigned = {each.target.name for each in every(Tasklet, divergence.loop) if each.target.is_scalar}
+        private = sorted((assigned | owned_by(divergence.loop)) - self.lasting - divergence.private_arrays)
+        owned = [name for name in private if name not in divergence.varying]
+        owned += (self.copies.of(n, at) for n in private if n in divergence.varying for at in range(len(masks)))
         return replace(body, locals=(*owned, *values.temporaries))
 
 

@@ -17,6 +17,7 @@ import pytest
 from random_lanes import arguments, program_text
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.backends.interpret.backend import Interpreter
+from sdfgtool.backends.lowering import vectorize
 from sdfgtool.backends.lowering.simd.masks import Masking
 from sdfgtool.backends.lowering.simd.values import Values
 from sdfgtool.errors import RunFailed
@@ -80,6 +81,14 @@ def compare(seeds, lengths=LENGTHS):
 def test_lanes_agree_with_the_interpreter(first, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-O1" if first // BATCH % 8 else "")  # Long runs would mostly compile.
     compare(range(first, first + BATCH))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", range(SEED, SEED + LOOPS, BATCH))
+def test_so_do_the_further_versions_that_a_short_program_gets(first, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-O1")
+    monkeypatch.setattr(vectorize, "is_long", lambda program: False)
+    compare(range(first, first + BATCH), LENGTHS[::3])
 
 
 @pytest.mark.long
