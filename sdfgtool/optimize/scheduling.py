@@ -10,7 +10,17 @@ from sdfgtool.analysis.presburger import TooHard, solver
 from sdfgtool.errors import Refused
 from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Loop, Sequence
-from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, mentioned, outermost_loops, walk
+from sdfgtool.ir.tree import (
+    describe,
+    every,
+    expressions,
+    flatten,
+    is_innermost,
+    mentioned,
+    outermost_loops,
+    walk,
+    written,
+)
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import call_blas
@@ -27,6 +37,7 @@ from sdfgtool.transforms.schedules.parallelize import Parallelize
 
 _LARGEST_RANK = 2  # Of an expanded temporary: enough for a matrix product, and small enough to be worth its memory.
 _MOST_LOOPS, _MOST_UNITS = 30, 14
+_MOST_UNRELATED_ENDS = 4  # isl works through each way in which they can lie to each other, unseen by its budget.
 
 
 class Scheduler:
@@ -137,6 +148,12 @@ class Scheduler:
                 model = Model.of(nest, self.attempts.context)
                 if len(model.units) > _MOST_UNITS:
                     raise Refused(f"it has more than {_MOST_UNITS} statements")
+                ends = [
+                    names(*(end for loop in unit.loops for end in expressions(loop))) - written(nest)
+                    for unit in model.units
+                ]
+                if len(set().union(*ends)) > max(map(len, ends), default=0) + _MOST_UNRELATED_ENDS:
+                    raise Refused("its inner loops have too many unrelated ranges")
                 for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if self.is_long(loop)):
                     raise Refused(f"{describe(loop)} has a jump or a range that is not affine, or stands in a branch")
                 plans = find_orders(model, self.target, has_threads)
