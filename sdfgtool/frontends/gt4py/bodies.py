@@ -43,11 +43,13 @@ class _Scope:
 class Body:
     """Collects statements. Those of a branch or loop are collected inside `nested`, and taken with `sequence`.
 
-    Subscripts are indices of the grid, to which `nests` adds the origins.
+    Subscripts are indices of the grid, to which `nests` adds the origins. With `clamps_offsets`, an index that a
+    scalar moves stays inside its field too.
     """
 
-    def __init__(self, signature: Signature, source: Source | None = None) -> None:
+    def __init__(self, signature: Signature, source: Source | None = None, clamps_offsets: bool = False) -> None:
         self.signature, self.draft, self.source = signature, signature.draft, source
+        self._clamps_offsets = clamps_offsets
         self.accesses: list[Access] = []
         self._scope = _Scope()
 
@@ -153,7 +155,7 @@ class Body:
         array, subscripts = load.detail, []
         for at, index in enumerate(load.args):
             subscripts.append(self._expr(index))
-            if not index.is_known:
+            if not index.is_known or (self._clamps_offsets and index.dims and index.base_and_offset[0].op != "index"):
                 first = -poly(array.origins[at])
                 subscripts[at] = maximum(minimum(subscripts[at], first + array.shape[at] - 1), first)
         conditions = tuple(each for each in self._scope.conditions if each[0].is_known)

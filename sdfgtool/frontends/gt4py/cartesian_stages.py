@@ -176,7 +176,7 @@ class _Lowering:
         return clipped
 
     def _stage(self, statement: _Statement, ranges: Mapping[str, Range]) -> Stage:
-        _add(statement, body := Body(self.signature))
+        _add(statement, body := Body(self.signature, clamps_offsets=True))
         return Stage(ranges, body.sequence(), tuple(body.accesses))
 
     def _statement(self, node: Any) -> _Statement:

@@ -39,15 +39,17 @@ class Footprints:
 
     def complete(self, values: Values, parameters: Mapping[Field, str]) -> None:
         read: dict[Field, dict[str, tuple[int, int]]] = {}
+        nearby: dict[str, int] = {}  # Where an empty range lies, so that it does not stretch a loop that it shares.
         runs = all(_value(start, values) < _value(stop, values) for start, stop in self.guards)
         for stage in self.stages:
             wanted = [read[field] for field in stage.results if field in read]
             for dim, (start, stop) in stage.symbols.items():
-                values[start] = min((each[dim][0] for each in wanted), default=0)
-                values[stop] = max((each[dim][1] for each in wanted), default=0)
+                values[start] = min((each[dim][0] for each in wanted), default=nearby.get(dim, 0))
+                values[stop] = max((each[dim][1] for each in wanted), default=nearby.get(dim, 0))
             region = {dim: (_value(start, values), _value(stop, values)) for dim, (start, stop) in stage.ranges.items()}
             if not runs or any(start >= stop for start, stop in region.values()):
                 continue
+            nearby = {dim: start for dim, (start, _) in region.items()} | nearby
             for access in stage.accesses:  # The targets first, since a wild domain would take memory below.
                 if access.is_write and access.field in parameters:
                     self._check(access, region, values, parameters[access.field])

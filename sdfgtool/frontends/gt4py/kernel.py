@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sdfgtool import __version__
 from sdfgtool.api.guard import guarded
 from sdfgtool.api.program import load_built
 from sdfgtool.errors import BadArgument
@@ -25,7 +22,6 @@ from sdfgtool.frontends.jit.store import folder_for
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import checked_scalar
-from sdfgtool.runtime.built import cpu_features
 from sdfgtool.runtime.folder import build_folder
 
 Array = np.ndarray[Any, Any]
@@ -70,10 +66,11 @@ class Kernel:
         self._variants: dict[Variant, tuple[Lowered, Callable[..., Any]]] = {}
         self._plans: dict[Hashable, _Plan] = {}
         self._have_overlapped: set[Hashable] = set()
+        self._overlaps: dict[Hashable, tuple[Aliases, list[int]]] = {}
 
     def build(self, lowered: Lowered | None = None) -> Path:
         """By default for the layout in which the backend allocates."""
-        program = (lowered or self.usual).program
+        program, typical = (lowered or self.usual).program, (lowered or self.usual).typical
         with _BUILDING, guarded():
             key = folder_for(files.write(program, "native"), self._strict_fp).name  # Also of the tools and the machine.
             built = self._folder / f"{program.name[:100]}_{key}"
@@ -83,7 +80,8 @@ class Kernel:
 
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(prefix="building-", dir=self._folder) as scratch:
-                    optimized = optimize(program, target_for({}, self._strict_fp)).program
+                    target = replace(target_for(typical, self._strict_fp), seeded=frozenset(typical))
+                    optimized = optimize(program, target).program
                     build_folder(optimized, Path(scratch, "built"), is_standalone=False)
                     try:
                         Path(scratch, "built").rename(built)
@@ -96,14 +94,17 @@ class Kernel:
         """The element of an array for an index is the sum of that and the origin."""
         key = self._key(arrays, origins, scalars)
         if key not in self._have_overlapped:
-            plan = self._plans.get(key) or self._plan(key, arrays, origins, scalars, ())
+            if not (plan := self._plans.get(key)):
+                if any(map(_runs_backwards, arrays)):
+                    return self._call_on_copies(arrays, origins, scalars)
+                plan = self._plan(key, arrays, origins, scalars, ())
             try:
                 return plan.run(arrays + scalars)
             except BadArgument:  # It has not run.
                 if not any(self._overlapping(arrays)):
                     raise
             self._have_overlapped.add(key)
-        return self._call_overlapping(arrays, origins, scalars)
+        return self._call_overlapping(key, arrays, origins, scalars)
 
     def _key(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> Hashable:
         key: list[Hashable] = [array.strides for array in arrays]
@@ -118,9 +119,37 @@ class Kernel:
         pairs = ((at, to) for at, to in combinations(range(len(arrays)), 2) if self._written[at] or self._written[to])
         return [(at, to) for at, to in pairs if np.shares_memory(arrays[at], arrays[to])]
 
-    def _call_overlapping(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
+    def _call_on_copies(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
+        flipped = [at for at, array in enumerate(arrays) if _runs_backwards(array)]
+        for at, to in self._overlapping(arrays):
+            if at in flipped or to in flipped:
+                raise BadArgument(
+                    f"{self.fields[at]} and {self.fields[to]} overlap in memory, and one has a negative stride; pass a copy"
+                )
+        copies = [array.copy(order="K") if at in flipped else array for at, array in enumerate(arrays)]
+        for at in flipped:
+            copies[at].flags.writeable = arrays[at].flags.writeable
+        self.call(copies, origins, scalars)
+        for at in flipped:
+            if self._written[at]:
+                arrays[at][...] = copies[at]
+
+    def _call_overlapping(self, key: Hashable, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
         """One field under two names gets a variant of its own. Any other overlap takes a copy, or is refused."""
-        fields, arrays, aliases = list(self.usual.fields.values()), list(arrays), dict[str, str]()
+        places = key, *[array.__array_interface__["data"][0] for array in arrays]
+        if not (found := self._overlaps.get(places)):
+            if len(self._overlaps) >= _MOST_PLANS:
+                self._overlaps.clear()
+            self._overlaps[places] = found = self._aliases_and_copies(arrays, origins)
+        aliases, copied = found
+        if copied:
+            arrays = [array.copy(order="K") if at in copied else array for at, array in enumerate(arrays)]
+            key = self._key(arrays, origins, scalars)
+        plan = self._plans.get((key, aliases)) or self._plan((key, aliases), arrays, origins, scalars, aliases)
+        plan.run(arrays + scalars)
+
+    def _aliases_and_copies(self, arrays: list[Array], origins: Origins) -> tuple[Aliases, list[int]]:
+        fields, aliases, copied = list(self.usual.fields.values()), dict[str, str](), list[int]()
 
         def identity(at: int) -> Hashable:
             array = arrays[at]
@@ -133,11 +162,8 @@ class Kernel:
             if any(self._written[at] for at in (first, *others)):
                 aliases |= {self.fields[at]: self.fields[first] for at in others}
             elif self._reads_first:
-                for at in (first, *others):
-                    arrays[at] = arrays[at].copy(order="K")
-        key = self._key(arrays, origins, scalars), tuple(aliases.items())
-        plan = self._plans.get(key) or self._plan(key, arrays, origins, scalars, key[1])
-        plan.run(arrays + scalars)
+                copied += first, *others
+        return tuple(aliases.items()), copied
 
     def _plan(self, key: Hashable, arrays: list[Array], origins: Origins, scalars: list[Any], aliases: Aliases) -> _Plan:
         by_name = dict(zip(self.fields, arrays, strict=True))
@@ -179,3 +205,7 @@ class Kernel:
         if not order or not array.size or array.shape[order[0]] == 1 or array.strides[order[0]] == array.itemsize:
             return []
         return [(name, next((dims[at] for at in order if array.strides[at] == array.itemsize), None))]
+
+
+def _runs_backwards(array: Array) -> bool:
+    return any(stride < 0 and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True))

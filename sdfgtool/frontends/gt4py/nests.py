@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import groupby
 
 from sdfgtool.frontends.gt4py.bodies import Access
 from sdfgtool.frontends.gt4py.signature import Range, Signature
 from sdfgtool.frontends.gt4py.terms import Field
-from sdfgtool.ir.algebra import poly
-from sdfgtool.ir.expr import ZERO, Expr, Ref, const, map_parts
+from sdfgtool.ir.algebra import maximum, minimum, poly
+from sdfgtool.ir.expr import ZERO, Expr, Ref, const, map_parts, op
 from sdfgtool.ir.layout import row_major
-from sdfgtool.ir.nodes import Container, Loop, Sequence, Source, Statement
+from sdfgtool.ir.nodes import Container, If, Loop, Sequence, Source, Statement
+from sdfgtool.ir.rewriting import widened
 from sdfgtool.ir.tree import flatten, map_expressions
 
 
@@ -112,16 +115,21 @@ class _Nester:
                 continue
             if dims:
                 run, dim = max(((self._run(items, dim, around), dim) for dim in dims), key=lambda each: len(each[0]))
-                inner: list[Item] = [item.without(dim) for item in run]
             else:
                 assert isinstance(first, Sweep)
-                run, dim, inner = items[:1], first.axis, list(first.stages)
-            accesses = [access for item in run for access in item.accesses]
-            uses, carried = Counter(access.field for access in accesses), entangled(accesses, dim)
-            private = [each for each in temporaries if uses[each] == self.uses[each] and each not in carried]
+                run, dim = items[:1], first.axis
+            carried = entangled((access for item in run for access in item.accesses), dim)
+            private = [each for each in self._only_in(run, temporaries) if each not in carried]
             temporaries = [each for each in temporaries if each not in private]
-            statements.append(self._loop(first, dim, self.sequence(inner, private, around | {dim})))
+            statements.append(self._map(run, dim, private, around) if dims else self._sweep(first, private, around))
             items = items[len(run) :]
+        return self._owning(statements, temporaries, around)
+
+    def _only_in(self, items: list[Item], temporaries: list[Field]) -> list[Field]:
+        uses = Counter(access.field for item in items for access in item.accesses)
+        return [each for each in temporaries if uses[each] == self.uses[each]]
+
+    def _owning(self, statements: list[Statement], temporaries: list[Field], around: frozenset[str]) -> Sequence:
         owned = tuple(self._declare(each, around) for each in temporaries)
         return flatten(Sequence(tuple(statements), owned, id=self.draft.private_id()))
 
@@ -138,18 +146,53 @@ class _Nester:
     def _run(self, items: list[Item], dim: str, around: frozenset[str]) -> list[Item]:
         """As many from the start as can share the loop."""
         accesses, span = list(items[0].accesses), items[0].ranges[dim]
+        may_differ = self._runs_over_columns_of_mesh(dim, around)
         for count, item in enumerate(items[1:], 1):
             accesses += item.accesses
-            if item.ranges.get(dim) != span or dim not in self._outer_dims(item, around) or entangled(accesses, dim):
+            fits = dim in self._outer_dims(item, around) and (may_differ or item.ranges[dim] == span)
+            if not fits or entangled(accesses, dim):
                 return items[:count]
         return items
 
-    def _loop(self, first: Item, dim: str, body: Sequence) -> Loop:
-        var, loop_id = self.signature.counter(dim), self.draft.next_id()
-        if not isinstance(first, Sweep) or dim != first.axis:
-            return Loop(var, *first.ranges[dim], body, kind="map", schedule="auto", id=loop_id, source=first.source)
-        start, stop = first.levels if first.is_forward else ((poly(end) - 1).expr() for end in first.levels[::-1])
-        return Loop(var, start, stop, body, const(1 if first.is_forward else -1), id=loop_id, source=first.source)
+    def _runs_over_columns_of_mesh(self, dim: str, around: frozenset[str]) -> bool:
+        """If so, a test for each iteration costs nothing. On a grid it would keep the optimizer from its pipelines."""
+        kinds = self.signature.kinds
+        order = self.signature.order({dim, *(each for each in kinds if kinds[each] == "vertical")})
+        return self.signature.is_mesh and kinds[dim] == "horizontal" and not around and order[-1] != dim
+
+    def _map(self, run: list[Item], dim: str, private: list[Field], around: frozenset[str]) -> Loop:
+        """Where their ranges differ, it covers them all, and each has a test."""
+        var, around = self.signature.counter(dim), around | {dim}
+        groups = [(span, list(items)) for span, items in groupby(run, lambda item: item.ranges[dim])]
+        # What fills a private temporary keeps within the ranges of those that read it.
+        lasting = [item for item in run if any(each.is_write and each.field not in private for each in item.accesses)]
+        spans = dict.fromkeys(item.ranges[dim] for item in lasting or run)
+        starts, stops = zip(*spans, strict=True)
+        whole = next(iter(spans)) if len(spans) == 1 else (minimum(*starts), maximum(*stops))
+        statements: list[Statement] = []
+        for span, items in groups:
+            own = self._only_in(items, private)
+            private = [each for each in private if each not in own]
+            body = self.sequence([item.without(dim) for item in items], own, around)
+            tests = [
+                op(order, Ref(var), end)
+                for order, end, last in zip(("ge", "lt"), span, whole, strict=True)
+                if end != last
+            ]
+            if tests:
+                inside = widened(reduce(partial(op, "and"), tests), self.draft.containers)
+                statements.append(If((inside,), (body,), id=self.draft.next_id(), source=items[0].source))
+            else:
+                statements.append(body)
+        body = body if statements == [body] else self._owning(statements, private, around)
+        return Loop(var, *whole, body, kind="map", schedule="auto", id=self.draft.next_id(), source=run[0].source)
+
+    def _sweep(self, sweep: Item, private: list[Field], around: frozenset[str]) -> Loop:
+        assert isinstance(sweep, Sweep)
+        body = self.sequence(list(sweep.stages), private, around | {sweep.axis})
+        start, stop = sweep.levels if sweep.is_forward else ((poly(end) - 1).expr() for end in sweep.levels[::-1])
+        var, step = self.signature.counter(sweep.axis), const(1 if sweep.is_forward else -1)
+        return Loop(var, start, stop, body, step, id=self.draft.next_id(), source=sweep.source)
 
     def _declare(self, field: Field, around: frozenset[str]) -> str:
         order = [dim for dim in self.signature.order(set(field.dims)) if dim not in around]

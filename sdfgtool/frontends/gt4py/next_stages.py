@@ -45,7 +45,9 @@ class Source:
         asked = below(term for each in accesses for term in (*each.index, *(test for test, _ in each.conditions)))
         deciding = names(*(end for stage in stages for ends in stage.ranges.values() for end in ends))
         deciding |= {term.detail for term in asked if term.op == "scalar" and term.is_known}
-        return replace(lowered, deciding=frozenset(deciding), complete=complete, twins=tuple(evaluator.twins))
+        typical = {name: each for name, each in signature.typical_values().items() if name in lowered.program.arguments}
+        twins = tuple(evaluator.twins)
+        return replace(lowered, deciding=frozenset(deciding), complete=complete, twins=twins, typical=typical)
 
 
 @dataclass
@@ -136,14 +138,22 @@ class _Lowering:
             shared[self.signature.order(set(dims))[-1]] = None
         for dim in dims:
             if (span := shared[dim]) is None:
-                start, stop = (self.signature.integer(f"{results[0].name}_{dim}_{end}") for end in ("start", "stop"))
+                start = self.signature.integer(f"{results[0].name}_{dim}_start")
+                stop = self.signature.integer(f"{results[0].name}_{dim}_stop", end_of=dim)
                 span, work.symbols[dim] = (start, stop), (start.name, stop.name)
             work.ranges[dim] = span
-        depths = (reader.depth + (self._columns(reader) != self._columns(work)) for reader, _ in reads)
+        depths = (reader.depth + (not self._keeps_to_columns(work, reader, access)) for reader, access in reads)
         work.depth = max(depths, default=0)
         for result in results:
             result.cover(work.ranges)
         return work
+
+    def _keeps_to_columns(self, work: _Work, reader: _Work, access: Access) -> bool:
+        own, theirs = self._columns(work), self._columns(reader)
+        if not self.signature.is_mesh:
+            return own == theirs
+        indices = dict(zip(access.field.dims, access.index, strict=True))
+        return own.keys() == theirs.keys() and all(indices[dim].offset_along(dim) == 0 for dim in own)
 
     def _columns(self, work: _Work) -> dict[str, Range]:
         return {dim: span for dim, span in work.ranges.items() if self.signature.kinds[dim] != "vertical"}
@@ -182,7 +192,8 @@ class _Lowering:
     def _finish(self, outputs: list[_Work], temporaries: list[_Work]) -> tuple[Statement, Footprints]:
         """Stages over the same columns run one after the other, so that they can share a loop."""
         in_order = sorted(temporaries, key=lambda work: (work.depth, sorted(self._columns(work))))[::-1]
-        body = nest([item for work in (*in_order, *outputs) for item in work.items], self.signature)
+        in_order += sorted(outputs, key=lambda work: sorted(self._columns(work)))
+        body = nest([item for work in in_order for item in work.items], self.signature)
         guards = tuple(outputs[0].ranges.values()) if len(outputs) == 1 and temporaries else ()
         stages = tuple(
             Footprint(work.ranges, work.symbols, work.results, work.items[-1].accesses)

@@ -257,19 +257,22 @@ class Evaluator:
 
     def _shifted(self, offset: str | tuple[str, str], by: Term, field: Term) -> Term:
         if isinstance(offset, str):
-            return self._picked(self._neighbours(offset, field), by)
+            return self._neighbours(offset, field, by)
         here, there = offset
         return self.terms.moved(field, there, self.terms.call("add", self.terms.index(here), by))
 
-    def _neighbours(self, offset: str, field: Term) -> Term:
-        """A missing one is 0, and nothing is read for it."""
+    def _neighbours(self, offset: str, field: Term, at: Term | None = None) -> Term:
+        """All, or the one `at` this place in the table. A missing one is 0, and nothing is read for it."""
         if offset not in self.tables:
             hint = suggestion(offset, self.tables)
             raise BadArgument(f"{self.program.id} needs a table of neighbours for {offset} in offset_provider{hint}")
-        table = self.tables[offset]
-        value = self.terms.moved(field, table.target, self._indices[offset])
-        value = self.terms.select(self._exists(offset), value, self.terms.const(0, field.dtype))
-        return self._along(value, [table.local])
+        table, index, exists = self.tables[offset], self._indices[offset], self._exists(offset)
+        if at:  # The field keeps a local dimension of its own.
+            index, exists = self._picked(index, at), self._picked(exists, at)
+        value = self.terms.select(
+            exists, self.terms.moved(field, table.target, index), self.terms.const(0, field.dtype)
+        )
+        return value if at else self._along(value, [table.local])
 
     def _exists(self, offset: str) -> Term:
         if (skip_value := self.tables[offset].skip_value) is None:

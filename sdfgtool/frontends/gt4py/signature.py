@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sdfgtool.frontends.gt4py.layouts import Kind, Variant, loop_order, preferred_order
@@ -17,6 +17,8 @@ from sdfgtool.ir.tree import mentioned
 
 Range = tuple[Expr, Expr]
 Values = dict[str, Any]
+_TYPICAL_EXTENTS: Mapping[Kind, int] = {"horizontal": 181, "vertical": 91, "local": 3, "data": 3}
+_TYPICAL_MESH = 50_001
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Lowered:
 
     Both mappings are by the names in GT4Py's program. `complete` adds the integers that are not origins to the
     values of a call, by the names in this program, or raises BadArgument. Of the scalars it reads only `deciding` ones.
-    It counts on each pair of `twins` to have one domain.
+    It counts on each pair of `twins` to have one domain. The optimizer plans for the `typical` values of its integers.
     """
 
     program: Program
@@ -36,6 +38,7 @@ class Lowered:
     deciding: frozenset[str] = frozenset()
     complete: Callable[[Values], None] = lambda values: None
     twins: tuple[tuple[Field, Field], ...] = ()
+    typical: Mapping[str, int] = field(default_factory=dict)
 
 
 class Signature:
@@ -48,6 +51,12 @@ class Signature:
         self._aliases, self._given = dict(variant.aliases), dict(variant.contiguous)
         self._contiguous: dict[Field, str | None] = {}
         self._counters: dict[str, str] = {}
+        self._extents: dict[str, str] = {}  # The symbols that are about as large as a dimension, with that.
+
+    @property
+    def is_mesh(self) -> bool:
+        """Whether no field has two horizontal dimensions."""
+        return all(sum(self.kinds[dim] == "horizontal" for dim in each.dims) < 2 for each in self.fields.values())
 
     def field(
         self, name: str, dtype: DType, dims: Mapping[str, Kind], fixed: Mapping[str, int], is_table: bool = False
@@ -59,7 +68,7 @@ class Signature:
         own = self.declare(name, dtype)
         preferred = next((list(dims)[at] for at in preferred_order(list(dims.values()))[-1:]), None)
         unit = self._given.get(name, preferred)
-        shape = tuple(const(fixed[dim]) if dim in fixed else self._symbol(f"{own}_{dim}_size") for dim in dims)
+        shape = tuple(const(fixed[dim]) if dim in fixed else self._symbol(f"{own}_{dim}_size", dim) for dim in dims)
         strides = tuple(ONE if dim == unit else self._symbol(f"{own}_{dim}_stride") for dim in dims)
         origins = tuple(ZERO if dim in fixed else self.integer(f"{own}_{dim}_origin") for dim in dims)
         self.draft.containers[own] = Container(own, dtype, shape or (ONE,), strides or (ONE,))
@@ -75,8 +84,9 @@ class Signature:
         self.scalars[name] = self.declare(name, dtype)
         return self.terms.scalar(self.scalars[name], dtype)
 
-    def integer(self, wanted: str) -> Ref:
-        self.integers.append((symbol := self._symbol(wanted)).name)
+    def integer(self, wanted: str, end_of: str | None = None) -> Ref:
+        """It lies near the end of that dimension, or else near 0."""
+        self.integers.append((symbol := self._symbol(wanted, end_of)).name)
         return symbol
 
     def counter(self, dim: str) -> str:
@@ -87,8 +97,11 @@ class Signature:
     def declare(self, wanted: str, dtype: DType) -> str:
         return self.draft.declare(identifier(wanted), dtype)
 
-    def _symbol(self, wanted: str) -> Ref:
-        return Ref(self.declare(wanted, DType.int64))
+    def _symbol(self, wanted: str, end_of: str | None = None) -> Ref:
+        name = self.declare(wanted, DType.int64)
+        if end_of:
+            self._extents[name] = end_of
+        return Ref(name)
 
     def order(self, dims: set[str] | frozenset[str]) -> list[str]:
         """Of loops, and of a temporary's strides."""
@@ -112,6 +125,11 @@ class Signature:
         kept = {*used, *arguments, *self._counters.values()}
         program = replace(program, containers={key: each for key, each in containers.items() if key in kept})
         return Lowered(program, fields, scalars, integers, self.kinds)
+
+    def typical_values(self) -> dict[str, int]:
+        """Of origins, sizes and the ranges of temporaries. The model would take a column for a long vector."""
+        extents = {**_TYPICAL_EXTENTS, "horizontal": _TYPICAL_MESH} if self.is_mesh else _TYPICAL_EXTENTS
+        return dict.fromkeys(self.integers, 0) | {each: extents[self.kinds[dim]] for each, dim in self._extents.items()}
 
 
 def identifier(wanted: str) -> str:

@@ -159,6 +159,8 @@ class Terms:
         yes, no = self._in_one_type(yes, no)
         if condition.op == "const" or yes is no:
             return yes if condition.detail else no
+        if yes.dtype is DType.bool and yes.op == no.op == "const" and condition.dtype is DType.bool:
+            return condition if yes.detail else self.apply("not", condition)
         return self.make("select", (condition, yes, no), yes.dtype)
 
     def call(self, function: str, *args: Term) -> Term:
@@ -183,10 +185,13 @@ class Terms:
         return self.apply(op, *args)
 
     def _integer_division(self, op: str, left: Term, right: Term) -> Term:
-        """By 0 it is 0, and does not trap, since `where` works out both sides."""
+        """By 0 it is 0. It never traps, not even on the lowest integer and -1, since `where` works out both sides."""
         zero, one = (self.const(value, left.dtype) for value in (0, 1))
-        is_zero = self.apply("eq", right, zero)
-        return self.select(is_zero, zero, self.apply(op, left, self.select(is_zero, one, right)))
+        could_trap = self.apply("eq", right, zero)
+        if left.dtype.is_signed:
+            could_trap = self.apply("or", could_trap, self.apply("eq", right, self.const(-1, left.dtype)))
+        instead = zero if op in ("mod", "trem") else self.apply("mul", left, right)
+        return self.select(could_trap, instead, self.apply(op, left, self.select(could_trap, one, right)))
 
     def apply(self, op: str, *args: Term) -> Term:
         """An operator of the IR, on operands of one type."""

@@ -74,6 +74,30 @@ def test_levels_from_data():
 
 
 @pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("by", [-2, 1, 10**9])
+def test_an_offset_from_a_scalar_stays_inside_its_field(by):
+    def moved(a: F, out: F, by: int):
+        with computation(PARALLEL), interval(...):
+            twice = 2.0 * a
+        with computation(PARALLEL), interval(...):
+            out = a[0, 0, by] + twice[0, 0, by]
+
+    assert_like("numpy", moved, {"a": seeded(4, 3, 6), "out": seeded(4, 3, 6)}, by=by)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_arrays_may_run_backwards():
+    stencil, a, out = gtscript.stencil(OURS, doubled, rebuild=True), seeded(4, 3, 2), np.zeros((4, 3, 2))
+    stencil(a[::-1], None, out[:, :, ::-1])
+    assert np.array_equal(out, 3 * a[::-1, :, ::-1])
+    with pytest.raises(sdfgtool.SdfgError, match="a and out overlap in memory, and one has a negative stride"):
+        stencil(a[::-1], None, a)
+    out.flags.writeable = False
+    with pytest.raises(sdfgtool.SdfgError, match="out is read-only"):
+        stencil(a, None, out[::-1])
+
+
+@pytest.mark.usefixtures("interpreted")
 def test_a_condition_is_read_before_its_branch_writes():
     def smoothed(a: F, out: F):
         with computation(PARALLEL), interval(...):

@@ -11,8 +11,23 @@ gtx = pytest.importorskip("gt4py.next", reason="needs GT4Py: make test-peers")
 from gt4py.next import astype, broadcast, max_over, maximum, neighbor_sum, where
 from gt4py.next.experimental import concat_where
 
-from gt4py_programs.declarative import V2E, Cell, Edge, K, OnCells, PerEdge, PerVertex, V2EDim, Vertex
+from gt4py_programs import SMALL, meshes
+from gt4py_programs.declarative import (
+    E2C,
+    V2E,
+    AroundCell,
+    C2EDim,
+    Cell,
+    Edge,
+    K,
+    OnCells,
+    PerEdge,
+    PerVertex,
+    V2EDim,
+    Vertex,
+)
 from sdfgtool import SdfgError
+from sdfgtool.frontends.gt4py import kernel
 from sdfgtool.gt4py import run_cpu
 from support import EXAMPLES
 
@@ -62,7 +77,7 @@ def test_numbers_mean_what_they_do_in_numpy():
     def numbers(n: Integers, d: Integers, x: Singles, y: Singles) -> tuple[Integers, Integers, Singles, Singles]:
         return where(d != 0, n // d, n), n % d + astype(y * y, gtx.int32), maximum(y, x), y**2 + astype(n, gtx.float32)
 
-    n, d = np.array([-7, 7, -7, 5, 0], np.int32), np.array([2, -2, -2, 0, 3], np.int32)
+    n, d = np.array([-7, 7, -7, 5, -(2**31)], np.int32), np.array([2, -2, -2, 0, -1], np.int32)
     x, y = np.array([np.nan, 1, -1, np.inf, 0], np.float32), np.array([1, 2.5, -3, 0, -0.5], np.float32)
     results = []
     for operator in (ours(numbers), numbers):
@@ -79,6 +94,37 @@ def test_missing_neighbours_are_neither_read_nor_counted():
     out = tuple(gtx.zeros({Vertex: 3}) for _ in range(3))
     ours(around)(a, out=out, offset_provider=neighbours([[2, -1, 2], [-1, 3, -1], [-1, -1, -1]]))
     assert [each.ndarray.tolist() for each in out] == [[2, -np.inf, 0], [1, -np.inf, -np.inf], [2, 1, 0]]
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_neighbour_keeps_its_own_list_of_neighbours():
+    @gtx.field_operator
+    def of_first_cell(weights: AroundCell) -> tuple[PerEdge, PerEdge]:
+        return weights(E2C[0])[C2EDim(1)], weights(E2C[1])[C2EDim(2)]
+
+    provider = meshes.connectivities(SMALL, run_cpu, ["E2C"])
+    sides, weights = provider["E2C"].ndarray, np.random.default_rng(0).random((meshes.extents(SMALL)["Cell"], 3))
+    out = tuple(gtx.zeros({Edge: len(sides)}) for _ in range(2))
+    ours(of_first_cell)(gtx.as_field([Cell, C2EDim], weights), out=out, offset_provider=provider)
+    assert all(np.array_equal(each.ndarray, weights[sides[:, at], at + 1]) for at, each in enumerate(out))
+
+
+def test_stages_over_different_cells_share_their_loop(monkeypatch, interpreted):
+    @gtx.field_operator
+    def both(a: OnCells) -> tuple[OnCells, OnCells]:
+        return running(a) + 1.0, a + 2.0
+
+    @gtx.program
+    def apart(a: OnCells, out: OnCells, count: gtx.int32):
+        both(a, out=(out, a), domain=({Cell: (0, count), K: (0, 6)}, {Cell: (1, 4), K: (0, 6)}))
+
+    programs, load = [], kernel.load_built
+    monkeypatch.setattr(kernel, "load_built", lambda program: programs.append(program) or load(program))
+    for count in (0, 2, 4):
+        ours(apart)(a := cells(), out := cells(np.zeros((4, 6))), count)
+        assert np.allclose(out.ndarray[:count], DATA[:count].cumsum(1) + 1) and not out.ndarray[count:].any()
+        assert np.array_equal(a.ndarray, np.vstack([DATA[:1], DATA[1:] + 2]))
+    assert all(len(each.shape) < 2 for name, each in programs[0].containers.items() if name not in ("a", "out"))
 
 
 @pytest.mark.usefixtures("interpreted")

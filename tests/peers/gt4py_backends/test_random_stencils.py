@@ -16,6 +16,7 @@ from sdfgtool.gt4py import run_cpu
 
 FIRST = int(os.environ.get("SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("STENCILS", 40)))
+_DIMS = {"OnCells": "Cell", "OnEdges": "Edge", "OnVertices": "Vertex"}
 pytestmark = pytest.mark.filterwarnings("error::sdfgtool.backends.interpret.values.UndefinedRead", "ignore:The layout")
 
 
@@ -117,6 +118,8 @@ def next_source(pick, is_mesh):
         first, second = formula(pick, operand, 2), formula(pick, operand, 1)
         if kind < 0.3:
             test = pick.choice(["K < level", "K >= level + 1", "K == 2", "(K > 0) & (K <= level)"])
+            if is_mesh and pick.random() < 0.4:
+                test = f"{_DIMS[place]} {pick.choice(['<', '>='])} level + 5"
             value = f"concat_where({test}, {first}, {second})"
         elif kind < 0.45:
             value = f"{first} if {pick.choice(['flag', 'level > 2'])} else {second}"
@@ -129,8 +132,10 @@ def next_source(pick, is_mesh):
         lines.append(f"    v{at} = {value}".replace("MAX", "maximum"))
         values.append((f"v{at}", place, any(scanned) or 0.55 <= kind < 0.7))
     types = ", ".join(f"{name}: {place}" for name, place, _ in values[:4]) + ", level: gtx.int32, flag: bool"
-    across = "Cell: (3, 15)" if is_mesh else "IDim: (0, 4), JDim: (1, 3)"
-    domains = [f"{{{across}, K: ({pick.choice([0, 1])}, top)}}" for _ in range(2)]
+    spans = (
+        [f"Cell: {each}" for each in ("(3, 15)", "(0, 9)", "(12, 20)")] if is_mesh else ["IDim: (0, 4), JDim: (1, 3)"]
+    )
+    domains = [f"{{{pick.choice(spans)}, K: ({pick.choice([0, 1])}, top)}}" for _ in range(2)]
     domain = domains[0] if any(each[2] for each in values) else f"({', '.join(domains)})"
     steps = "\n".join(lines)
     return f"""
