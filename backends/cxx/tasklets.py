@@ -47,9 +47,10 @@ class UserCode:
     closing: str = ""
 
     def text(self) -> str:
-        # The empty line ends a last line that has a backslash.
-        code = _SUPPLIED_HEADER.sub("", self.code)
-        return f'#line 1 "{self.marker}"\n{self.opening}{code}\n\n{self.closing}'
+        """The code starts a line, as a `#pragma` must. The empty line ends a last line that has a backslash."""
+        place, code = f'#line 1 "{self.marker}"\n', _SUPPLIED_HEADER.sub("", self.code)
+        opening = f"{place}{self.opening}\n" * bool(self.opening)
+        return f"{opening}{place}{code}\n\n{self.closing}"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from support import parse, run
 
 # Each writes y from x, which is 0, 1, 2, ...
 TASKLETS = {
+    "#pragma omp parallel for reduction(+: y[0])\nfor (int i = 0; i < 8; ++i) y[0] += x[i];": [28],
     "dace::CopyImpl<double, 2>(x, y, 2); dace::CopyImpl<double, 1, 1>(x + 7, y + 4);": [0, 1, 2, 3, 7],
     "dace::CopyND<double, 1, false, 2, 3>::ConstDst<1, 2>::Copy(x, y, 4, 1);": [0, 4, 1, 5, 2, 6],
     "dace::CopyND<double, 1, false, 3>::template ConstSrc<2>::Copy(x, y, 2);": [0, 0, 2, 0, 4],
