@@ -33,15 +33,16 @@ from sdfgtool.ir.typecheck import converted
 
 Reader = Callable[[LibraryNode], list[Piece]]
 _SKIP_VALUE = const(-1)
+_BARRIER = "dace.libraries.standard.nodes.sync.Sync"
 _OTHER_LIBRARIES = (".comm.", ".mpi.", ".onnx.")  # They have nodes of the same names.
 
 
 def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> list[Piece]:
     classpath = vertex.json.field("classpath", str, f"dace.{vertex.kind}")
     name = classpath.rpartition(".")[2]
-    if classpath == "dace.libraries.standard.nodes.sync.Sync":
+    if classpath == _BARRIER:
         return read_barrier(vertex, scope)
-    if not (read := reader_for(classpath)):
+    if not (read := _reader_for(classpath)):
         return read_unknown_node(vertex, inputs, outputs, scope)
     takes_one = read is _READERS.get(name) and name not in _WITH_SEVERAL_OUTPUTS
     if not outputs or len(outputs) > (1 if takes_one else len({port.connector for port in outputs})):
@@ -62,7 +63,11 @@ def read_library_node(vertex: Vertex, inputs: list[Port], outputs: list[Port], s
     return node.before + pieces
 
 
-def reader_for(classpath: str) -> Reader | None:
+def is_known(classpath: str) -> bool:
+    return classpath == _BARRIER or bool(_reader_for(classpath))
+
+
+def _reader_for(classpath: str) -> Reader | None:
     """Ours, or else the one that another package has registered."""
     name = classpath.rpartition(".")[2]
     package = "gt4py." if name == "ReduceWithSkipValues" else "dace."
