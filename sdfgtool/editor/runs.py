@@ -14,6 +14,7 @@ import numpy as np
 import orjson
 
 from sdfgtool.errors import BadArgument, RunFailed, SdfgError
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.executable import launcher_for
@@ -54,7 +55,7 @@ class Runs:
             array = arguments[name]
             with np.errstate(all="ignore"):
                 held = content.astype(array.dtype)
-            if not (np.isfinite(held) if array.dtype.kind in "fc" else held == content).all():
+            if not (np.isfinite(held) if DType[array.dtype.name].is_float else held == content).all():
                 raise BadArgument(f"{name} holds {array.dtype}, so it cannot take these values")
             array[...] = held.reshape(array.shape)
         return arguments

@@ -17,6 +17,7 @@ from sdfgtool.ir.nodes import (
     EffectKind,
     If,
     Jump,
+    Lapack,
     Loop,
     Node,
     Operation,
@@ -341,7 +342,10 @@ def _has_loops(node: Node) -> bool:
     return type(node) is not Block and (isinstance(node, Loop | While) or any(map(_has_loops, children(node))))
 
 
+def kind_of(node: Node) -> str:
+    return node.routine if isinstance(node, Lapack) else type(node).__name__.lower()
+
+
 def describe(node: Node) -> str:
     """How messages name an element."""
-    kind = f"loop {node.var}" if isinstance(node, Loop) else type(node).__name__.lower()
-    return f"{kind} (id {node.id})"
+    return f"{f'loop {node.var}' if isinstance(node, Loop) else kind_of(node)} (id {node.id})"

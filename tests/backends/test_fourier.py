@@ -5,9 +5,11 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import sdfgtool
 from emulating import Emulated
+from sdfgtool.cli.main import cli
 from sdfgtool.errors import InvalidProgram
 from support import assert_same, parse, run
 
@@ -33,6 +35,12 @@ def assert_transforms(call, lengths):
 def test_in_the_interpreter():
     program = parse(sdfgtool.loads(sdfgtool.loads(TEXT).dumps()).dumps("text"))
     assert_transforms(lambda **given: run(program, **given), (0, 1, 2, 7))
+
+
+def test_analyze_counts_five_n_log_n(tmp_path):
+    (path := tmp_path / "f.py").write_text("def f(x: complex128[N]): x[:] = fft(x)")
+    flops = CliRunner().invoke(cli, ["analyze", str(path), "-D", "N=16"]).output.splitlines()[1]
+    assert flops.endswith("10*ceiling(log(N, 2))*floor(N/2) = 320")
 
 
 def test_as_loops():

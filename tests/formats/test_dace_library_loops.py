@@ -104,6 +104,7 @@ def test_a_routine_takes_a_matrix_of_one_element():
         ("CShift", {"_x": "x"}, "x", {}, "has no shift"),
         ("Broadcast", {"_src": "y"}, "A", {"dim": 1}, "has 3 elements where 4 are needed"),
         ("FFT", {"_inp": "A"}, "Z", {}, "an FFT of several dimensions"),
+        ("IFFT", {"_inp": "z"}, "z", {"factor": "1/N"}, "DaCe divides as integers in the factor 1 / N"),
         ("Stencil", {"a": "x"}, "x", stencil("b[0] = a[N]"), "offsets are integer constants"),
         ("Stencil", {"a": "x"}, "x", stencil("b[0] = b[1] = a[0]"), "at one and the same 1 offsets"),
         ("Stencil", {"a": "x"}, "x", stencil("b[0] = a[1]", a={"btype": "wrap"}), "is wrap; there are shrink"),

@@ -16,7 +16,7 @@ from dace import Memlet
 from dace.libraries import blas, fft, lapack, linalg, sparse, standard
 from dace.libraries.standard.nodes.cshift import ShiftDirection
 from dace.libraries.stencil import Stencil
-from dace_programs import program
+from dace_programs import compute, in_turn, program
 
 RANDOM = np.random.default_rng(1)
 TYPES = np.float32, np.float64, np.complex64, np.complex128
@@ -211,6 +211,97 @@ def blas_calls(g):
     call(g, linalg.Cholesky("factor"), {"_a": square}, {"_b": np.zeros((4, 4))}, "OpenBLAS")
     call(g, linalg.Inv("invert"), {"_ain": square}, {"_aout": np.zeros((4, 4))}, "OpenBLAS")
     call(g, linalg.Solve("solve"), {"_ain": square, "_bin": numbers(4, 2)}, {"_bout": np.zeros((4, 2))}, "OpenBLAS")
+
+
+@program
+def symbolic_sizes(g):
+    n, m = (dace.symbol(name, dace.int64) for name in "NM")
+    g.given |= {"N": np.int64(5), "M": np.int64(3)}
+
+    def sized(*shape, dtype=np.float64):
+        g.add_array(name := f"x{len(g.given)}", shape, dace.typeclass(dtype))
+        g.given[name] = (9 * numbers(*(5 if each is n else 3 for each in shape), dtype=dtype)).astype(dtype)
+        return name
+
+    X, square, pivots = sized(n, m), sized(n, n), sized(n, dtype=np.int32)
+    call(g, standard.ArgMax("at", dim=1), {"_x": X}, {"_idx": sized(m, dtype=np.int32)})
+    call(g, standard.ArgMin("at"), {"_x": X}, {"_idx": np.zeros(2, np.int32)})
+    call(g, standard.Norm2("norm", dim=2), {"_x": X}, {"_out": sized(n)})
+    call(g, standard.CShift("shift", dim=1, shift=m), {"_x": X}, {"_out": sized(n, m)})
+    call(g, standard.Broadcast("spread", dim=2), {"_src": sized(n)}, {"_dst": sized(n, m)})
+    call(g, standard.CopyLibraryNode("copy"), {"_cpy_in": sized(n, n)}, {"_cpy_out": square}, "MemcpyCPU")
+    call(g, blas.Gemm("gemm"), {"_a": square, "_b": X}, {"_c": (right := sized(n, m))}, "OpenBLAS")
+    outputs = {"_xout": square, "_ipiv": pivots, "_res": np.ones(1, np.int32)}
+    call(g, lapack.Getrf("getrf"), {"_xin": square}, outputs, "OpenBLAS")
+    inputs = {"_a": square, "_ipiv": pivots, "_rhs_in": right}
+    call(g, lapack.Getrs("getrs"), inputs, {"_rhs_out": right, "_res": np.ones(1, np.int32)}, "OpenBLAS")
+    (inverse := fft.IFFT("transform")).factor = 2 * n
+    call(g, inverse, {"_inp": sized(n, dtype=np.complex128)}, {"_out": sized(n, dtype=np.complex128)})
+    node = Stencil("stencil", "b[0, 0] = a[1, 0] - a[0, -1]", inputs={"a"}, outputs={"b"})
+    call(g, node, {"a": X}, {"b": sized(n, m)})
+
+
+@program
+def other_expansions(g):
+    g.data(A=numbers(3, 4), B=numbers(4, 5), T=numbers(2, 3, 4), x=numbers(4), y=numbers(3))
+    call(g, blas.Gemm("gemm", alpha=2, beta=3), {"_a": "A", "_b": "B", "_c": (C := fresh(g, numbers(3, 5)))}, {"_c": C})
+    call(g, blas.Gemv("gemv", beta=2), {"_A": "A", "_x": "x", "_y": "y"}, {"_y": "y"}, "pure")
+    call(g, blas.Dot("dot"), {"_x": "x", "_y": "x"}, {"_result": np.zeros(1)}, "pure")
+    call(g, blas.Axpy("axpy", a=2, n=4), {"_x": "x", "_y": numbers(4)}, {"_res": np.zeros(4)})
+    call(g, blas.Ger("ger", n=4, m=3, alpha=2), {"_x": "y", "_y": "x", "_A": "A"}, {"_res": np.zeros((3, 4))})
+    call(g, blas.BatchedMatMul("batch"), {"_a": "T", "_b": "B"}, {"_c": np.zeros((2, 3, 5))}, "pure")
+    call(
+        g, linalg.TensorTranspose("turn", [2, 0, 1]), {"_inp_tensor": "T"}, {"_out_tensor": np.zeros((4, 2, 3))}, "pure"
+    )
+    inputs = {"_left_tensor": "T", "_right_tensor": "B"}
+    call(g, linalg.TensorDot("dot", [2], [0], [2, 0, 1]), inputs, {"_out_tensor": np.zeros((5, 2, 3))}, "pure")
+    for way, (wcr, identity) in product(("pure", "pure-seq", "OpenMP"), (("a + b", 0), ("max(a, b)", -9))):
+        node = standard.Reduce("reduce", f"lambda a, b: {wcr}", [0, 2], identity)
+        node.add_in_connector("_in"), node.add_out_connector("_out")
+        call(g, node, {"_in": "T"}, {"_out": np.zeros(3)}, way)
+
+
+@program
+def cpp_run_time(g):
+    g.data(X=np.arange(8.0))
+    for code in [
+        "dace::CopyImpl<double, 2>(x, y, 2);",
+        "dace::CopyND<double, 1, false, 2, 3>::ConstDst<1, 2>::Copy(x, y, 4, 1);",
+        "dace::CopyND<double, 1, false, 2, 2>::ConstSrc<1, 3>::Copy(x, y, 1, 2);",
+        "dace::CopyNDDynamic<double, 1, false, 2>::Dynamic::Copy(x, y, 2, 1, 3, 3, 2, 1);",
+        "dace::CopyNDDynamic<double, 1, false, 2>::ConstDst<1, 2>::Copy(x, y, 2, 4, 3, 1);",
+        "dace::CopyND<double, 1, false, 3>::Dynamic::Accumulate(x, y, [](double a, double b) { return a + b; }, 2, 1);",
+        "y[0] = 2; y[1] = dace::wcr_fixed<dace::ReductionType::Product, double>::reduce_atomic(y, x[3]);",
+        "y[0] = 2; y[1] = dace::wcr_fixed<dace::ReductionType::Max, double>::reduce(y, x[3]);",
+        "*(dace::vecu<double, 2>*)y = *(dace::vecu<double, 2>*)(x + 1) * 2;",
+        "dace::half h = 2049.0f; h += 3; y[0] = h; y[1] = h * 1.5f; y[2] = std::numeric_limits<dace::half>::epsilon();",
+        "y[0] = sgn(-x[2]); y[1] = heaviside(x[0], 0.5); y[2] = c_mod(-7, 2); y[3] = ftn_modulo(-7, 2);",
+        "y[0] = ROUND(2.5); y[1] = iround(-x[3] / 2); y[2] = reciprocal(x[4]); y[3] = deg2rad(x[5]);",
+        "y[0] = cblas_dnrm2(4, x, 2); y[1] = cblas_idamax(4, x, 1); cblas_daxpy(2, 3.0, x + 1, 1, y + 2, 2);",
+    ]:
+        tasklet = compute(g.then(), code, {"y": fresh(g, np.zeros(6))}, language=dace.Language.CPP, x="X")
+        tasklet.environments = {blas.environments.OpenBLAS.full_class_path()}
+
+
+@program
+def narrow_floats(g):
+    ties = np.ldexp(
+        1 + np.arange(1, 8, 2)[:, None] * 2.0 ** -np.array([3, 4, 8, 11]), np.arange(-18, 18, 3)[:, None, None]
+    )
+    ends = [0, 447, 464, 465, 57344, 61439, 61440, 3.39e38, 3.4e38, 1e-40, 2.0**-10, 2.0**-17, np.inf, np.nan]
+    g.data(X=np.concatenate([each.ravel() for each in (ties, -ties * (1 + 2.0**-40), np.array(ends))]))
+    count = len(g.given["X"])
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):
+        g.add_transient(held := f"held_{name}", [count], getattr(dace, name))
+        for code, output, source in [
+            ("out = x", held, "X"),
+            ("out = x", fresh(g, np.zeros(count)), held),
+            (f"out = dace.{name}(x * x + 0.3) - x", fresh(g, np.zeros(count)), held),
+            ("out = x * 3 if x > 1 else 0.1", held, held),
+            ("out = x", fresh(g, np.zeros(count)), held),
+        ]:
+            state = g.then()
+            compute(state, code, {"out": f"{output}[i]"}, in_turn(state, i=f"0:{count}"), x=f"{source}[i]")
 
 
 def main(task, folder, *names):

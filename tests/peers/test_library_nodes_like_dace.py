@@ -15,7 +15,10 @@ from sdfgtool.ir.tree import every
 from support import assert_same, run
 
 SCRIPT = Path(__file__).with_name("dace_library_programs.py")
-NAMES = "extreme_indices reductions movements sparse_products stencils factorizations fourier_transforms blas_calls"
+NAMES = """
+    extreme_indices reductions movements sparse_products stencils factorizations fourier_transforms blas_calls
+    symbolic_sizes other_expansions cpp_run_time narrow_floats
+"""
 pytestmark = pytest.mark.skipif("DACE_PYTHON" not in os.environ, reason="needs DaCe in DACE_PYTHON: make test-peers")
 
 

@@ -229,6 +229,8 @@ def step(value: Formula) -> Formula:
     if value.constant is not None:
         return ONE if value.constant >= 0 else ZERO
     value = tightened(value)
+    if value.atoms[0].kind == "log2" and value == alone(value.atoms[0]):
+        return ONE
     for atom in value.atoms:
         if atom.kind in ("min", "max") and (slope := value.slope(atom)) and (slope > 0) == (atom.kind == "min"):
             return product(step(value + (arg - alone(atom)) * slope) for arg in atom.args)

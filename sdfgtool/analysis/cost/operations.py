@@ -20,7 +20,6 @@ from sdfgtool.ir.expr import (
     Ref,
     Slice,
     const,
-    integer,
     op,
     parts,
     refs,
@@ -175,10 +174,7 @@ class Meter:
 
     def fourier(self, dtype: DType, length: Expr, place: Place) -> None:
         """The customary 5 n log2(n) operations, which are those of a power of two."""
-        if (known := integer(self.scalars.resolve(length))) is None:
-            butterflies = self.unknown("butterflies", place, "n/2 log2(n) for each Fourier transform of n elements")
-        else:
-            butterflies = self.over((const(known // 2 * max(known - 1, 0).bit_length()),), place)
+        butterflies = self.over((op("floordiv", length, const(2)), op("halvings", length)), place)
         self.arithmetic("mul", dtype, butterflies)
         self.arithmetic("add", dtype, butterflies, 2)
         self.stage(self.over((length,), place), place, 2, (length,))

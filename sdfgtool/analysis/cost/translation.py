@@ -12,6 +12,7 @@ from sdfgtool.analysis.cost.formula import (
     extremum,
     floor,
     formula,
+    log2,
     power,
     step,
     symbol,
@@ -43,6 +44,7 @@ _ARITHMETIC: dict[str, Callable[..., Formula]] = {
     "tdiv": _truncated,
     "trem": lambda left, right: left - right * _truncated(left, right),
     "pow": power,
+    "halvings": log2,  # No program has this operator. It counts the passes of a Fourier transform.
     "shl": lambda value, places: value * power(formula(2), places),
     "shr": lambda value, places: floor(value, power(formula(2), places)),
     "lt": lambda left, right: step(right - left - 1),

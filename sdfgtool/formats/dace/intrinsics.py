@@ -79,7 +79,10 @@ def count(node: LibraryNode) -> list[Piece]:
 
 
 def extreme_index(node: LibraryNode, is_least: bool) -> list[Piece]:
-    """The search takes the last of equal elements, so to find the first it walks backwards. NaNs are skipped."""
+    """NaNs are skipped. Under a mask, even an element at the type's limit must be taken.
+
+    So that search takes the last of equal elements, and to find the first it walks backwards.
+    """
     loops, source = node.loops, node.apart(node.input("_x"))
     mask = node.apart(node.inputs["_mask"], source.shape) if "_mask" in node.inputs else None
     folded, dtype = _folded(node, source), node.type_of(source.ref)
@@ -89,19 +92,21 @@ def extreme_index(node: LibraryNode, is_least: bool) -> list[Piece]:
     lengths, base = [source.shape[axis] for axis in folded], int(node.attributes.field("one_based", bool, True))
     best, steps = loops.scalar("best", dtype), [loops.scalar("best_at", DType.int64) for _ in folded]
     lowest, highest = (-math.inf, math.inf) if dtype.is_float else (dtype.lowest, dtype.highest)
+    beats = ("le" if is_least else "ge") if mask or is_back else ("lt" if is_least else "gt")
 
     def position(step: Expr, length: Expr) -> Expr:
-        return step if is_back else minus(length, plus(step, 1))
+        return minus(length, plus(step, 1)) if mask and not is_back else step
 
     def search(*outer: Expr) -> list[Statement]:
         def visit(*inner: Expr) -> list[Statement]:
             index = (*outer[: folded[0]], *map(position, inner, lengths), *outer[folded[0] :])
             takes = [loops.store(best, source(*index)), *map(loops.store, steps, inner)]
-            test = loops.when(op("le" if is_least else "ge", source(*index), best), [*takes])
+            test = loops.when(op(beats, source(*index), best), [*takes])
             return [loops.when(_is_set(mask(*index)), [test]) if mask else test]
 
         # Where nothing is selected, DaCe gives the index at which its search would have gone on, or the first.
         unfound = [minus(length, 1) if gives_subscript and not is_back else const(-1) for length in lengths]
+        unfound = unfound if mask or is_back else [ZERO] * len(lengths)
         places = [target(const(at)) for at in range(len(folded))] if is_whole else [target(*outer)]
         return [
             loops.store(best, const(highest if is_least else lowest, dtype)),

@@ -8,7 +8,7 @@ from sdfgtool.formats.dace.memlets import Operand
 from sdfgtool.formats.dace.writes import Piece, assignment, beside
 from sdfgtool.ir.algebra import minimum
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Ref, Slice, op
+from sdfgtool.ir.expr import ONE, ZERO, Const, Expr, Op, Ref, Slice, names, op, subexpressions
 from sdfgtool.ir.lapack import ROLES, lapack_call
 from sdfgtool.ir.layout import region_shape, subscript, whole
 from sdfgtool.ir.loops import Field
@@ -84,6 +84,9 @@ def fourier(node: LibraryNode, inverse: bool) -> list[Piece]:
     if shape:
         pieces = node.placed([], [each for axis in reversed(range(len(shape))) for each in along(axis)])
     if not (isinstance(factor := node.scale("factor", ONE), Const) and factor.value == 1):
+        quotients = (each.args for each in subexpressions(factor) if isinstance(each, Op) and each.op == "div")
+        if any(names(*pair) and not any(node.type_of(each).is_float for each in pair) for pair in quotients):
+            node.scope.warn(f"DaCe divides as integers in the factor {spell(factor)}; here its fraction is kept")
         factor = converted(factor, dtype if node.type_of(factor).is_complex else dtype.real, draft.containers)
         pieces.append(Elementwise(target, op("mul", target, factor), id=draft.private_id(), source=node.at.source))
     return pieces
