@@ -69,6 +69,7 @@ def test_constants_round_as_in_ml_dtypes(name):
     assert DType[name].greatest == float(ml_dtypes.finfo(name).max)
 
 
+@pytest.mark.parametrize("backend", ["interpret", "gcc", pytest.param("clang", marks=pytest.mark.long)], indirect=True)
 def test_every_value_converts_both_ways(backend):
     program = files.read(files.write(files.read(files.write(parse(PROGRAM), "text"), "f"), "native"), "f")
     given, step = {"ones": np.ones(320, "bfloat16")}, 1 if backend == "cpu" else 251
@@ -123,6 +124,8 @@ def test_what_lacks_them_says_so():
     program = sdfgtool.loads("def f(x: float64[3]): x[:] = float8_e5m2(x)")
     with pytest.raises(Unsupported, match=r"the type float8_e5m2 in .*docc's format"):
         program.dumps("docc")
+    with pytest.raises(Unsupported, match="the type float8_e5m2, in a file for DaCe 1"):
+        program.dumps("dace1")
     with pytest.raises(Unsupported, match="float8_e5m2, in CUDA code"):
         program.codegen("cuda")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from sdfgtool.errors import Unsupported
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (
     COMPARISONS,
@@ -21,7 +22,10 @@ from sdfgtool.ir.expr import (
     integer,
     op,
     parts,
+    subexpressions,
 )
+from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.tree import expressions, walk
 from sdfgtool.ir.typecheck import Containers, converted, operand_type, type_of
 
 RefText = Callable[[Ref, bool], str]  # The second argument says that the reference may be skipped when the code runs.
@@ -43,6 +47,13 @@ def type_name(dtype: DType) -> str:
 def plain_type_name(dtype: DType) -> str:
     """DaCe 1 takes the word `dace` in a transition for a symbol."""
     return {DType.bool: "bool", DType.float32: "float", DType.float64: "double"}.get(dtype, f"{dtype}_t")
+
+
+def refuse_types_that_dace_1_lacks(program: Program) -> None:
+    parts = (part for node in walk(program.body) for expr in expressions(node) for part in subexpressions(expr))
+    for each in (*program.containers.values(), *(part for part in parts if isinstance(part, Cast | Const))):
+        if each.dtype.needs_ml_dtypes:
+            raise Unsupported(f"the type {each.dtype}, in a file for DaCe 1; use --to dace")
 
 
 def combiner(name: str, dtype: DType) -> str:
