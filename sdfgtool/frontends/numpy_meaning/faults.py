@@ -40,6 +40,7 @@ def _test(graph: Graph, effect: Effect, number: int, code: str, operands: tuple[
         return
     if effect == "optional" and is_counting:
         return
+    graph.weakness_mattered |= effect == "optional" and bool(graph.open)  # NumPy's numbers would not raise.
     _declare(graph)
     graph.compute(failed := graph.temporary(BOOL), code, *operands)
     graph.compute(FAULT, f"std.max({{0}}, dace.int64({number} if {{1}} else 0))", FAULT, failed)

@@ -302,7 +302,7 @@ class Graph(ProgramVisitor):  # type: ignore[misc]
             return self.sizes.normal(value if isinstance(value, sympy.Expr) else int(value))
         if value in self.meanings:
             return self.sizes.normal(self.meanings[value])
-        is_natural = dtype.kind == "u" or self.kind(value).is_natural
+        is_natural = (dtype.kind == "u" and dtype.itemsize < INT.itemsize) or self.kind(value).is_natural
         self.sizes.ranges.setdefault(symbol(value), (0 if is_natural else None, None))
         return self.as_symbol(value)
 

@@ -155,7 +155,12 @@ class Sizes:
         if expr.is_Integer:
             return bool(expr >= 0)
         low = self.bound(expr, upper=False) if expr.has(varying) else expr
-        return low is not None and self.holds(low)
+        return low is not None and self._holds_anywhere(low)
+
+    def _holds_anywhere(self, fixed: Index) -> bool:
+        facts, self.facts = self.facts, []
+        verdict, self.facts = self.holds(fixed), facts
+        return verdict
 
     def _end_of(self, varying: Index, upper: bool) -> Index | None:
         """From its range, or else from a fact that names only older symbols beside it, its table, or its cases."""
@@ -188,7 +193,7 @@ class Sizes:
         if not ends or None in ends:
             return None
         farthest = max(ends, key=lambda each: sign * self.value(each))
-        return farthest if all(self.holds(sign * (farthest - each)) for each in ends) else None
+        return farthest if all(self._holds_anywhere(sign * (farthest - each)) for each in ends) else None
 
     def are_equal(self, left: Index, right: Index) -> bool | None:
         """None if that is decided only while the function runs."""

@@ -63,7 +63,7 @@ def _texts(function: FunctionType) -> Iterator[str]:
     history = sys.modules.get("readline")
     typed = [history.get_history_item(at + 1) for at in range(history.get_current_history_length())] if history else []
     yield from reversed(
-        re.findall(r"^(?:@.*\n)*(?:def|class) .*\n(?:[^\w@].*\n)*", "\n".join([*typed, ""]), re.MULTILINE)
+        re.findall(r"^(?:@.*\n)*(?:def|class) .*\n(?:[^\w@].*\n)*", "\n".join([*filter(None, typed), ""]), re.MULTILINE)
     )
 
 

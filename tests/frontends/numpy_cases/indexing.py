@@ -53,7 +53,7 @@ def broadcasting(a="float64 n m", row="float64 m", one="float64 1", column="floa
 @case
 def arrays_of_indices(a="float64 N M", at="int64 k"):
     rows = at % (2 * len(a)) - len(a)
-    picked = a[rows], a[:, rows * 0], a[rows, -1], a[rows[:, None], rows * 0], a[[0, -1]]
+    picked = a[rows], a[:, rows * 0], a[rows, -1], a[rows[:, None], rows * 0], a[[0, -1]], a[rows.astype(np.uint64)]
     a[rows] += 1
     a[rows, 0] = at
     return picked
@@ -83,6 +83,19 @@ def periodic_and_clamped(a="float64 n"):
             right = 0
         out[i] = a[right] + a[i - 1 if i != 0 else len(a) - 1] + a[max(min(i + 2, len(a) - 1), 0)]
     return out
+
+
+@case
+def branches_that_never_run(a="float64 N"):
+    last, total = 0, a[0]
+    for i in range(1, len(a)):
+        if a[i] > 0:
+            last = len(a) - 1 - i
+    if last > len(a) - 1:
+        total += a[last // 2]
+    for i in range(len(a) - 1, (len(a) - 1) // 2):
+        total += a[i]
+    return total + a[last]
 
 
 @case
