@@ -74,7 +74,8 @@ def position(graph: Graph, index: Index, extent: Index) -> Index:
         sizes.clamps_to(extent)  # In the next pass, one test serves arrays of one length.
         if not sizes.holds(extent - 1):
             raise_if(graph, "stop", message, "{0} == 0", extent)
-        raise_if(graph, "derail", message, "{0} >= {1}" if is_natural else "{0} >= {1} or {0} < -{1}", index, extent)
+        wrapped = "{0}" if is_natural else "{0} + {1} if {0} < 0 else {0}"  # Spelled anew, so that it can leave a loop.
+        raise_if(graph, "derail", message, f"dace.uint64({wrapped}) >= dace.uint64({{1}})", index, extent)
         place = graph.integer("{0} if dace.uint64({0}) < dace.uint64({1}) else 0", place, extent, low=0)
     graph.remembered[key] = place
     return place

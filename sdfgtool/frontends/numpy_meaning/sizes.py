@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, takewhile
 from typing import Any
 
@@ -29,6 +30,11 @@ class py_floor(sympy.Function):  # type: ignore[misc]
     @classmethod
     def eval(cls, dividend: Index, divisor: Index) -> Index | None:
         return dividend // divisor if dividend.is_Integer and divisor.is_Integer and divisor != 0 else None
+
+
+@lru_cache(maxsize=1 << 10)
+def _printed(expr: Index) -> str:
+    return str(expr)
 
 
 def _slope(expr: Index, varying: Index) -> Index:
@@ -94,7 +100,7 @@ class Sizes:
         return bool(sympy.sympify(expr).free_symbols <= self._sources.keys())
 
     def text(self, expr: Index) -> str:
-        return str(sympy.sympify(expr).xreplace(self._sources))
+        return _printed(sympy.sympify(expr).xreplace(self._sources))
 
     def value(self, expr: Index) -> int:
         return int(formula(self.text(sympy.sympify(expr).xreplace(self._extremes)))(self._inputs))

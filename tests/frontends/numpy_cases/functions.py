@@ -53,6 +53,11 @@ def contractions(a="float64 N N", c="float64 2 N M"):
 
 
 @case
+def infinities_in_complex_sums(a="special N N"):
+    return np.einsum("ij->i", a.astype(np.complex128))
+
+
+@case
 def solvers(a="float64 N N", b="float64 N"):
     definite = a @ a.T + np.eye(len(a))
     return np.linalg.solve(definite, b), np.linalg.inv(definite), np.linalg.cholesky(definite)
