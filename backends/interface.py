@@ -25,6 +25,7 @@ _BUILT_IN = {
     "interpret": "sdfgtool.backends.interpret.backend:BACKEND",
 }
 OUT_OF_MEMORY, NO_GPU = 1, 3  # What a generated function may return, besides 0, and 2 for a failed call to a GPU.
+FAILED, CALLBACK_FAILED = 5, 6  # After the first, `ENTRY_failure()` says why.
 INTERRUPTED = 4  # Only from `ENTRY_interruptible`, a twin that a library may have, and that SIGINT ends early.
 
 

@@ -15,11 +15,12 @@ from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probe
 from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.backends.lowering.probes import with_places, with_timers
 from sdfgtool.backends.lowering.storage import stack_bytes
+from sdfgtool.backends.mpi import MPI_PACKAGE, with_mpi
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.lowered import Lowered
 from sdfgtool.ir.nodes import Container, Program
 
-_ANY_STACK, _FRAMES, _BLAS_STACK = 8 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
+_ANY_STACK, _FRAMES, _LIBRARY_STACK = 8 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
 _COMPLEX = {DType.complex64, DType.complex128}
 
 
@@ -40,8 +41,9 @@ class CpuBackend(CompilingBackend):
         entry = f"sdfg_{name}"
         needs_blas = "blas" in printer.features
         packages = (BLAS_PACKAGE,) if needs_blas and not system_blas() else ()
+        has_messages, calls_out = "messages" in printer.features, bool(printer.features & {"messages", "callbacks"})
         transients = (each for each in printer.containers.values() if each.name not in program.arguments)
-        if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas:
+        if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas or calls_out:
             printer.features.update(("calls", "memory", "stacks"))
         sections = []
         if probes.timed:
@@ -61,7 +63,7 @@ class CpuBackend(CompilingBackend):
             members=None if listing else [_member(program.containers[each]) for each in program.arguments],
             body=body,
             features=printer.features,
-            stack=stack + _FRAMES + _BLAS_STACK * needs_blas,
+            stack=stack + _FRAMES + _LIBRARY_STACK * (needs_blas or calls_out),
             needs_blas=needs_blas,
         )
         pieces = user_code(printer.program, printer.tasklet_functions)
@@ -81,8 +83,8 @@ class CpuBackend(CompilingBackend):
             f'#line 2 "{name}.cpp"\n{source}' if listing else source,  # Not the path at which it was compiled.
             ".cpp",
             header(entry, printer).replace(MARK, ""),
-            packages,
-            frozenset(printer.features & {"blas", "fourier"}),
+            (*packages, *[MPI_PACKAGE] * has_messages),
+            frozenset(printer.features & {"blas", "fourier", "messages"}),
             tuple((piece.marker, piece.title) for piece in pieces),
             program.strict_fp,
             probes,
@@ -92,7 +94,8 @@ class CpuBackend(CompilingBackend):
 
     def toolchain(self, code: Code, arch: str | None) -> Toolchain:
         may_throw = bool(code.user_code) or "fourier" in code.calls
-        return toolchain(arch, "blas" in code.calls, may_throw, code.strict_fp, code.probes)
+        found = toolchain(arch, "blas" in code.calls, may_throw, code.strict_fp, code.probes)
+        return with_mpi(found) if "messages" in code.calls else found
 
     def requirements(self) -> list[Requirement]:
         return diagnose()

@@ -16,6 +16,7 @@ _SECTIONS = {
     **{name: (f"cpu/{name}",) for name in ("threads", "calls", "memory", "stacks", "zeroed", "persistent", "streams")},
     **{name: (f"cpu/{name}",) for name in ("atomics", "blas_access", "blas", "complex_blas", "lapack", "fourier")},
     "lanes": ("cpu/lanes",),
+    **{name: (f"cpu/{name}",) for name in ("callbacks", "failures", "messages")},
 }
 # Those that can be objects of their own, each with the declarations that then stand in its place.
 DECLARATIONS = {"threads": ("cpu/sharing",), "memory": ("cpu/buffer",), "stacks": ("cpu/stack_calls",)}

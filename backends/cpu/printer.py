@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from sdfgtool.analysis.runnable import calls_blas
+from sdfgtool.backends.cpu.calls import print_call
 from sdfgtool.backends.cpu.solvers import fourier_call, lapack_call, solver_call
 from sdfgtool.backends.cpu.streams import print_pop, print_push
 from sdfgtool.backends.cpu.vectors import VectorExpressions
@@ -36,6 +37,7 @@ from sdfgtool.ir.nodes import (
     Lapack,
     Loop,
     Operation,
+    OutsideCall,
     Pop,
     Push,
     Sequence,
@@ -222,6 +224,8 @@ class CpuPrinter(StatementPrinter):
                 self.features.update(("blas", "lapack"))
                 self.line(f"if (const int SDFG_info = {lapack_call(node, self)}; SDFG_info == INT32_MIN) {_GIVE_UP};")
                 self.line(f"else {self.expr.element(info)} = SDFG_info;")
+            case OutsideCall():
+                self.features |= print_call(node, self)
             case Foreign():
                 self.features.add("tasklets")
                 function = tasklet_function(node, f"SDFG_tasklet_{len(self.tasklet_functions)}", self.expr)

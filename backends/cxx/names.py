@@ -19,6 +19,7 @@ _KEYWORDS = """
 _RESERVED = re.compile(
     rf"{'|'.join(_KEYWORDS.split())}|\w+_t|(U?INT|SIZE|PTRDIFF|W|SIG_)\w*_(MIN|MAX|WIDTH|C)|(SDFG|omp)_\w*"
 )
+_PLAIN = re.compile(r"[\w .,:;=%()+-]", re.ASCII)
 
 
 def c_type(dtype: DType) -> str:
@@ -35,6 +36,12 @@ def identifier(name: str) -> str:
     """Leading underscores go, since the compiler owns many such names."""
     plain = re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_")[:100]
     return plain if plain[:1].isalpha() and not _RESERVED.fullmatch(plain) else f"v_{plain}_"
+
+
+def c_string(text: str) -> str:
+    """It holds nothing that a later pass over the source could take for a name or a comment."""
+    plain = (chr(byte) if _PLAIN.fullmatch(chr(byte)) else f"\\{byte:03o}" for byte in text.encode(errors="replace"))
+    return f'"{"".join(plain)}"'.replace("SDFG_", "SDFG\\137")
 
 
 class Names:

@@ -19,7 +19,8 @@ from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, UserCode, headers_for
 from sdfgtool.ir.expr import MATH
 from sdfgtool.ir.layout import row_major
-from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.nodes import Callback, Message, OutsideCall, Program
+from sdfgtool.ir.tree import every
 
 
 class _CompiledTemplates(FileSystemBytecodeCache):
@@ -44,6 +45,7 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
     bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent), f"jinja-{jinja_version}-%s"),
 )
+_OPAQUE = {"function": "an sdfg_callback", "string": "a string", "object": "anything, for the callbacks"}
 _NO_CALLS = {"fmin", "fmax"}
 _PLAIN_NAMES = ("sgn", "sign", "heaviside", "reciprocal", "deg2rad", "rad2deg")
 
@@ -111,9 +113,21 @@ def header(entry: str, printer: StatementPrinter, for_gpu: bool = False) -> str:
             strides = ", ".join(map(printer.expr.value, array.strides))
             order = "row-major" if array.strides == row_major(array.shape) else f"strides ({strides})"
             layouts.append(f"{printer.names[array.name]}: shape ({shape}), {order}")
+        elif array.opaque:
+            layouts.append(f"{printer.names[array.name]}: the address of {_OPAQUE[array.opaque]}")
     narrow = (printer.containers[name] for name in printer.program.arguments)
     layouts += [
         f"{printer.names[each.name]}: the bits of {each.dtype}" for each in narrow if each.dtype.needs_ml_dtypes
     ]
-    parameters = printer.parameters(types=IN_HEADER)
-    return template("cxx/header.h.j2", entry=entry, parameters=parameters, layouts=layouts, for_gpu=for_gpu)
+    calls = set(map(type, every(OutsideCall, printer.program.body))) | {
+        type(node) for function in printer.program.functions for node in every(OutsideCall, function.body)
+    }
+    return template(
+        "cxx/header.h.j2",
+        entry=entry,
+        parameters=printer.parameters(types=IN_HEADER),
+        layouts=layouts,
+        for_gpu=for_gpu,
+        has_messages=Message in calls,
+        callbacks=template("cpu/callbacks.hpp") * (Callback in calls),
+    )

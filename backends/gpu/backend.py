@@ -29,7 +29,7 @@ _MAY_BE_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]{2,}\w*|(cuda|hip)[A-Z]\w*|errno|std(in|out|err)|(s[ai]|sched|sigev)_\w+|math_\w+"
 )
 _DEVICE_TASKLET = "C++ in a kernel"
-_HOST_SECTIONS = ("memory", "zeroed", "persistent", "streams")
+_HOST_SECTIONS = ("memory", "zeroed", "persistent", "streams", "callbacks")
 
 
 class GpuBackend(CompilingBackend):
@@ -52,6 +52,8 @@ class GpuBackend(CompilingBackend):
         body, name = printer.function_body(), identifier(program.name)
         if narrow := sorted(dtype.name for dtype in printer.expr.dtypes if dtype.is_narrow_float):
             raise Unsupported(f"{narrow[0]}, in {self.dialect.name.upper()} code")
+        if "messages" in printer.features:
+            raise Unsupported(f"MPI, in {self.dialect.name.upper()} code")
         if not printer.kernels and "products" not in printer.features and every(Loop, program.body):
             warnings.warn(
                 f"nothing in {program.name} is on the GPU; `optimize --backend {self.dialect.name}` moves it there",

@@ -8,8 +8,10 @@ from typing import Any
 
 from sdfgtool.backends.foreign import name_of, refuse_unknown
 from sdfgtool.backends.interpret.arithmetic import Trap, converter
+from sdfgtool.backends.interpret.calls import callback, printing
 from sdfgtool.backends.interpret.lapack import lapack
 from sdfgtool.backends.interpret.library import library_node
+from sdfgtool.backends.interpret.messages import message
 from sdfgtool.backends.interpret.observer import Observer
 from sdfgtool.backends.interpret.streams import pop, push
 from sdfgtool.backends.interpret.values import Values
@@ -18,14 +20,17 @@ from sdfgtool.ir.algebra import direction
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import (
     Block,
+    Callback,
     Foreign,
     If,
     Jump,
     Lapack,
     Loop,
+    Message,
     Node,
     Operation,
     Pop,
+    Print,
     Program,
     Push,
     Sequence,
@@ -86,6 +91,12 @@ class Actions:
                 return self.store(count, pop(node, self.values))
             case Lapack((*_, info)):
                 return self.store(info, lapack(node, self.values))
+            case Message():
+                return message(node, self.values)
+            case Callback():
+                return callback(node, self.values)
+            case Print():
+                return printing(node, self.values)
             case Foreign():
                 refuse_unknown(node)
                 raise Unsupported(f"{name_of(node)} in the interpreter; use --backend cpu")

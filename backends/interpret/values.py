@@ -34,11 +34,13 @@ class Values:
         self.memories: dict[str, Memory] = {} if observer is None or observer.memories is None else observer.memories
         self._persistent: dict[str, Memory] = {}
         self._reported: set[str] = set()
+        self.outside: dict[type, Any] = {}  # What lies outside the containers, such as messages under way.
 
     def start(self, arguments: Mapping[str, Any]) -> None:
         self.memories.clear()
         self._reported.clear()
         register_with_numpy(each.dtype for each in self.containers.values())
+        self.outside.clear()
         observer, self.observer = self.observer, None  # Working out the arguments' layouts is not part of the run.
         for name in sorted(arguments, key=lambda name: bool(self.containers[name].shape)):
             array = np.asarray(arguments[name], self.containers[name].dtype.name)
@@ -96,6 +98,12 @@ class Values:
 
     def region(self, ref: Ref) -> Callable[[], tuple[Memory, Array]]:
         return self._placed(ref, Memory.addresses)
+
+    def store(self, ref: Ref, memory: Memory, addresses: Array, content: Array) -> None:
+        memory.flat[addresses] = content
+        np.frombuffer(memory.is_set, np.uint8)[addresses] = 1
+        if self.observer:
+            self.observer.wrote(ref, memory, addresses)
 
     def range(self, indices: Slice) -> Callable[[], range]:
         ends = [self.index(end) for end in (indices.start, indices.stop, indices.step)]

@@ -8,7 +8,7 @@ from sdfgtool.analysis.work import most_work
 from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.ir.expr import op
 from sdfgtool.ir.lowered import Lowered, Lowering, Team
-from sdfgtool.ir.nodes import Foreign, Loop, Node, Sequence, Statement, While
+from sdfgtool.ir.nodes import Callback, Foreign, Loop, Node, Sequence, Statement, While
 from sdfgtool.ir.tree import children, escaping_jumps, map_bodies, walk, with_children
 
 _MOST_ESTIMATES = 16
@@ -42,8 +42,8 @@ def parallel_loops(node: Node) -> list[Loop]:
 
 
 def _has_own_threads(node: Node) -> bool:
-    """Within a team, a library or the user's C++ code would get none."""
-    return is_library_node(node) or type(node) is Foreign
+    """Within a team, a library or the user's code would get none."""
+    return is_library_node(node) or type(node) in (Foreign, Callback)
 
 
 def _depth(node: Node) -> int:

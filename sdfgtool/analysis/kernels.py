@@ -14,7 +14,7 @@ from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
-from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, Sequence
+from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, OutsideCall, Sequence
 from sdfgtool.ir.tree import (
     children,
     describe,
@@ -141,6 +141,8 @@ def private_length(name: str, kernel: Loop, containers: Containers) -> Expr | No
 def unfit_for_device(loop: Loop, containers: Containers) -> str | None:
     """Why no kernel can hold the loop, whatever its dependences are."""
     for node in walk(loop):
+        if isinstance(node, OutsideCall):
+            return f"only the host can run {describe(node)}"
         if queue_name(node) or (isinstance(node, Foreign) and node.library):
             kind = f"the unknown library node {node.library}" if isinstance(node, Foreign) else "a stream"
             return f"{describe(node)} uses {kind}, which only the host has"

@@ -30,7 +30,7 @@ _KNOWN = {
 _REMARKS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _OF_DACE = re.compile(r"\bdace::((?:math::|blas::)?\w+)")
 _OF_VENDORS = re.compile(
-    r"\b(?:mkl|MKL|rocblas)_\w+|\b(?:cublas|cusolver|cusparse|cutensor|cufft)[A-Z_]\w*|\b(?:hlslib|hptt|cub)::\w+|\bap_u?int\b"
+    r"\b(?:mkl|MKL|MPI|rocblas)_\w+|\b(?:cublas|cusolver|cusparse|cutensor|cufft)[A-Z_]\w*|\b(?:hlslib|hptt|cub)::\w+|\bap_u?int\b"
 )
 
 

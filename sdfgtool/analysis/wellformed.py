@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sdfgtool.analysis.findings import Findings
+from sdfgtool.analysis.outside_calls import check_call, check_opaque
 from sdfgtool.analysis.updates import COMMUTATIVE
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, minimum, poly, product
@@ -48,6 +49,7 @@ from sdfgtool.ir.nodes import (
     Loop,
     Node,
     Operation,
+    OutsideCall,
     Pop,
     Program,
     Push,
@@ -118,6 +120,8 @@ class _Checker:
         if container.is_extent and (container.shape or not container.dtype.is_integer):
             raise InvalidProgram("only an integer scalar can be an extent")
         is_argument = container.name in self.arguments
+        if container.opaque:
+            check_opaque(container, is_argument)
         if (assumed := container.assumed) is not None:
             if container.shape or not container.dtype.is_integer or not is_argument:
                 raise InvalidProgram("only an integer scalar that is an argument can have an assumed value")
@@ -243,6 +247,8 @@ class _Checker:
                 problem = "is not a stream" if ref in queue else "is a stream, so it can only be pushed to or popped"
                 raise InvalidProgram(f"{ref.name} {problem}")
         match node:
+            case OutsideCall():
+                check_call(node, self.containers, self.element)
             case Effect():
                 self.effect(node)
             case Loop():

@@ -46,6 +46,6 @@ def signature_text(tree: nodes.Program) -> str:
     shown = []
     for container in (tree.containers[name] for name in tree.arguments[:_ARGUMENTS_SHOWN]):
         shape = ", ".join(spell(extent) if extent else "..." for extent in container.shape)
-        shown.append(f"{container.name}: {container.dtype}{f'[{shape}]' * bool(shape)}")
+        shown.append(f"{container.name}: {container.opaque or container.dtype}{f'[{shape}]' * bool(shape)}")
     more = len(tree.arguments) - len(shown)
     return f"{tree.name}({', '.join(shown)}{f', and {more} more' * bool(more)})"

@@ -1,7 +1,7 @@
 """What the commands that run a program share: the thing to call, and the arguments to call it with.
 
 A command takes `inputs_option`, `capture_option`, `define_option` and `own_backend_option`, and hands their values to
-`prepare`. `repeat_option`, `threads_option` and `compiler_options` in `common` give it the other settings.
+`read_callee` and `call_arguments`. `common` has the options for the other settings.
 """
 
 from __future__ import annotations
@@ -84,23 +84,8 @@ class PreparedCall:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {
-            name: self.arguments[name] for name, scalar in self.signature.scalars.items() if scalar.dtype.is_integer
-        }
-
-
-def prepare(
-    file: str,
-    backend: str | None,
-    inputs: Path | None,
-    definitions: tuple[str, ...],
-    emulate: bool = False,
-    capture: Path | None = None,
-) -> PreparedCall:
-    """Takes the values of this file's options. Settings and captures need nothing more from the caller."""
-    callee = read_callee(file, backend, emulate)
-    arguments = call_arguments(callee.signature, inputs, definitions, callee.scale, capture)
-    return PreparedCall(callee.signature, callee.launcher(), arguments, callee.backend)
+        scalars = self.signature.scalars.items()
+        return {name: self.arguments[name] for name, scalar in scalars if scalar.dtype.is_integer and not scalar.opaque}
 
 
 def read_callee(file: str, backend: str | None, emulate: bool = False) -> Callee:
@@ -172,6 +157,8 @@ def parse_definitions(
             if not re.fullmatch(r"\d{1,15}(x\d{1,15})*", text):
                 raise BadArgument(f"-D {definition}: {name} is an array, so give its shape, as in {name}=512x256")
             shapes[name] = tuple(map(int, text.split("x")))
+        elif name in signature.scalars and signature.scalars[name].opaque:
+            scalars[name] = checked_scalar(signature.scalars[name], definition.partition("=")[2])
         elif name in signature.scalars:
             try:
                 number = _number(text)

@@ -33,6 +33,7 @@ from sdfgtool.cli.common import (
     threads_option,
 )
 from sdfgtool.cli.progress import status_line
+from sdfgtool.cli.ranks import is_first_rank, on_each_rank, own, own_output, read_on_each_rank
 from sdfgtool.cli.subjects import prepare_subjects
 from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.ir.tree import path_to
@@ -149,55 +150,62 @@ def profile(
     _check_usage(files, baseline, max_slowdown, [*files, baseline, inputs], [output, trace, plot])
     stored = read_report(baseline) if baseline and _holds_report(baseline) else None
     names = [*map(display_name, files), *[str(baseline)] * bool(baseline and not stored)]
-    callees = [read_callee(file, backend, emulate) for file in files]
+    callees = [read_on_each_rank(file, backend, emulate) for file in files]
     callees += [_baseline_callee(name, backend, emulate) for name in names[len(files) :]]
-    wanted = ",".join(instrument) or ("nests" if trace or depth else "")
-    chosen = [select(each.signature.program, wanted, depth or 1) for each in callees[: len(files)] if wanted]
-    sizes = stored.get("sizes", {}) if stored else {}
-    subjects = prepare_subjects(list(zip(names, callees, strict=True)), inputs, capture, definitions, sizes)
-    subjects[: len(chosen)] = map(Subject.instrumented, subjects, chosen)
-    if stored and has_build(stored):
-        scratch = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
-        subjects += filter(None, [stored_subject(stored, str(baseline), subjects[0], scratch)])
-    is_paired = len(subjects) > len(files)
 
-    allowed = _USUAL_SLOWDOWN if max_slowdown is None else max_slowdown
-    with status_line() as progress:
-        rounds = count(1)
+    def work() -> int:
+        wanted = ",".join(instrument) or ("nests" if trace or depth else "")
+        chosen = [select(each.signature.program, wanted, depth or 1) for each in callees[: len(files)] if wanted]
+        sizes = stored.get("sizes", {}) if stored else {}
+        places = own(inputs), own_output(capture, "--capture")
+        subjects = prepare_subjects(list(zip(names, callees, strict=True)), *places, definitions, sizes)
+        subjects[: len(chosen)] = map(Subject.instrumented, subjects, chosen)
+        if stored and has_build(stored):
+            scratch = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
+            subjects += filter(None, [stored_subject(stored, str(baseline), subjects[0], scratch)])
+        is_paired = len(subjects) > len(files)
 
-        def timed(these: list[Subject] = subjects, calls: int = repeat) -> list[Timing]:
-            progress(f"timing, round {next(rounds)}" if baseline or output else "timing")
-            gauges = these is subjects and bool(as_json or output or (stored and not is_paired))
-            return measure(these, calls, traces=bool(trace), gauges=gauges)
+        allowed = _USUAL_SLOWDOWN if max_slowdown is None else max_slowdown
+        with status_line() as progress:
+            rounds = count(1)
 
-        timings, verdict = timed(), None
-        if is_paired:
-            plain = [each.plain() for each in subjects]
-            verdict = against_program(timings, lambda: timed(plain, max(repeat, FEWEST_CALLS)), allowed)
-        elif stored:
-            verdict, timings[0] = against_times(stored, timings[0], lambda: timed()[0], allowed)
-        if output and len(files) == 1:
-            timings[0] = best_round(timings[0], lambda: timed()[0])
-    names, subjects, timings = names[: len(files)], subjects[: len(files)], timings[: len(files)]
-    reports = _reports(names, subjects, timings, bool(wanted or plot or remeasure), remeasure)
-    if verdict:
-        reports[0]["baseline"] = {"max_slowdown": allowed, "alternated": is_paired, **_figures(verdict)}
-    for warning in _doubts(reports[0], timings, None if is_paired else stored):
-        warnings.warn(warning, stacklevel=1)
-    whole = reports[0] if len(reports) == 1 else {"format": FORMAT, "version": VERSION, "programs": reports}
-    _write_files(names if len(names) > 1 else [reports[0]["program"]], reports, timings, trace, plot)
-    if output:
-        kept = dict(whole)
-        if len(reports) == 1:
-            built = callees[0].built
-            add_build(kept, subjects[0], built[0] if built and built[1].backend == subjects[0].backend else None)
-        write_atomically(output, orjson.dumps(kept, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
-    if as_json:
-        print_json(whole)
-    else:
-        click.echo("\n".join(_text(names, subjects, reports, stored, str(baseline))))
-    if verdict and verdict.answer != "ok":
-        sys.exit(1)
+            def timed(these: list[Subject] = subjects, calls: int = repeat) -> list[Timing]:
+                progress(f"timing, round {next(rounds)}" if baseline or output else "timing")
+                gauges = these is subjects and bool(as_json or output or (stored and not is_paired))
+                return measure(these, calls, traces=bool(trace), gauges=gauges)
+
+            timings, verdict = timed(), None
+            if is_paired:
+                plain = [each.plain() for each in subjects]
+                verdict = against_program(timings, lambda: timed(plain, max(repeat, FEWEST_CALLS)), allowed)
+            elif stored:
+                verdict, timings[0] = against_times(stored, timings[0], lambda: timed()[0], allowed)
+            if output and len(files) == 1:
+                timings[0] = best_round(timings[0], lambda: timed()[0])
+        status = int(bool(verdict and verdict.answer != "ok"))
+        if not is_first_rank():
+            return status
+        shown, subjects, timings = names[: len(files)], subjects[: len(files)], timings[: len(files)]
+        reports = _reports(shown, subjects, timings, bool(wanted or plot or remeasure), remeasure)
+        if verdict:
+            reports[0]["baseline"] = {"max_slowdown": allowed, "alternated": is_paired, **_figures(verdict)}
+        for warning in _doubts(reports[0], timings, None if is_paired else stored):
+            warnings.warn(warning, stacklevel=1)
+        whole = reports[0] if len(reports) == 1 else {"format": FORMAT, "version": VERSION, "programs": reports}
+        _write_files(shown if len(shown) > 1 else [reports[0]["program"]], reports, timings, trace, plot)
+        if output:
+            kept = dict(whole)
+            if len(reports) == 1:
+                built = callees[0].built
+                add_build(kept, subjects[0], built[0] if built and built[1].backend == subjects[0].backend else None)
+            write_atomically(output, orjson.dumps(kept, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        if as_json:
+            print_json(whole)
+        else:
+            click.echo("\n".join(_text(shown, subjects, reports, stored, str(baseline))))
+        return status
+
+    on_each_rank(callees, work)
 
 
 def _check_usage(

@@ -13,8 +13,6 @@ from sdfgtool.cli.calls import (
     inputs_option,
     own_backend_option,
     parse_definitions,
-    prepare,
-    read_callee,
     take_capture,
 )
 from sdfgtool.cli.common import (
@@ -26,12 +24,14 @@ from sdfgtool.cli.common import (
     threads_option,
     write_bytes,
 )
+from sdfgtool.cli.ranks import is_first_rank, on_each_rank, own, own_output, read_on_each_rank
 from sdfgtool.errors import BadArgument
 from sdfgtool.runtime.archives import archive_of
 from sdfgtool.runtime.arguments import Array
 from sdfgtool.runtime.captures import WRITES, Capture, StaleCapture, find_capture
 from sdfgtool.runtime.gpu import GpuCall, Launch
 from sdfgtool.runtime.isolation import in_child
+from sdfgtool.runtime.ranks import world
 
 
 @click.command()
@@ -72,42 +72,57 @@ def run(
       sdfgtool run in.sdfg --inputs in.npz -o out.npz
       sdfgtool run in.sdfg --inputs in.npz --capture data --watch tmp
       sdfgtool run gpu.sdfg --backend hip --emulate
+      mpiexec -n 4 sdfgtool run heat.sdfg --inputs in{rank}.npz -o out{rank}.npz
     """
     if as_json and output == STANDARD:
         raise BadArgument("--json and -o - both write to standard output; name a file for -o")
     if watched and not capture:
         raise BadArgument("--watch needs --capture DIR, the folder that gets the writes")
-    if capture:
-        call = _captured(read_callee(file, backend, emulate), inputs, definitions, capture, watched)
-    else:
-        call = prepare(file, backend, inputs, definitions, emulate)
+    callee = read_on_each_rank(file, backend, emulate)
 
+    def work() -> int:
+        source, target, folder = own(inputs), own_output(output, "-o"), own_output(capture, "--capture")
+        if folder:
+            call = _captured(callee, source, definitions, folder, watched)
+        else:
+            arguments = call_arguments(callee.signature, source, definitions, callee.scale)
+            call = PreparedCall(callee.signature, callee.launcher(), arguments, callee.backend)
+        arrays, launches = _results(call)
+        if target:
+            write_bytes(target, archive_of(arrays))
+        if folder and watched:
+            count = len(Capture(folder).write_files())
+            click.echo(f"captured {count} write{'s' * (count != 1)} in {folder / WRITES}", err=True)
+        if as_json and is_first_rank():
+            print_json(_report(call, arrays) | ({"launches": launches} if emulate else {}))
+        elif not as_json and not target:
+            _show({name: array for name, array in arrays.items() if name in call.signature.written})
+        return 0
+
+    on_each_rank([callee], work)
+
+
+def _results(call: PreparedCall) -> tuple[dict[str, Array], list[Launch]]:
     def job() -> tuple[dict[str, Array], list[Launch]]:
         (ready := call.launcher(call.arguments))()
         results = {name: call.arguments[name] for name in call.signature.written}
         return results, ready.launches if isinstance(ready, GpuCall) else []
 
-    results, launches = in_child(job)
-    arrays = {name: call.arguments[name] for name in call.signature.arrays} | results
-    if output:
-        write_bytes(output, archive_of(arrays))
-    if capture and watched:
-        count = len(Capture(capture).write_files())
-        click.echo(f"captured {count} write{'s' * (count != 1)} in {capture / WRITES}", err=True)
-    if as_json:
-        layouts = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
-        report = {
-            "program": call.signature.program.name,
-            "backend": call.backend,
-            "sizes": call.sizes,
-            "arrays": layouts,
-        }
-        print_json(report | {"launches": launches} if emulate else report)
-    elif not output:
-        with np.printoptions(threshold=20, edgeitems=2):
-            for name, array in arrays.items():
-                if name in call.signature.written:
-                    click.echo(f"{name} =\n{array}")
+    results, launches = job() if world() else in_child(job)  # A rank is a child already.
+    return {name: call.arguments[name] for name in call.signature.arrays} | results, launches
+
+
+def _report(call: PreparedCall, arrays: dict[str, Array]) -> dict[str, Any]:
+    layouts = {name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()}
+    return {"program": call.signature.program.name, "backend": call.backend, "sizes": call.sizes, "arrays": layouts}
+
+
+def _show(arrays: dict[str, Array]) -> None:
+    with np.printoptions(threshold=20, edgeitems=2):
+        text = "".join(f"{name} =\n{array}\n" for name, array in arrays.items())
+    if world() and world().size > 1:
+        text = "".join(f"rank {rank}:\n{each}" for rank, each in enumerate(world().gather(text) or ()))
+    click.echo(text, nl=False)
 
 
 def _captured(

@@ -125,6 +125,7 @@ class ExpressionReader:
         return Ref(name)
 
     def subscript(self, base: ast.expr, index: list[ast.expr]) -> Expr:
+        view: View | None
         match base:
             case ast.Call(ast.Attribute(owner, "view"), [offset, ast.List(shape), ast.List(strides)], []):
                 view = View(self.read(offset), tuple(map(self.read, shape)), tuple(map(self.read, strides)))

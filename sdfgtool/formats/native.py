@@ -45,6 +45,9 @@ _NODES: dict[str, type[Node]] = {
     "foreign": nodes.Foreign,
     "push": nodes.Push,
     "pop": nodes.Pop,
+    "message": nodes.Message,
+    "callback": nodes.Callback,
+    "print": nodes.Print,
 }
 _TAGS = {kind: tag for tag, kind in _NODES.items()}
 _OTHER_KEYS = {"format", "version", "type", "memlets", "positions"}  # Those that are no field of a class.

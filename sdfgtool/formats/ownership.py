@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 
 from sdfgtool.analysis.liveness import Liveness
+from sdfgtool.formats.repeated_sizes import without_repeats
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ZERO, Ref, names
 from sdfgtool.ir.layout import known_shape, whole
-from sdfgtool.ir.nodes import Block, Elementwise, Loop, Node, Sequence, Statement, Tasklet
+from sdfgtool.ir.nodes import Block, Container, Elementwise, Loop, Node, Sequence, Statement, Tasklet
 from sdfgtool.ir.tree import children, escaping_jumps, expressions, map_bodies, mentioned, rewrite, written
 
 Confines = Callable[[str, Sequence], bool]
@@ -20,7 +21,7 @@ _LOOKAHEAD = 64  # How many statements are searched for a first use, so that the
 
 
 def place_locals(
-    draft: Draft, body: Sequence, transients: Iterable[str], confines: Confines, zeroed: Collection[str] = ()
+    draft: Draft, body: Sequence, transients: Collection[str], confines: Confines, zeroed: Collection[str] = ()
 ) -> Sequence:
     """Makes each transient a local of the innermost sequence that holds all its uses and `confines` it.
 
@@ -28,6 +29,9 @@ def place_locals(
     before their first use.
     """
     around, counters = _enclosing(body, draft)
+    arrays = (name for name in transients if name in around)
+    if sizes := {size for name in arrays for size in _set_while_used(around[name][-1], draft.containers[name], body)}:
+        around, counters = _enclosing(body := without_repeats(body, sizes), draft)
     live = cache(lambda: Liveness(draft.finish(body)))
     owned: dict[int, list[str]] = defaultdict(list)
 
@@ -104,6 +108,14 @@ def _starts_by_writing(sequence: Sequence, name: str) -> bool:
             first = next(uses, None)
             return isinstance(first, Tasklet) and first.target.name == name and name not in names(first.value)
     return False
+
+
+def _set_while_used(sequence: Sequence, array: Container, body: Sequence) -> frozenset[str]:
+    """Those of its sizes that are assigned between its first and its last use."""
+    if not (sizes := array.layout_names & written(body)):
+        return sizes
+    uses = [at for at, child in enumerate(sequence.children) if array.name in mentioned(child)]
+    return sizes & frozenset().union(*map(written, sequence.children[uses[0] : uses[-1] + 1] if uses else ()))
 
 
 def _changes_where_used(sequence: Sequence, name: str, sizes: set[str]) -> bool:

@@ -12,6 +12,8 @@ from sdfgtool.ir.expr import ONE, Expr, Ref, names
 LoopKind = Literal["for", "map", "reduce"]
 Schedule = Literal["sequential", "auto", "parallel", "vector", "gpu_device", "gpu_block"]
 Storage = Literal["default", "stack", "heap", "gpu_global", "gpu_shared", "stream"]
+Opaque = Literal["", "function", "object", "string", "request"]
+Passing = Literal["number", "object", "string", "text", "array"]
 Axis = Literal["x", "y", "z"]
 EffectKind = Literal["outside", "static_state", "gpu_threads", "queue", "allocates", "interruptible"]
 LapackRoutine = Literal["getrf", "getrs", "getri", "potrf"]
@@ -37,7 +39,8 @@ class Container(_RememberingLayout):
     """A scalar, symbol or array. Indices start at 0, strides count elements, and containers never overlap.
 
     The first extent of a bare pointer is None. A scalar marked `is_extent` is the length of some array's dimension.
-    An integer argument usually has its `assumed` value, and is free to have any other.
+    An integer argument usually has its `assumed` value, and is free to have any other. An `opaque` one holds the
+    address of what the caller has passed, which the program only hands on.
 
     The rest concerns transient arrays only. One with the storage `stream` is an array of queues, empty at first, which
     only `Push` and `Pop` touch. A `persistent` one is no sequence's local, holds zeros before the first call, and keeps
@@ -53,6 +56,7 @@ class Container(_RememberingLayout):
     persistent: bool = False
     values: tuple[Expr, ...] = ()
     assumed: int | None = None
+    opaque: Opaque = ""
 
     @property
     def layout_exprs(self) -> tuple[Expr, ...]:
@@ -254,6 +258,42 @@ class Pop(Effect):
     """
 
     effects: frozenset[EffectKind] = field(default=frozenset(("queue",)), kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class OutsideCall(Effect):
+    """A call whose meaning is known, and that only the host can make."""
+
+    effects: frozenset[EffectKind] = field(default=frozenset(("outside",)), kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Message(OutsideCall):
+    """An MPI routine from `messages`. `roles` names the outputs and then the inputs, and `op` is a reduction's."""
+
+    routine: str = ""
+    roles: tuple[str, ...] = ()
+    op: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Callback(OutsideCall):
+    """Calls the function that is its first input.
+
+    Each of the `parameters` takes the next of the `texts` if it is one, the next output if it is an array, and
+    otherwise the next input. The `results` go to the remaining outputs.
+    """
+
+    parameters: tuple[Passing, ...] = ()
+    results: tuple[Passing, ...] = ()
+    texts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Print(OutsideCall):
+    """C's `printf`. Each input is converted to what the `format` asks for."""
+
+    format: str = ""
 
 
 # Control flow.

@@ -12,10 +12,12 @@ from typing import Any
 from sdfgtool.backends.interface import CompilingBackend, Probes, backend_named
 from sdfgtool.errors import BadArgument
 from sdfgtool.profiling.noise import Scheduler, Wait, yardsticks
+from sdfgtool.profiling.ranks import RankTimes, combined
 from sdfgtool.profiling.timers import Record, Timers
 from sdfgtool.runtime.arguments import Array, Signature
-from sdfgtool.runtime.executable import Launcher, compiled_launcher
+from sdfgtool.runtime.executable import CpuCall, Launcher, compiled_launcher
 from sdfgtool.runtime.isolation import in_child
+from sdfgtool.runtime.ranks import world
 from sdfgtool.runtime.timing import Sample, Stopwatch, own_copy
 
 _MOST_TRACED = 100_000  # Runs of all elements together, on each thread.
@@ -63,6 +65,8 @@ class Timing:
     with_timers: list[tuple[float, list[Record]]] = field(default_factory=list)
     trace: tuple[float, list[Record]] | None = None
     yardsticks: dict[str, float] = field(default_factory=dict)
+    waited: list[float] = field(default_factory=list)  # The milliseconds of each sample that were spent in MPI.
+    ranks: list[RankTimes] = field(default_factory=list)
 
     @property
     def milliseconds(self) -> list[float]:
@@ -76,7 +80,9 @@ class Timing:
 
 def measure(subjects: Sequence[Subject], repeat: int, traces: bool = False, gauges: bool = False) -> list[Timing]:
     """With `gauges`, the yardsticks are timed before and after, and the shorter time of each is kept."""
-    return in_child(lambda: _measure(subjects, repeat, traces, gauges))
+    if not world():
+        return in_child(lambda: _measure(subjects, repeat, traces, gauges))
+    return [combined(each) for each in zip(*world().allgather(_measure(subjects, repeat, traces, gauges)), strict=True)]
 
 
 def _measure(subjects: Sequence[Subject], repeat: int, traces: bool, gauges: bool) -> list[Timing]:
@@ -123,13 +129,16 @@ class _Turn:
         self.watch, self.timing, self.count = Stopwatch(launcher, arguments, originals), timing, len(subject.timed)
         self.is_emulated = subject.emulate
         self.timers = Timers(self.watch.call, subject.timed) if launcher is subject.with_timers else None
-        self.fastest = self.watch.warm_up().milliseconds
+        self.fastest = self.watch.warm_up(lambda wish: all(world().allgather(wish)) if world() else wish).milliseconds
         self.is_watched = self.fastest > _WORTH_WATCHING
         if self.timers:
             self.timers.take()
 
     def take(self, scheduler: Scheduler) -> None:
         self.watch.restore()
+        if everyone := world():
+            everyone.Barrier()
+        waited = self.waited()
         if self.is_watched:
             scheduler.start()
         sample = self.watch.time()
@@ -144,6 +153,10 @@ class _Turn:
         else:
             self.timing.samples.append(sample)
             self.timing.waits.append(wait)
+            self.timing.waited.append(self.waited() - waited)
+
+    def waited(self) -> float:
+        return 1e3 * self.watch.call.waited() if world() and isinstance(self.watch.call, CpuCall) else 0.0
 
     def trace(self) -> None:
         if not self.timers:

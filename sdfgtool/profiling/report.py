@@ -27,6 +27,7 @@ from sdfgtool.model.machine import Machine, this_machine
 from sdfgtool.profiling.comparison import ratio
 from sdfgtool.profiling.machine import measure_machine, measured_machine
 from sdfgtool.profiling.measurement import Subject, Timing, measure
+from sdfgtool.profiling.ranks import slowest_rank
 from sdfgtool.profiling.selection import parents, select, title
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import launcher_for
@@ -77,7 +78,11 @@ def report_of(subject: Subject, timing: Timing) -> Report:
         "program": signature.program.name,
         "backend": subject.backend,
         **({"emulated": True} if subject.emulate else {}),
-        "sizes": {name: subject.arguments[name] for name, each in signature.scalars.items() if each.dtype.is_integer},
+        "sizes": {
+            name: subject.arguments[name]
+            for name, each in signature.scalars.items()
+            if each.dtype.is_integer and not each.opaque
+        },
         "repeat": len(samples),
         "median_ms": middle,
         "min_ms": fastest,
@@ -87,6 +92,10 @@ def report_of(subject: Subject, timing: Timing) -> Report:
     }
     if transfers := [each.of_transfers for each in timing.samples if each.of_transfers is not None]:
         report |= {"transfer_ms": median(transfers), "kernel_ms": float(np.median(np.subtract(samples, transfers)))}
+    if timing.ranks:
+        last = slowest_rank(timing.ranks)
+        waiting = fmean(each.waiting_ms for each in timing.ranks)
+        report |= {"slowest_rank": last.rank, "waiting_ms": waiting, "ranks": [each._asdict() for each in timing.ranks]}
     if timing.with_timers:
         report |= _timers(subject, timing)
     report["conditions"] = {

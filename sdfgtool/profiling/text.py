@@ -36,6 +36,11 @@ def summary(name: str, report: Report, width: int) -> Iterator[str]:
         yield from (click.style(printable(name[-width:]), bold=True), line)
     else:
         yield f"{printable(name)}: {line}"
+    if len(ranks := report.get("ranks", ())) > 1:
+        slowest, idlest = ranks[report["slowest_rank"]], max(ranks, key=lambda each: each["waiting_ms"])
+        yield f"the slowest of {len(ranks)} ranks is {slowest['rank']}, which works for {slowest['working_ms']:.4g} ms"
+        most = f"{idlest['waiting_ms']:.4g} ms on rank {idlest['rank']}"
+        yield f"a rank waits in MPI for {report['waiting_ms']:.4g} ms on average, and at most for {most}"
     if "kernel_ms" in report:
         emulated = ", in the emulator" * report.get("emulated", False)
         yield f"transfers {report['transfer_ms']:.4g} ms, all else {report['kernel_ms']:.4g} ms{emulated}"

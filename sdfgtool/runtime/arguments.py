@@ -15,6 +15,7 @@ import numpy as np
 
 from sdfgtool.analysis.accesses import Accesses
 from sdfgtool.analysis.bounds import Interval
+from sdfgtool.backends.handles import handle_for
 from sdfgtool.backends.interpret.memory import strided
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.ir.algebra import evaluate, poly
@@ -95,7 +96,8 @@ class Signature:
 
     def integers(self, values: Mapping[str, Any]) -> dict[str, int]:
         """With the truth values, since they too decide which accesses run."""
-        return {name: values[name] for name, each in self.scalars.items() if not each.dtype.is_float and name in values}
+        plain = (name for name, each in self.scalars.items() if not (each.dtype.is_float or each.opaque))
+        return {name: values[name] for name in plain if name in values}
 
     def ranges(self, arguments: Mapping[str, Any]) -> dict[str, Interval]:
         """For some integers among bound arguments, ranges within which they may vary together and still be accepted."""
@@ -108,7 +110,7 @@ class Signature:
     def declaration(self, name: str) -> str:
         container = self.program.containers[name]
         shape = ", ".join(spell(extent) if extent else "..." for extent in container.shape)
-        return f"{name} ({container.dtype}{f'[{shape}]' * bool(shape)})"
+        return f"{name} ({container.opaque or container.dtype}{f'[{shape}]' * bool(shape)})"
 
     def _require(self, needed: Iterable[str], present: Collection[str]) -> None:
         if missing := [self.declaration(name) for name in needed if name not in present]:
@@ -121,7 +123,9 @@ class Signature:
         sizes, given = self.derive_sizes(dict(integers), dict(layouts)), dict(layouts)
         if missing := [name for name in docc_extents(self.program).values() if name not in sizes]:
             sizes |= self._docc_extents(missing, sizes, given)
-        self._require((name for name, scalar in self.scalars.items() if scalar.dtype.is_integer), sizes)
+        self._require(
+            (name for name, scalar in self.scalars.items() if scalar.dtype.is_integer and not scalar.opaque), sizes
+        )
         for name in sorted(self._lengths):
             if not 0 <= sizes[name] <= LONGEST:
                 raise BadArgument(f"{name} is {sizes[name]}, which cannot be the length of an array")
@@ -264,6 +268,8 @@ def _array(container: Container, value: Any) -> Array:
 
 
 def checked_scalar(container: Container, value: Any) -> Any:
+    if container.opaque:
+        return handle_for(container, value)
     number = value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
     if not isinstance(number, int | float | complex):
         found = f"an array of shape {value.shape}" if isinstance(number, np.ndarray) else type(number).__name__

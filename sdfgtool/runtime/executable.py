@@ -15,7 +15,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sdfgtool.backends.interface import INTERRUPTED, OUT_OF_MEMORY, Code, CompilingBackend, backend_named
+from sdfgtool.backends.handles import last_exception, value_at
+from sdfgtool.backends.interface import (
+    CALLBACK_FAILED,
+    FAILED,
+    INTERRUPTED,
+    OUT_OF_MEMORY,
+    Code,
+    CompilingBackend,
+    backend_named,
+)
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Container, Program
@@ -24,7 +33,7 @@ from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.gate_library import compiled_gate
 from sdfgtool.runtime.gpu import GpuCall, device_view, is_device_array
-from sdfgtool.runtime.loading import LOADING, load_library, load_package
+from sdfgtool.runtime.loading import LOADING, last_failure, load_library, load_package
 
 Call = Callable[[], None]
 Launcher = Callable[[Mapping[str, Any]], Call]  # Readies a call, so that timing it times nothing else.
@@ -62,6 +71,13 @@ class CpuCall:
         if status := self.run():
             fail(self.name, status)
 
+    def waited(self) -> float:
+        """The seconds that this thread's calls have spent in MPI so far."""
+        if not (clock := getattr(self.library, f"{self.entry}_waited", None)):
+            return 0.0
+        clock.restype = ctypes.c_double
+        return float(clock())
+
     def entries(self) -> list[int | None] | None:
         """The addresses that the gate needs. Libraries of the first release lack them."""
         if not hasattr(self.library, apply := f"{self.entry}_apply"):
@@ -74,6 +90,10 @@ class CpuCall:
 def fail(name: str, status: int) -> NoReturn:
     if status == INTERRUPTED:
         raise KeyboardInterrupt
+    if status == CALLBACK_FAILED:
+        raise last_exception()
+    if status == FAILED:
+        raise RunFailed(last_failure())
     problem = "ran out of memory for its transients" if status == OUT_OF_MEMORY else f"ended with the status {status}"
     raise RunFailed(f"{name} {problem}")
 
@@ -92,7 +112,8 @@ class Executable:
         find_gate: Callable[[], Path | None] | None = None,
     ) -> None:
         self.signature, self.launcher = Signature(program), launcher
-        self.is_for_gpu, self.find_gate = is_for_gpu, find_gate
+        self.opaque = {name for name in program.arguments if program.containers[name].opaque}
+        self.is_for_gpu, self.find_gate = is_for_gpu, None if self.opaque else find_gate
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         call, arguments = self.prepare(positional, named)
@@ -105,7 +126,7 @@ class Executable:
         if len(positional) > len(order) or named.keys() & set(order[: len(positional)]):
             raise BadArgument(f"too many arguments, or one given twice; their order is {', '.join(order)}")
         given = dict(zip(order, positional, strict=False)) | named
-        on_device = {name: value for name, value in given.items() if is_device_array(value)}
+        on_device = {name: value for name, value in given.items() if name not in self.opaque and is_device_array(value)}
         for name in on_device:
             if not self.is_for_gpu or name in self.signature.scalars:
                 reason = "it must be a number" if self.is_for_gpu else "this code is for the CPU"
@@ -114,7 +135,10 @@ class Executable:
         return self.launcher(arguments), arguments | on_device
 
     def results(self, arguments: Mapping[str, Any]) -> Any:
-        results = tuple(arguments[name] for name in self.signature.results)
+        results = tuple(
+            value_at(arguments[name].item()) if name in self.opaque else arguments[name]
+            for name in self.signature.results
+        )
         return results if len(results) > 1 else next(iter(results), None)
 
 

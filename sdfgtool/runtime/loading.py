@@ -12,12 +12,13 @@ from pathlib import Path
 from threading import RLock
 
 from sdfgtool.backends.cpu.toolchain import BLAS_PACKAGE, SUPPORT
+from sdfgtool.backends.mpi import MPI_PACKAGE, started_mpi
 
 _SPINNING = "OPENBLAS_THREAD_TIMEOUT"
 LOADING = RLock()
 os.register_at_fork(before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release)
 # The pointers that `SDFG_SHARED` defines. Each leads into the first library that had it, since none is ever unloaded.
-_SHARED = dict[str, int | None].fromkeys(("sdfg_kept_bytes_2", "sdfg_blas_state_2"))
+_SHARED = dict[str, int | None].fromkeys(("sdfg_kept_bytes_2", "sdfg_blas_state_2", "sdfg_failure_1"))
 
 
 def load_package(package: str, library: Path) -> None:
@@ -26,7 +27,7 @@ def load_package(package: str, library: Path) -> None:
     The installed OpenBLAS comes before a copy near the library, so that it is the same in whatever order folders load.
     """
     if package != BLAS_PACKAGE:
-        import_module(package)
+        started_mpi() if package == MPI_PACKAGE else import_module(package)
         return
     installed = [Path(spec.origin).with_name("lib")] if (spec := find_spec(package)) and spec.origin else []
     for folder in (*installed, library.with_name(SUPPORT), library.parent):
@@ -57,6 +58,10 @@ def load_library(library: Path, needs_own_data: bool) -> ctypes.CDLL:
                 pointer = ctypes.c_void_p.in_dll(loaded, name)
                 _SHARED[name] = pointer.value = address or pointer.value
         return loaded
+
+
+def last_failure() -> str:
+    return ctypes.string_at(_SHARED["sdfg_failure_1"] or b"").decode(errors="replace")
 
 
 def _open(library: Path, needs_own_data: bool) -> ctypes.CDLL:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,10 +43,10 @@ class Stopwatch:
         self.restore()
         return self.time()
 
-    def warm_up(self) -> Sample:
-        """Returns the fastest call."""
+    def warm_up(self, agree: Callable[[bool], bool] = bool) -> Sample:
+        """Returns the fastest call. Ranks must `agree` on whether to go on."""
         until, calls = time.perf_counter() + _WARM_UP_SECONDS, [self.sample()]
-        while len(calls) < _WARM_UP_CALLS and time.perf_counter() < until:
+        while len(calls) < _WARM_UP_CALLS and agree(time.perf_counter() < until):
             calls.append(self.sample())
         return min(calls)
 

@@ -9,6 +9,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     "split": ("LoopSplit",),
     "join": ("LoopJoin",),
     "interior": ("SplitInterior",),
+    "overlap": ("OverlapExchange",),
     "wrap": ("SplitAtWrap",),
     "residues": ("StepOverResidues",),
     "delay_update": ("DelayUpdate",),

@@ -9,10 +9,11 @@ from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.bindings import Descriptor
 from sdfgtool.formats.dace.expressions import dtype_named
 from sdfgtool.formats.document import Json
+from sdfgtool.ir.callbacks import ADDRESS
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, cast
 from sdfgtool.ir.layout import row_major
-from sdfgtool.ir.nodes import Container, Storage
+from sdfgtool.ir.nodes import Container, Opaque, Storage
 
 VIEWS, REFERENCES = ("ArrayView", "View"), ("ArrayReference", "Reference")
 _KINDS = ("Array", "Scalar", "Stream", *VIEWS, *REFERENCES)
@@ -27,15 +28,28 @@ _STORAGES: dict[str, Storage] = {
     "GPU_Shared": "gpu_shared",
     "GPU_Stack": "stack",
 }
+_OPAQUE: dict[str, Opaque] = {
+    "callback": "function",
+    "pyobject": "object",
+    "string": "string",
+    "MPI_Request": "request",
+}
 _LASTING = ("Persistent", "External")
 Read = Callable[[Json], Expr]
 
 
+def opaque_kind(value: Any) -> Opaque:
+    """From a type's JSON."""
+    spelled = value.get("ctype" if value.get("type") == "opaque" else "type") if isinstance(value, dict) else value
+    return _OPAQUE.get(spelled, "") if isinstance(spelled, str) else ""
+
+
 def dtype_of(value: Any, name: str) -> DType:
     """From a type's JSON. `name` is that of what has the type."""
+    if opaque := opaque_kind(value):
+        return DType.int64 if opaque == "request" else ADDRESS
     if isinstance(value, dict):
-        kind = value.get("type")
-        raise Unsupported(f"the callback to Python {name}" if kind == "callback" else f"the {kind} type of {name}")
+        raise Unsupported(f"the {value.get('type')} type of {name}")
     return dtype_named("int32" if value is None else str(value), name)
 
 

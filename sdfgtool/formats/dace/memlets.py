@@ -9,6 +9,7 @@ from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.bindings import Binding, Subset, alias, misfit, squeezed
 from sdfgtool.formats.dace.descriptors import dtype_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
+from sdfgtool.formats.dace.grid_code import DISTRIBUTED
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.views import view_edge, viewed
 from sdfgtool.ir.algebra import poly, product
@@ -104,6 +105,8 @@ class Memlets:
         takes, gives, is_sound = vertex.connectors("in_connectors"), vertex.connectors("out_connectors"), True
         for edge in (*vertex.incoming, *vertex.outgoing):
             try:
+                if self.scope.kinds.get(edge.data) in DISTRIBUTED:
+                    continue
                 if edge.data and edge.target is vertex:
                     inputs.append(Port(edge.target_connector, takes.get(edge.target_connector), self.source(edge)))
                 elif edge.data:

@@ -6,8 +6,10 @@ import re
 from dataclasses import replace
 
 from sdfgtool.analysis.findings import Findings
+from sdfgtool.analysis.requests import with_buffers
 from sdfgtool.errors import InvalidProgram, Unsupported, suggestion
 from sdfgtool.formats.c_loops import keep_final_values
+from sdfgtool.formats.dace.callbacks import mark_opaque_arguments
 from sdfgtool.formats.dace.foreign import init_and_exit
 from sdfgtool.formats.dace.lifetimes import on_one_thread, size_persistent_arrays
 from sdfgtool.formats.dace.open_strides import choose_open_strides
@@ -65,10 +67,13 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
             scope.declared.setdefault(name, "int64")
             scope.value(name)
     draft, statements = shared.draft, read_sdfg(document, scope)
-    body = keep_final_values(draft, Sequence((*init_and_exit(scope), *statements), id=0))
+    body = keep_final_values(draft, Sequence((*init_and_exit(scope), *shared.grids.values(), *statements), id=0))
+    body = with_buffers(body, draft.containers)
     listed = _listed_arguments(scope)
     for name in sorted(scope.unread):
         scope.withdraw(name)
+    with shared.findings.catching(None):
+        mark_opaque_arguments(scope)
     choose_open_strides(body, shared, listed)
     size_persistent_arrays(body, shared)
 

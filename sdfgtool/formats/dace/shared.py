@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from sdfgtool.analysis.findings import Findings
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.nodes import Container, Node, Source
+from sdfgtool.ir.nodes import Container, Message, Node, Source
 
 
 @dataclass
@@ -46,6 +46,7 @@ class Shared:
     ordered: int = 0  # Counts the statements that two threads must not run at once.
     constants: dict[int, Container] = field(default_factory=dict)  # By the identity of their JSON.
     code: dict[str, dict[object, str]] = field(default_factory=dict)  # C++ by its kind, and by what it is once for.
+    grids: dict[object, Message] = field(default_factory=dict)  # What makes each process grid.
     _numbers: dict[str, int] = field(default_factory=dict)
 
     def add(self, container: Container) -> Container:

@@ -17,6 +17,7 @@ from sdfgtool.formats.dace.generation import generation_order
 from sdfgtool.formats.dace.graph import Edge, Vertex, read_graph
 from sdfgtool.formats.dace.library import read_library_node
 from sdfgtool.formats.dace.memlets import Memlets, Port
+from sdfgtool.formats.dace.messages import communicates, read_message
 from sdfgtool.formats.dace.references import Reference, Undecided
 from sdfgtool.formats.dace.resolutions import in_any_order
 from sdfgtool.formats.dace.scope import Scope
@@ -103,6 +104,8 @@ class _State:
         match unit.kind:
             case "Tasklet":
                 return read_tasklet(unit, *ports, self.scope)
+            case "LibraryNode" if communicates(unit):
+                return read_message(unit, *ports, self.scope)
             case "LibraryNode" | "Reduce":
                 return read_library_node(unit, *ports, self.scope)
             case "NestedSDFG":

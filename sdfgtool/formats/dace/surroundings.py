@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from sdfgtool.formats.dace.cpp import code_of
+from sdfgtool.formats.dace.grid_code import without_grid_code
 from sdfgtool.formats.dace.shared import Shared
 from sdfgtool.formats.document import Json
 
@@ -24,7 +25,7 @@ def note_code(attributes: Json, shared: Shared) -> None:
             entry = attributes[key]
             is_single = type(entry.value) is str or "string_data" in entry.get(dict, {})
             for target, block in [("frame", entry)] if is_single else entry.items():
-                if not (text := code_of(block)[0]).strip():
+                if not (text := without_grid_code(code_of(block)[0], attributes)).strip():
                     continue
                 if target == "cuda":
                     text = f"#if defined(__CUDACC__) || defined(__HIPCC__)\n{text}\n#endif"

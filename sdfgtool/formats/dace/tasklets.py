@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.c_loops import counted_loop
+from sdfgtool.formats.dace.callbacks import is_callback, read_callback, read_printf, refuse_opaque_in_cpp
 from sdfgtool.formats.dace.cpp import code_of
 from sdfgtool.formats.dace.expressions import Code, dtype_named, is_builtin
 from sdfgtool.formats.dace.foreign import read_cpp_tasklet
@@ -35,11 +36,10 @@ def read_tasklet(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope:
     if not _OWN_CODE.isdisjoint(attributes.value):
         note_code(attributes, scope.shared)
     if language == "CPP":
+        refuse_opaque_in_cpp(text, inputs + outputs, scope)
         return read_cpp_tasklet(text, vertex, inputs, outputs, scope) if text.strip() else []
     if language != "Python":
         raise Unsupported(f"a tasklet in {language}")
-    if attributes.raw("side_effects") and vertex.at.label.startswith("callback_"):
-        raise Unsupported(f"a callback to Python, {excerpt(text)}")
 
     def read(inputs: list[Port], outputs: list[Port]) -> list[Piece]:
         return _Tasklet(vertex, inputs, outputs, scope).pieces(
@@ -60,7 +60,7 @@ def read_statements(
 
 
 class _Tasklet(Code):
-    """`hoisted` has the pops and C++ calls that the statement being read needs ahead of it."""
+    """`hoisted` has the pops and calls that the statement being read needs ahead of it."""
 
     def __init__(self, vertex: Vertex, inputs: list[Port], outputs: list[Port], scope: Scope) -> None:
         super().__init__(scope)
@@ -191,8 +191,12 @@ class _Tasklet(Code):
         owner, _, method = function.partition(".")
         if method == "pop" and not args and (stream := self.inputs.get(owner)) and stream.is_stream:
             return self.name(owner)
-        if function in self.scope.declared:
-            self.scope.symbol_type(function)  # Refuses a callback by that name.
+        if is_callback(function, self.scope):
+            value, pieces = read_callback(function, args, self, self.store)
+            if value is None:
+                raise InvalidProgram(f"the callback {function} is used as a value, but does not return one number")
+            self.hoisted += pieces
+            return value
         if function == "floor" and len(args) == 1 and self.is_verbatim:  # C's, which makes a float of an integer.
             return op("floor", self.read(args[0]))
         if is_builtin(function) or not is_procedure(function, self.scope):
@@ -224,7 +228,7 @@ class _Tasklet(Code):
             return pieces
         own = statement.test if isinstance(statement, ast.If) else statement
         if any(isinstance(node, ast.IfExp | ast.BoolOp | ast.While) for node in ast.walk(own)):
-            raise Unsupported(f"a pop or a call of C++ that may be skipped or repeated, in {excerpt(own)}")
+            raise Unsupported(f"a pop or a call that may be skipped or repeated, in {excerpt(own)}")
         hoisted, self.hoisted = self.hoisted, []
         return hoisted + pieces
 
@@ -257,6 +261,10 @@ class _Tasklet(Code):
                 operand.is_stream for operand in self.outputs.get(name, ())
             ):
                 return self.store(target, self.read(value))
+            case ast.Expr(ast.Call(ast.Name(name), args, [])) if is_callback(name, self.scope):
+                return read_callback(name, args, self, self.store)[1]
+            case ast.Expr(ast.Call(ast.Name("printf"), args, [])):
+                return [read_printf(args, self)]
             case ast.If(test, body, rest):
                 at, conditions = self.place(), (self.read(test), TRUE) if rest else (self.read(test),)
                 bodies = tuple(self.sequence(branch) for branch in (body, rest) if branch)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import count, pairwise
 
 from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.formats.dace.callbacks import is_callback
 from sdfgtool.formats.dace.conflicts import copied_region, precedences
 from sdfgtool.formats.dace.cpp import assigned_names, code_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
+from sdfgtool.formats.dace.grid_code import DISTRIBUTED
 from sdfgtool.formats.dace.memlets import Memlets
+from sdfgtool.formats.dace.messages import communicates
 from sdfgtool.formats.dace.references import Undecided
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.ordering import execution_order
@@ -151,8 +155,10 @@ def _acts_unseen(vertex: Vertex, scope: Scope) -> bool:
         inside = (edge.target for edge in vertex.outgoing)
         return any(_acts_unseen(each, scope) for each in dict.fromkeys(inside))
     if vertex.kind != "Tasklet":
-        return False
+        return communicates(vertex)
     text, language = code_of(vertex.attributes["code"])
+    if any(name == "printf" or is_callback(name, scope) for name in re.findall(r"(\w+)\(", text)):
+        return True
     return language != "Python" or any(map(scope.is_variable, assigned_names(text) - vertex.outlets.keys()))
 
 
@@ -178,6 +184,8 @@ def _access(vertex: Vertex, memlets: Memlets) -> str:
     scope = memlets.scope
     if vertex.attributes.raw("instrument") == "Restore":
         raise Unsupported(f"restoring {vertex.data} from a data report")
+    if scope.kinds.get(vertex.data) in DISTRIBUTED:
+        return vertex.data
     try:
         container = memlets.binding(vertex).container
     except Undecided as undecided:

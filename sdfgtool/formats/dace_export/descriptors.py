@@ -15,6 +15,15 @@ from sdfgtool.ir.nodes import Container
 from sdfgtool.ir.tree import written
 
 _STORAGES = {"stack": "Register", "heap": "CPU_Heap", "gpu_global": "GPU_Global", "gpu_shared": "GPU_Shared"}
+_OPAQUE: dict[str, Entry] = {
+    "object": {"type": "opaque", "ctype": "pyobject"},
+    "request": {"type": "opaque", "ctype": "MPI_Request"},
+    "string": {"type": "string"},
+}
+
+
+def type_entry(container: Container) -> Entry | str:
+    return _OPAQUE.get(container.opaque) or str(container.dtype)
 
 
 class Descriptors:
@@ -86,12 +95,12 @@ class Descriptors:
     def view(self, name: str, window: Window) -> str:
         """Each access node gets a view of its own, since DaCe binds a name only once in a scope."""
         owner, data = self.containers[name], self._free_name(f"{name.strip('_')}_view")
-        attributes = self._layout(Container(data, owner.dtype, window.shape, window.strides, owner.storage))
+        attributes = self.layout(Container(data, owner.dtype, window.shape, window.strides, owner.storage))
         self.arrays[data] = {"type": "ArrayView", "attributes": attributes | {"transient": True}}
         return data
 
     def _descriptor(self, container: Container) -> Entry:
-        attributes = self._layout(container) | {"transient": container.name not in self.given}
+        attributes = self.layout(container) | {"transient": container.name not in self.given}
         if self.is_persistent(container.name):
             attributes["lifetime"] = "Persistent"
         if container.storage != "stream":
@@ -99,8 +108,8 @@ class Descriptors:
         kept = {key: value for key, value in attributes.items() if key not in ("strides", "total_size")}
         return {"type": "Stream", "attributes": kept | {"offset": ["0"] * len(shape_of(container)), "buffer_size": "0"}}
 
-    def _layout(self, container: Container) -> Entry:
-        attributes: Entry = {"dtype": str(container.dtype), "shape": list(map(self.text, shape_of(container)))}
+    def layout(self, container: Container) -> Entry:
+        attributes: Entry = {"dtype": type_entry(container), "shape": list(map(self.text, shape_of(container)))}
         if container.storage in _STORAGES:
             attributes["storage"] = _STORAGES[container.storage]
         if container.shape:

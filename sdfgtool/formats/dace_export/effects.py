@@ -9,6 +9,8 @@ import orjson
 
 from sdfgtool.analysis.runnable import calls_blas
 from sdfgtool.errors import Unsupported
+from sdfgtool.formats.dace_export.call_lowering import CallLowering
+from sdfgtool.formats.dace_export.calls import call_unit
 from sdfgtool.formats.dace_export.code import type_name
 from sdfgtool.formats.dace_export.interface import identifier
 from sdfgtool.formats.dace_export.lapack import lapack_unit, on_whole_arrays
@@ -20,7 +22,20 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, op
 from sdfgtool.ir.layout import region_shape, subscript, whole
-from sdfgtool.ir.nodes import Block, Effect, Elementwise, Foreign, Lapack, Loop, Pop, Push, Sequence, Source, Statement
+from sdfgtool.ir.nodes import (
+    Block,
+    Effect,
+    Elementwise,
+    Foreign,
+    Lapack,
+    Loop,
+    OutsideCall,
+    Pop,
+    Push,
+    Sequence,
+    Source,
+    Statement,
+)
 from sdfgtool.ir.tree import every, map_bodies, mentioned, rewrite
 from sdfgtool.ir.typecheck import type_of
 
@@ -43,7 +58,8 @@ class EffectLowering:
     def body(self, body: Sequence) -> Sequence:
         owned = {name for scope in every(Sequence, body) for name in scope.locals}
         unowned = [name for name in self.lengths if name in mentioned(body) - owned]
-        body = self.with_lengths(rewrite(body, self.statement))
+        body = self.with_lengths(rewrite(CallLowering(self.draft, self.scalar).body(body), self.statement))
+        self.data |= {name for name, each in self.containers.items() if each.opaque not in ("", "function")}
         return replace(body, children=(*map(self.emptied, unowned), *body.children))
 
     def emptied(self, queue: str) -> Statement:
@@ -70,6 +86,8 @@ class EffectLowering:
             case Lapack((*_, info)):
                 self.data.add(info.name)
                 return on_whole_arrays(node, self.draft)
+            case OutsideCall(outputs):
+                self.data |= {output.name for output in outputs}
             case Foreign(_, inputs):
                 saves = [self.carried(value, node.library != "") for value in inputs]
                 self.data |= {output.name for output in node.outputs}
@@ -123,6 +141,8 @@ class EffectLowering:
 
 
 def effect_unit(node: Effect, lowered: Lowered) -> CodeUnit:
+    if isinstance(node, OutsideCall):
+        return call_unit(node, lowered)
     if isinstance(node, Foreign):
         return _foreign(node, lowered)
     if isinstance(node, Lapack):

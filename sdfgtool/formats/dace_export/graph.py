@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
-from sdfgtool.formats.dace_export.descriptors import Descriptors
+from sdfgtool.formats.dace_export.descriptors import Descriptors, type_entry
 from sdfgtool.formats.dace_export.interface import identifier
 from sdfgtool.formats.dace_export.model import CodeUnit, CopyUnit, Entry, MapUnit, NestedUnit, Unit
 from sdfgtool.formats.dace_export.ordering import extra_predecessors, needs_gate
@@ -158,8 +158,10 @@ class Graph:
             for port in ports:
                 container = self.descriptors.containers[port.name]
                 subset = port.windows[-1].subset if port.windows else port.subset
-                if subset and container.storage != "stream" and all(each.first == each.last for each in subset):
-                    attributes[side][port.connector] = str(container.dtype)
+                if port.is_pointer:
+                    attributes[side][port.connector] = {"type": "pointer", "dtype": type_entry(container)}
+                elif subset and container.storage != "stream" and all(each.first == each.last for each in subset):
+                    attributes[side][port.connector] = type_entry(container)
 
     def order(self, earlier: list[int], node: int) -> None:
         for other in dict.fromkeys(earlier):

@@ -68,7 +68,8 @@ def with_dace_arguments(program: Program) -> Program:
         if identifier(name) != name:
             raise Unsupported(f"an argument named {name} in a DaCe file")
         # DaCe's scalar arguments are constant.
-        if not program.containers[name].shape and (name in written(program.body) or is_misread(name)):
+        is_number = not program.containers[name].shape and program.containers[name].opaque != "function"
+        if is_number and (name in written(program.body) or is_misread(name)):
             body, copy = _move(name, f"{name}_copy", body, draft)
             body = replace(body, children=(draft.assignment(Ref(copy), Ref(name)), *body.children))
     for name, container in list(draft.containers.items()):

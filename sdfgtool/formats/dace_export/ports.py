@@ -50,6 +50,7 @@ class Port:
     volume: Poly | None
     wcr: str = ""
     windows: tuple[Window, ...] = ()
+    is_pointer: bool = False  # Even to one element.
 
 
 def shape_of(container: Container) -> tuple[Expr, ...]:

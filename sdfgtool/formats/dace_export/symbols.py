@@ -10,7 +10,8 @@ from sdfgtool.formats.dace_export.interface import is_misread
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import COMPARISONS, Cast, Const, Expr, Op, Ref, names, parts, refs
-from sdfgtool.ir.nodes import Block, Effect, Loop, Operation, Program, Statement, Tasklet
+from sdfgtool.ir.messages import BUFFERS, LISTS, listed
+from sdfgtool.ir.nodes import Block, Effect, Loop, Message, Operation, Program, Statement, Tasklet
 from sdfgtool.ir.tree import every, expressions, mentioned, rewrite, walk, with_operations
 from sdfgtool.ir.typecheck import Containers, type_of
 
@@ -56,7 +57,10 @@ def _needed_symbols(program: Program) -> set[str]:
     symbols = names(*(expr for array in arrays for expr in array.layout_exprs))
     given = (name for name in program.arguments if name in used and not is_misread(name))
     symbols |= {name for name in given if containers[name].dtype.is_signed}
+    symbols |= {name for name in program.arguments if containers[name].opaque == "function"}
     for node in walk(program.body):
+        if isinstance(node, Message):
+            symbols |= names(*(each for role in LISTS - BUFFERS for each in listed(node, role)))
         if isinstance(node, Loop):
             symbols |= {node.var, *names(*expressions(node))}
         elif isinstance(node, Operation | Effect) and not isinstance(node, Tasklet):

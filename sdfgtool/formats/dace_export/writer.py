@@ -9,6 +9,7 @@ from itertools import count
 
 import orjson
 
+from sdfgtool.formats.dace_export.calls import callback_type
 from sdfgtool.formats.dace_export.control import Machine, Regions
 from sdfgtool.formats.dace_export.descriptors import Descriptors
 from sdfgtool.formats.dace_export.interface import identifier, is_result
@@ -55,7 +56,10 @@ class _Writer:
         attributes: Entry = {
             "name": name or f"body_{own_id}",
             "_arrays": descriptors.arrays,
-            "symbols": {each: str(lowered.symbol_type(each)) for each in sorted(used & lowered.symbols)},
+            "symbols": {
+                each: callback_type(each, descriptors) if containers[each].opaque else str(lowered.symbol_type(each))
+                for each in sorted(used & lowered.symbols)
+            },
             "constants_prop": descriptors.constants,
         }
         if lowered.major > 1:

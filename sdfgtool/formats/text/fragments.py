@@ -25,7 +25,7 @@ class FragmentReader(TextReader):
         self.draft, self.containers = draft, draft.containers
 
     def leaf(self, text: str, at: Node) -> Operation | Effect:
-        """An assignment, or a call of `push`, `pop` or `foreign`."""
+        """An assignment, or a call such as `push` or `foreign`."""
         place: dict[str, Any] = {"id": at.id, "source": at.source}
         statements = [
             expanded(each) if isinstance(each, ast.AugAssign) else each for each in parse_statements(text.strip())

@@ -10,12 +10,15 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from sdfgtool.analysis.findings import Finding, Findings
+from sdfgtool.analysis.requests import with_buffers
 from sdfgtool.errors import InvalidProgram, suggestion
 from sdfgtool.formats.effects import declared, migrated
 from sdfgtool.formats.expressions import SourceReader, excerpt, expanded, plain_name
+from sdfgtool.formats.text.calls import read_call
 from sdfgtool.formats.text.parameters import read_parameters
-from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
+from sdfgtool.formats.text.vocabulary import EXTENT, OPAQUE, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.algebra import direction, simplify
+from sdfgtool.ir.callbacks import ADDRESS
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.effects import FOREIGN_EFFECTS
@@ -160,7 +163,7 @@ class TextReader(SourceReader):
         match statements:
             case [ast.Expr(ast.Call(ast.Name("global_code"), [ast.Constant(str(code))], [])), *statements]:
                 pass
-        body = replace(self.suite(statements), id=0, locals=())
+        body = with_buffers(replace(self.suite(statements), id=0, locals=()), self.containers)
         program = replace(self.draft.finish(body), name=unescape(function.name), arguments=arguments)
         return replace(program, global_code=code, strict_fp=is_strict, parameters=parameters)
 
@@ -174,18 +177,18 @@ class TextReader(SourceReader):
         if isinstance(annotation, ast.Subscript):
             extents, annotation = _listed(annotation.slice), annotation.value
         kind = ast.unparse(annotation) if annotation else "no type"
-        if kind not in (*DType.__members__, EXTENT):
+        if kind not in (*DType.__members__, EXTENT, *OPAQUE):
             raise InvalidProgram(
                 f"{name} needs a type such as float64[N], not {kind}{suggestion(kind, DType.__members__)}"
             )
         shape = tuple(None if ast.unparse(extent) == "..." else self.index(extent) for extent in extents)
         strides = tuple(map(self.index, _listed(options["strides"]))) if "strides" in options else row_major(shape)
-        dtype = DType.int64 if kind == EXTENT else DType[kind]
+        dtype = DType.int64 if kind == EXTENT else ADDRESS if kind in OPAQUE else DType[kind]
         storage = _choice(options.get("storage"), get_args(Storage))
         persistent = bool(_choice(options.get("persistent"), (False, True)))
         values = tuple(map(self.read, _listed(options.get("values", ast.List([])))))
         self.containers[name] = Container(
-            name, dtype, shape, strides, storage, kind == EXTENT, persistent, values, assumed
+            name, dtype, shape, strides, storage, kind == EXTENT, persistent, values, assumed, OPAQUE.get(kind, "")
         )
         return name
 
@@ -245,6 +248,8 @@ class TextReader(SourceReader):
             case ast.Expr(ast.Call(ast.Name(name), operands) as call) if name in ROLES:
                 lower = _choice(_options(call, *["lower"] * (name == "potrf")).get("lower"), (True, False))
                 return lapack_call(name, list(map(self.operand, operands)), bool(lower), **place)
+            case ast.Expr(ast.Call() as call) if outside := read_call(call, self, place):
+                return outside
             case ast.Break():
                 return Jump("break", **place)
             case ast.Continue():

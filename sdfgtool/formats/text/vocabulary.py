@@ -1,12 +1,13 @@
 """What the reader and the writer of the text form must agree on."""
 
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.nodes import LoopKind, Operation
+from sdfgtool.ir.nodes import LoopKind, Opaque, Operation
 from sdfgtool.ir.tree import expressions
 from sdfgtool.ir.typecheck import Containers, type_of
 
 RANGES: dict[LoopKind, str] = {"for": "range", "map": "map_range", "reduce": "reduce_range"}
 EXTENT = "extent"
+OPAQUE: dict[str, Opaque] = {"function": "function", "object": "object", "string": "string"}
 
 
 def implicit_type(first_value: DType) -> DType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sdfgtool.errors import InvalidProgram
+from sdfgtool.formats.text.calls import call_text
 from sdfgtool.formats.text.lowered import lowered_header, lowered_statement
 from sdfgtool.formats.text.parameters import signature_and_preamble
 from sdfgtool.formats.text.vocabulary import EXTENT, RANGES, implicit_type, loses_fraction
@@ -27,6 +28,7 @@ from sdfgtool.ir.nodes import (
     Loop,
     Node,
     Operation,
+    OutsideCall,
     Program,
     Push,
     Reduce,
@@ -146,7 +148,7 @@ class _Writer:
 
 
 def declaration(container: Container) -> str:
-    annotation = EXTENT if container.is_extent else str(container.dtype)
+    annotation = EXTENT if container.is_extent else container.opaque or str(container.dtype)
     if isinstance(container, Varying):
         annotation = f"varying({annotation})"
     if container.shape:
@@ -200,6 +202,8 @@ def _effect(node: Effect) -> str:
     if isinstance(node, Lapack):
         upper = ", lower=False" * (node.routine == "potrf" and not node.lower)
         return f"{node.routine}({spell_all(tuple(by_role(node).values()))}{upper})"
+    if isinstance(node, OutsideCall):
+        return call_text(node)
     if not isinstance(node, Foreign):
         return f"{'push' if isinstance(node, Push) else 'pop'}({spell_all(tuple(expressions(node)))})"
     pairs = [f"{name!r}: {spell(expr)}" for name, expr in zip(node.connectors, expressions(node), strict=False)]
