@@ -14,7 +14,7 @@ from sdfgtool.analysis.cost.report import Cost, Count, Report
 from sdfgtool.cli.advice import Suggestion, hot_spots
 from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.cli.common import file_argument, json_option, print_json, read_program
-from sdfgtool.cli.cost_text import CostText, is_reported, kind_of
+from sdfgtool.cli.cost_text import CostText, is_reported
 from sdfgtool.cli.machine import machine_option
 from sdfgtool.cli.progress import status_line
 from sdfgtool.errors import BadArgument
@@ -23,7 +23,7 @@ from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import Loop, Node, Program
-from sdfgtool.ir.tree import children
+from sdfgtool.ir.tree import children, kind_of
 
 _COUNTS = ("flops", "bytes_read", "bytes_written", "distinct_bytes", "work", "depth")
 

@@ -14,7 +14,7 @@ from sdfgtool.analysis.cost.report import Count, Report
 from sdfgtool.cli.advice import Suggestion
 from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.ir.nodes import Block, Jump, Loop, Node, Operation, Sequence, Tasklet, While
-from sdfgtool.ir.tree import children, every, walk
+from sdfgtool.ir.tree import children, every, kind_of, walk
 from sdfgtool.model.estimate import in_words
 from sdfgtool.model.iterations import UNKNOWN_TRIPS
 
@@ -43,10 +43,6 @@ def _stands_out(node: Node) -> bool:
     """Blocks and branches count with the loop around them, unless a branch has loops or library nodes of its own."""
     leaves = (each for each in walk(node) if is_reported(each) and not children(each))
     return not isinstance(node, Block) and (any(leaves) or any(isinstance(each, Loop | While) for each in walk(node)))
-
-
-def kind_of(node: Node) -> str:
-    return type(node).__name__.lower()
 
 
 def _title(node: Node) -> str:

@@ -191,7 +191,7 @@ class Execution(Observer):
     def wrote(self, ref: Ref, memory: Memory, at: Addresses) -> None:
         if isinstance(at, int) and not memory.is_set[at]:
             self._values.note_copy(memory, at)
-        elif memory.flat.dtype.kind in "fc":
+        elif memory.flat.dtype.kind not in "biu":
             for kind in ("nan", "inf"):
                 if kind in self._triggers.checks:
                     self._report(kind, self._values.special(kind, self.stack[-1], memory, at))

@@ -36,7 +36,7 @@ class Kind:
 
 
 def supported(dtype: Any) -> Dtype:
-    if (found := np.dtype(dtype)).name not in DType.__members__:
+    if (found := np.dtype(dtype)).name not in DType.__members__ or DType[found.name].needs_ml_dtypes:
         raise Unsupported(f"the type {found}")
     native: Dtype = np.dtype(found.name)
     return native
