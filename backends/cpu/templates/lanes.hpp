@@ -196,6 +196,9 @@ template <class V, int step, class M> SDFG_LANEWISE V load(const Element<V>* fir
   if constexpr (step == -1) return reverse(load<V, 1>(first - (lanes<V> - 1), reverse(mask)));
 #ifdef __AVX2__
   else if constexpr (step == 1 && has_masked_moves<V>) {
+#if defined(__znver1__) || defined(__znver2__) || defined(__znver3__)
+    __builtin_prefetch(first);  // There, masked loads that miss the cache take twice as long without.
+#endif
     using Words = Vector<int, sizeof(V) / 4>;
 #ifdef __AVX512DQ__
     using Quads = Vector<long long, 8>;
