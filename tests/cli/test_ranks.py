@@ -92,6 +92,12 @@ f(A=numpy.ones(4), case=1, far=numpy.zeros(1, int))"""
     assert done.stderr.count("Invalid rank") == 1
 
 
+def test_a_lone_rank_fails_where_it_would_wait_forever():
+    done = sdfgtool("run", stdin="def f(A: float64[4]):\n    mpi.recv(A, source=0, tag=0)")
+    assert done.returncode == 1
+    assert "would wait forever" in done.stderr
+
+
 def test_the_interpreter_refuses_several_ranks():
     done = sdfgtool("run", HEAT / "heat.sdfg.py", "--backend", "interpret", PMI_SIZE="2", PMI_RANK="0")
     assert done.returncode == 2

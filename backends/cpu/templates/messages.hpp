@@ -55,7 +55,7 @@ struct Site {
 // A message under way. `room` receives what then goes `into` the program's buffer.
 struct Transfer {
   Transfer* next;
-  int64_t number;
+  int64_t number, bytes;
   MPI_Request request;
   MPI_Status status;
   Region into;
@@ -117,6 +117,18 @@ void forget_finished_sends() {
   }
 }
 
+// A rank that is alone has nobody to wait for, as when `verify` makes up its neighbours. It fails rather than hang.
+int complete(const char* place, Transfer& transfer) {
+  int ranks, is_done = 0;
+  if (MPI_Comm_size(MPI_COMM_WORLD, &ranks); ranks > 1) return checked(place, MPI_Wait(&transfer.request, &transfer.status));
+  for (int64_t turn = 0; !is_done && turn < 1000 + transfer.bytes / 100; ++turn)
+    if (const int status = checked(place, MPI_Test(&transfer.request, &is_done, &transfer.status))) return status;
+  if (is_done) return 0;
+  if (transfer.into.name) MPI_Cancel(&transfer.request), MPI_Wait(&transfer.request, MPI_STATUS_IGNORE);
+  else MPI_Request_free(&transfer.request), transfer.packed = nullptr;  // MPI may still read it.
+  return fail(place, "%s", "it would wait forever, since there is no other rank");
+}
+
 // `start(data, room, transfer)` calls MPI.
 template <class Start> int carry(const Site& site, const Region& data, Transfer transfer, const Start& start) {
   const Region& into = transfer.into;
@@ -128,14 +140,18 @@ template <class Start> int carry(const Site& site, const Region& data, Transfer 
   };
   if (data.units(data.count()) > INT32_MAX || into.units(into.count()) > INT32_MAX)
     return transfer.release(), fail(site.place, "%s", "a message cannot have more than 2147483647 elements");
-  const bool packs = data.name && (site.request || !data.is_dense() || data.start == into.start);
+  const bool packs = data.name && (site.request || site.size == 1 || !data.is_dense() || data.start == into.start);
   const bool unpacks = into.name && (site.request || !into.is_dense());
+  transfer.bytes = data.count() * data.size + into.count() * into.size;
   transfer.packed = packs ? copy_of(data, true) : nullptr;
   transfer.room = unpacks ? copy_of(into, !transfer.may_be_short) : nullptr;
   Transfer* kept = site.request ? static_cast<Transfer*>(__builtin_malloc(sizeof transfer)) : nullptr;
   int status = (packs && !transfer.packed) || (unpacks && !transfer.room) || (site.request && !kept);
-  if (const Stopwatch watch; !status)
+  transfer.request = MPI_REQUEST_NULL;
+  if (const Stopwatch watch; !status) {
     status = checked(site.place, start(packs ? transfer.packed : data.first(), unpacks ? transfer.room : into.first(), transfer));
+    if (!status && !kept && transfer.request != MPI_REQUEST_NULL) status = complete(site.place, transfer);
+  }
   if (kept && !status) {
     if (++last_number % 256 == 0) forget_finished_sends();
     transfer.next = pending, *site.request = transfer.number = last_number, *(pending = kept) = transfer;
@@ -158,15 +174,14 @@ template <class Start> int collective(const Site& site, const Region& data, cons
 
 inline int send(Site site, const Region& data, int dest, int tag) {
   SDFG_TRY(enter(site));
-  return carry(site, data, {}, SDFG_EITHER(Send, Isend, from, data.units(), data.type, dest, tag));
+  return carry(site, data, {}, SDFG_START(MPI_Isend(from, data.units(), data.type, dest, tag, site.comm, &own.request)));
 }
 
 inline int recv(Site site, const Region& into, int source, int tag) {
   SDFG_TRY(enter(site));
   Transfer transfer{};
   transfer.into = into, transfer.may_be_short = true;
-  return carry(site, {}, transfer, SDFG_START(site.request ? MPI_Irecv(to, into.units(), into.type, source, tag, site.comm, &own.request)
-                                                           : MPI_Recv(to, into.units(), into.type, source, tag, site.comm, &own.status)));
+  return carry(site, {}, transfer, SDFG_START(MPI_Irecv(to, into.units(), into.type, source, tag, site.comm, &own.request)));
 }
 
 // A container may have moved since its message was started, as a scalar does from one function to the next.
@@ -184,7 +199,7 @@ inline int finish(const char* place, int64_t number, const Owner* owners, int64_
   if (transfer.into.name && !owners->name) return fail(place, "the message for %s cannot end at this wait", transfer.into.name);
   __builtin_free(*link), *link = transfer.next, transfer.into.start = owners->start;
   int status = 0;
-  if (const Stopwatch watch; !(status = checked(place, MPI_Wait(&transfer.request, &transfer.status))) && transfer.may_be_short)
+  if (const Stopwatch watch; !(status = complete(place, transfer)) && transfer.may_be_short)
     *source = transfer.status.MPI_SOURCE, *tag = transfer.status.MPI_TAG;
   if (!status) transfer.deliver();
   return transfer.release(), status;
