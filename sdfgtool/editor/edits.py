@@ -7,6 +7,7 @@ import unicodedata
 from dataclasses import replace
 from typing import get_args
 
+from sdfgtool.analysis.requests import with_buffers
 from sdfgtool.editor import structure
 from sdfgtool.editor.memlets import references
 from sdfgtool.editor.properties import STATEMENT, with_property
@@ -82,7 +83,9 @@ class Edit:
         for name in (counters[0] - counters[1] - self.used() - set(self.arguments)) & self.containers.keys():
             self.drop_container(name)
         self.draft.base = self.program  # Its own properties may have changed.
-        return replace(self.draft.finish(unproven(self.body)), arguments=tuple(self.arguments))
+        return replace(
+            self.draft.finish(with_buffers(unproven(self.body), self.containers)), arguments=tuple(self.arguments)
+        )
 
     def used(self) -> set[str]:
         layouts = names(*(expr for each in self.containers.values() for expr in each.layout_exprs))

@@ -31,6 +31,7 @@ from sdfgtool.ir.expr import (
     parts,
 )
 from sdfgtool.ir.layout import span
+from sdfgtool.ir.messages import listed
 from sdfgtool.ir.nodes import (
     Block,
     Copy,
@@ -39,6 +40,7 @@ from sdfgtool.ir.nodes import (
     If,
     Jump,
     Loop,
+    Message,
     Node,
     Operation,
     Program,
@@ -267,7 +269,15 @@ class _Reader:
                     self.accesses(expr, place)
                 self.agree(node, place)
                 self.blur(written(node))
+                if isinstance(node, Message):
+                    self.on_one_rank(node, place)
         return place
+
+    def on_one_rank(self, node: Message, place: _Place) -> None:
+        """Made-up arguments name no other rank than 0."""
+        for peer in (poly(self.value(each)) for role in ("dest", "source", "root") for each in listed(node, role)):
+            self.need(peer, place)
+            self.need(-peer, place)
 
     def blur(self, changed: Iterable[str]) -> None:
         """Their present values are now only some of those that they may have."""

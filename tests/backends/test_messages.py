@@ -110,6 +110,10 @@ def test_no_rank_sends_nothing():
     assert not run(program_with(*lines), A=np.ones((4, 4)), B=np.zeros(4), k=special_numbers().no_rank)["B"].any()
 
 
+def test_made_up_arguments_send_to_the_only_rank():
+    assert sample(program_with("mpi.send(B, k - 3, 0)", "mpi.recv(B, k - 3, 0)"))["k"] == 3
+
+
 def test_dace_cannot_zero_a_request():
     with pytest.raises(Unsupported, match="computes with the request r"):
         files.write(program_with("r[:] = 0", "mpi.wait(r)"), "dace")

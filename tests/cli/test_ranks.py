@@ -64,7 +64,11 @@ def test_profile_names_the_slowest_rank_and_the_waiting(tmp_path):
         (["--inputs", "{rank}.npz"], 2, "rank 1: .*1.npz"),
         (["--inputs", "none.npz"], 2, "rank 0: .*none.npz"),
         (["--inputs", "0.npz", "-o", "out.npz"], 2, "several ranks would write out.npz"),
-        (["--inputs", "0.npz", "-D", "case=1"], 1, r"rank 1: mpi.send \(id \d+\), p.sdfg:6: Invalid rank"),
+        (
+            ["--inputs", "0.npz", "-D", "case=1"],
+            1,
+            r"rank 1: mpi.send \(id \d+\), p.sdfg:6: the dest is 5, but the last rank is 1",
+        ),
         (["--inputs", "0.npz", "-D", "case=2"], None, "rank 1: the program crashed with SIGSEGV"),
     ],
 )
@@ -89,7 +93,7 @@ f = sdfgtool.loads({FAILING!r}).compile()
 f(A=numpy.ones(4), case=1, far=numpy.zeros(1, int))"""
     done = mpiexec(2, "-c", script)
     assert done.returncode
-    assert done.stderr.count("Invalid rank") == 1
+    assert done.stderr.count("the dest is 5") == 1
 
 
 def test_a_lone_rank_fails_where_it_would_wait_forever():

@@ -101,6 +101,11 @@ int enter(Site& site) {
   return checked(site.place, error ? error : MPI_Comm_size(site.comm, &site.size));
 }
 
+int require_rank(const Site& site, const char* role, int64_t rank) {
+  if (rank < site.size) return 0;
+  return fail(site.place, "the %s is %lld, but the last rank is %d", role, (long long)rank, site.size - 1);
+}
+
 int require_count(const Site& site, const Region& region, int64_t wanted) {
   if (region.count() == wanted) return 0;
   const char* format = "%s has %lld elements there, but on %d ranks it needs %lld";
@@ -172,13 +177,15 @@ template <class Start> int collective(const Site& site, const Region& data, cons
 #define SDFG_EITHER(Blocking, Started, ...) \
   SDFG_START(site.request ? MPI_##Started(__VA_ARGS__, site.comm, &own.request) : MPI_##Blocking(__VA_ARGS__, site.comm))
 
-inline int send(Site site, const Region& data, int dest, int tag) {
+inline int send(Site site, const Region& data, int64_t dest, int tag) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "dest", dest));
   return carry(site, data, {}, SDFG_START(MPI_Isend(from, data.units(), data.type, dest, tag, site.comm, &own.request)));
 }
 
-inline int recv(Site site, const Region& into, int source, int tag) {
+inline int recv(Site site, const Region& into, int64_t source, int tag) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "source", source));
   Transfer transfer{};
   transfer.into = into, transfer.may_be_short = true;
   return carry(site, {}, transfer, SDFG_START(MPI_Irecv(to, into.units(), into.type, source, tag, site.comm, &own.request)));
@@ -222,16 +229,18 @@ inline int barrier(Site site) {
   return collective(site, {}, {}, SDFG_START(MPI_Barrier(site.comm)));
 }
 
-inline int bcast(Site site, const Region& into, int root) {
+inline int bcast(Site site, const Region& into, int64_t root) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "root", root));
   return collective(site, {}, into, SDFG_EITHER(Bcast, Ibcast, to, into.units(), into.type, root));
 }
 
 // What only the root uses.
 inline Region at_root(const Site& site, int root, const Region& region) { return site.rank == root ? region : Region{}; }
 
-inline int reduce(Site site, const Region& data, const Region& into, int root, MPI_Op op) {
+inline int reduce(Site site, const Region& data, const Region& into, int64_t root, MPI_Op op) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "root", root));
   SDFG_TRY(site.rank == root ? require_count(site, into, data.count()) : 0);
   return collective(site, data, at_root(site, root, into), SDFG_START(MPI_Reduce(from, to, data.units(), data.type, op, root, site.comm)));
 }
@@ -248,15 +257,17 @@ inline int reduce_scatter(Site site, const Region& data, const Region& into, MPI
   return collective(site, data, into, SDFG_EITHER(Reduce_scatter_block, Ireduce_scatter_block, from, to, into.units(), into.type, op));
 }
 
-inline int scatter(Site site, const Region& data, const Region& into, int root) {
+inline int scatter(Site site, const Region& data, const Region& into, int64_t root) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "root", root));
   SDFG_TRY(site.rank == root ? require_count(site, data, into.count() * site.size) : 0);
   const int units = into.units();
   return collective(site, at_root(site, root, data), into, SDFG_START(MPI_Scatter(from, units, into.type, to, units, into.type, root, site.comm)));
 }
 
-inline int gather(Site site, const Region& data, const Region& into, int root) {
+inline int gather(Site site, const Region& data, const Region& into, int64_t root) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "root", root));
   SDFG_TRY(site.rank == root ? require_count(site, into, data.count() * site.size) : 0);
   const int units = data.units();
   return collective(site, data, at_root(site, root, into), SDFG_START(MPI_Gather(from, units, data.type, to, units, data.type, root, site.comm)));
@@ -290,8 +301,9 @@ template <int length> int tabulate(const Site& site, const Region& region, const
 }
 
 template <int length>
-int gatherv(Site site, const Region& data, const Region& into, int root, const int64_t (&counts)[length], const int64_t (&offsets)[length]) {
+int gatherv(Site site, const Region& data, const Region& into, int64_t root, const int64_t (&counts)[length], const int64_t (&offsets)[length]) {
   SDFG_TRY(enter(site));
+  SDFG_TRY(require_rank(site, "root", root));
   int table[2 * length] = {};
   SDFG_TRY(site.rank == root ? tabulate(site, into, counts, offsets, table) : 0);
   return collective(site, data, at_root(site, root, into),
