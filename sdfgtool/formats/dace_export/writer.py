@@ -10,6 +10,7 @@ from itertools import count
 import orjson
 
 from sdfgtool.formats.dace_export.calls import callback_type
+from sdfgtool.formats.dace_export.code import refuse_types_that_dace_1_lacks
 from sdfgtool.formats.dace_export.control import Machine, Regions
 from sdfgtool.formats.dace_export.descriptors import Descriptors
 from sdfgtool.formats.dace_export.interface import identifier, is_result
@@ -28,6 +29,7 @@ def write_for_dace_2(program: Program) -> bytes:
 
 
 def write_for_dace_1(program: Program) -> bytes:
+    refuse_types_that_dace_1_lacks(program)
     return _write(program, 1)
 
 
