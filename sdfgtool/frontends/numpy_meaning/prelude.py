@@ -233,6 +233,8 @@ PRELUDE = {
     np.hsplit: lambda ary, indices_or_sections: np.split(ary, indices_or_sections, min(ary.ndim - 1, 1)),
     np.vsplit: lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 0),
     np.dsplit: lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2),
+    np.fft.fft2: lambda a, *, norm=None: np.fft.fft(np.fft.fft(a, norm=norm), axis=-2, norm=norm),
+    np.fft.ifft2: lambda a, *, norm=None: np.fft.ifft(np.fft.ifft(a, norm=norm), axis=-2, norm=norm),
     np.angle: lambda z: np.arctan2(np.imag(z), np.real(z)),
     np.modf: lambda x: (np.copysign(np.fmod(np.where(np.isinf(x), 0, x), 1.0), x), np.trunc(x * 1.0)),
     np.divmod: lambda x, y: (np.floor_divide(x, y), np.remainder(x, y)),

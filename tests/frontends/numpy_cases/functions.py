@@ -58,6 +58,12 @@ def infinities_in_complex_sums(a="special N N"):
 
 
 @case
+def fourier_transforms(a="float32 N M", k="int32 M"):
+    spectrum = np.fft.fft(k)
+    return np.fft.ifft(spectrum * 2).real, np.fft.fft(a, axis=0, norm="ortho"), np.fft.ifft2(a, norm="forward")
+
+
+@case
 def solvers(a="float64 N N", b="float64 N"):
     definite = a @ a.T + np.eye(len(a))
     return np.linalg.solve(definite, b), np.linalg.inv(definite), np.linalg.cholesky(definite)

@@ -1,4 +1,4 @@
-"""Products and solvers, through DaCe's library nodes."""
+"""Products, solvers and Fourier transforms, through DaCe's library nodes."""
 
 from __future__ import annotations
 
@@ -11,9 +11,16 @@ from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python.common import StringLiteral
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.frontends.numpy_meaning import ufuncs
+from sdfgtool.frontends.numpy_meaning import integers, subscripts, ufuncs
 from sdfgtool.frontends.numpy_meaning.faults import raise_if
-from sdfgtool.frontends.numpy_meaning.functions.table import FUNCTIONS, as_array, as_constant, converted, implements
+from sdfgtool.frontends.numpy_meaning.functions.table import (
+    FUNCTIONS,
+    as_array,
+    as_axes,
+    as_constant,
+    converted,
+    implements,
+)
 from sdfgtool.frontends.numpy_meaning.graph import Element, Graph, Value
 from sdfgtool.frontends.numpy_meaning.kinds import BOOL, Dtype, supported
 from sdfgtool.frontends.numpy_meaning.shapes import fit, require_equal
@@ -118,3 +125,28 @@ def _factor(graph: Graph, a: Value, /, *right: Value, name: str) -> Value:
         graph.compute(is_nan := graph.temporary(BOOL), "{0} != {0}", Element(result, [0] * len(graph.shape(result))))
         graph.branch(is_nan, blame_the_matrix)
     return result
+
+
+@implements(np.fft.fft, name="fft")
+@implements(np.fft.ifft, name="ifft")
+def _fourier(graph: Graph, a: Value, *, axis: Value = -1, norm: Value = None, name: str) -> Value:
+    """DaCe's node takes one vector, and would scale it in integers."""
+    shape, scaled = graph.shape(as_array(graph, a)), "forward" if name == "fft" else "backward"
+    (along,), mode = as_axes(graph, axis, len(shape)), "backward" if norm is None else str(norm)
+    result = graph.temporary(dtype := supported(np.fft.fft(ufuncs.sample(graph, a), norm=mode).dtype), shape)  # type: ignore[arg-type]
+    if not graph.sizes.holds(shape[along] - 1):
+        raise_if(graph, "stop", "ValueError: a Fourier transform of no elements", "{0} == 0", shape[along])
+
+    def transform(at: list[Any]) -> None:
+        key, unscaled = (*at[:along], slice(None), *at[along:]), "backward" if name == "fft" else "forward"
+        vector = graph.copied(subscripts.load(graph, a, key), dtype)
+        subscripts.store(
+            graph, result, key, graph.replacement(f"numpy.fft.{name}", vector, norm=StringLiteral(unscaled))
+        )
+
+    graph.loops((*shape[:along], *shape[along + 1 :]), transform)
+    if mode not in (scaled, "ortho"):
+        return result
+    count = integers.plain(shape[along])
+    factor = ufuncs.apply(graph, np.power, count, -0.5 if mode == "ortho" else -1.0, spelled=pow)
+    return ufuncs.apply(graph, np.multiply, result, factor)
