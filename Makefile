@@ -13,7 +13,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-jit gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-jit bench-mpi gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -53,6 +53,7 @@ bench-commands: setup $(PEERS)/dace/.installed ## validate, build, the bundled r
 	$(BIN)/python benchmarks/beside_dace.py --dace-python $(PEERS)/dace/bin/python $(EXAMPLES)
 	$(BIN)/python benchmarks/recipes.py --dace-python $(PEERS)/dace/bin/python
 	$(BIN)/python benchmarks/calls.py
+	$(BIN)/python benchmarks/fourier.py
 
 bench-simplify: setup $(PEERS)/dace/.installed ## Loading and simplifying beside DaCe, and growth with size
 	$(BIN)/python benchmarks/simplify.py --dace-python $(PEERS)/dace/bin/python $(LARGE) $(RAW)
@@ -83,6 +84,9 @@ bench-jit: $(WITH_DACE)/.installed ## First calls under jit beside Numba, and wa
 	env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" \
 		$(BIN)/python benchmarks/first_calls.py $(KERNELS)
 
+bench-mpi: setup ## The heat equation on two ranks, beside two threads
+	$(BIN)/python benchmarks/ranks.py
+
 gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)
 	cd build/installed && PYTHONPATH="$$PWD:$$PYTHONPATH" $(PYTHON) "$(CURDIR)/benchmarks/gpu_check.py" $(GPU_CHECK) \
@@ -108,7 +112,7 @@ $(VENV)/.installed: pyproject.toml requirements.lock
 # What DaCe needs beyond .venv, which stays without it.
 $(WITH_DACE)/.installed: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --no-warn-script-location --constraint requirements.lock --prefix $(@D) \
-		dace==2.0.0b2 'ml_dtypes!=0.7.0'
+		dace==2.0.0b2
 	touch $@
 
 # Each peer gets an environment of its own, from its dependency group.
