@@ -32,12 +32,16 @@ class SpecialNumbers(NamedTuple):
     any_tag: int
 
 
-def with_mpi(toolchain: Toolchain) -> Toolchain:
-    """The caller brings the library, so no path to it is kept."""
+def mpi_wrapper() -> str:
     search = os.pathsep.join((sysconfig.get_path("scripts"), os.environ.get("PATH", "")))
     if not (wrapper := shutil.which(os.environ.get("MPICC", "mpicc"), path=search)):
         raise MissingFromMachine("MPI's mpicc was not found; load an MPI, set MPICC, or pip install mpich")
-    words = _shown(wrapper)
+    return wrapper
+
+
+def with_mpi(toolchain: Toolchain) -> Toolchain:
+    """The caller brings the library, so no path to it is kept."""
+    words = _shown(wrapper := mpi_wrapper())
     return replace(
         toolchain,
         command=(*toolchain.command, *(word for word in words if word.startswith("-I"))),

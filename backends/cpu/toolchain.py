@@ -17,6 +17,7 @@ from threading import Thread
 
 from sdfgtool.backends.cpu.features import FEATURES
 from sdfgtool.backends.interface import NO_PROBES, Probes, Requirement, Toolchain
+from sdfgtool.backends.mpi import mpi_wrapper
 from sdfgtool.errors import BadArgument, MissingFromMachine, SdfgError
 
 BLAS_PACKAGE = "scipy_openblas32"
@@ -129,6 +130,7 @@ def diagnose() -> list[Requirement]:
     return [
         attempt("compiler", compiler),
         attempt("BLAS", lambda: shlex.join(system_blas()) or f"OpenBLAS in {blas_folder()}"),
+        attempt("MPI", mpi_wrapper),
     ]
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sdfgtool.backends.foreign import name_of, refuse_unknown
 from sdfgtool.backends.interpret.arithmetic import Trap, converter
 from sdfgtool.backends.interpret.calls import callback, printing
@@ -21,6 +23,7 @@ from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import (
     Block,
     Callback,
+    Copy,
     Foreign,
     If,
     Jump,
@@ -83,6 +86,8 @@ class Actions:
                 return self.move(target, source)
             case Tasklet(target, value):
                 return self.store(target, self.values.value(value))
+            case Copy(target, source) if self.is_plain_copy(target, source) and not self.values.observer:
+                return self.move_region(target, source)
             case Operation():
                 return library_node(node, self.values)
             case Push():
@@ -133,6 +138,19 @@ class Actions:
             observer.wrote(target, new, here)
 
         return observed
+
+    def move_region(self, target: Ref, source: Ref) -> Action:
+        """As `move`. A transfer takes a whole array along, of which only a part may have been written."""
+        origin, place = self.values.region(source), self.values.region(target)
+
+        def move() -> None:
+            (old, there), (new, here) = origin(), place()
+            if there.size != here.size:
+                raise Trap(f"the operands do not fit each other: {there.size} elements and {here.size}")
+            was_set, is_set = (np.frombuffer(memory.is_set, np.uint8) for memory in (old, new))
+            new.flat[here], is_set[here] = old.flat[there].reshape(here.shape), was_set[there].reshape(here.shape)
+
+        return move
 
     def store(self, target: Ref, value: Callable[[], Any], is_reported: bool = True) -> Action:
         place, convert = self.values.element(target), converter(self.values.containers[target.name].dtype)

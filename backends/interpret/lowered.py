@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from sdfgtool.backends.interpret.actions import Action, Actions
 from sdfgtool.backends.interpret.arithmetic import converter
 from sdfgtool.backends.interpret.lanes import VECTOR_BYTES, LaneValues
 from sdfgtool.backends.interpret.memory import Memory
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.lowered import Allocate, Call, Checkpoint, Lanes, Lowered, Prefetch, Release, Store, Varying
-from sdfgtool.ir.nodes import Copy, If, Loop, Node, Sequence, Tasklet, While
+from sdfgtool.ir.nodes import If, Loop, Node, Sequence, Tasklet, While
 from sdfgtool.ir.tree import expressions
 
 
@@ -29,8 +27,6 @@ class LoweredActions(Actions):
                 return self.vector_store(Store(target, value, step=1, id=node.id), is_register=True)
             case Tasklet() | If() | Loop() | While():
                 self.values.require_uniform(*expressions(node))
-            case Copy(target, source) if self.is_plain_copy(target, source):
-                return self.move_region(target, source)
             case Lanes():
                 return self.region(node)
             case Call():
@@ -52,18 +48,6 @@ class LoweredActions(Actions):
             return run()
 
         return afresh
-
-    def move_region(self, target: Ref, source: Ref) -> Action:
-        """As `move`. A transfer takes a whole array along, of which only a part may have been written."""
-        origin, place = self.values.region(source), self.values.region(target)
-
-        def move() -> None:
-            (old, there), (new, here) = origin(), place()
-            new.flat[here] = old.flat[there].reshape(here.shape)
-            was_set, is_set = (np.frombuffer(memory.is_set, np.uint8) for memory in (old, new))
-            is_set[here] = was_set[there].reshape(here.shape)
-
-        return move
 
     def renew(self, name: str, is_needed: bool) -> None:
         self.values.memories.pop(name, None)

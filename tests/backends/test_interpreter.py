@@ -48,3 +48,11 @@ def test_an_undefined_value_may_be_copied_between_transients_but_not_used():
     assert run(parse(text.format("first")), A=np.zeros(1))["A"] == [1]
     with pytest.raises(RuntimeWarning, match="second is read where it has no value"):
         run(parse(text.format("second")), A=np.zeros(1))
+
+
+def test_a_copy_of_a_partly_written_transient_is_no_fault_yet():
+    lines = "T: float64[2]", "U: float64[2]", "T[0] = 3", "U[:] = copy(T)", "A[0] = U[{}]"
+    text = "\n    ".join(["def f(A: float64[2]):", *lines])
+    assert run(parse(text.format(0)), A=np.zeros(2))["A"][0] == 3
+    with pytest.raises(UndefinedRead, match="U is read"):
+        run(parse(text.format(1)), A=np.zeros(2))

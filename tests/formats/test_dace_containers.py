@@ -14,6 +14,7 @@ from formats.dace_files import (
     memlet,
     scalar,
     sdfg,
+    transition,
     view,
 )
 
@@ -199,3 +200,15 @@ def test_a_view_may_run_past_the_end_of_a_row():
     state.edge(across, None, state.access("B"), None, memlet("B"))
     program = load(sdfg({"A": array("2, 3"), "B": array("3"), "across": view("3", "1")}, state))
     assert run(program, A=np.arange(6.0).reshape(2, 3), B=np.zeros(3))["B"].tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(("again", "is_valid"), [("n", True), ("n + 1", False)])
+def test_a_size_may_be_assigned_again_if_it_stays_the_same(again, is_valid):
+    arrays = {"A": array("N"), "T": array("size", transient=True)}
+    states = State(), State().copy("A[0:n]", "T", "0:n"), State().copy("T[0:n]", "A", "1:n + 1")
+    edges = [transition(0, 1, size="n"), transition(1, 2, size=again)]
+    document = sdfg(arrays, *states, edges=edges, symbols={"n": "int64", "size": "int64"})
+    if is_valid:
+        assert run(load(document), A=np.arange(4.0), n=2)["A"].tolist() == [0, 0, 1, 3]
+    else:
+        assert "size changes while the layout of T depends on it" in findings_of(document)[0].message

@@ -27,6 +27,7 @@ from sdfgtool.ir.layout import subscript
 from sdfgtool.ir.nodes import If, Jump, Node, Sequence, Tasklet, While
 from sdfgtool.ir.typecheck import converted, type_of
 
+_ORDER = "__pystate"  # DaCe passes it through callbacks, only to keep their order.
 _OWN_CODE = frozenset(("code_global", "code_init", "code_exit", "state_fields"))
 
 
@@ -35,6 +36,8 @@ def read_tasklet(vertex: Vertex, inputs: list[Port], outputs: list[Port], scope:
     text, language = code_of(attributes["code"].required())
     if not _OWN_CODE.isdisjoint(attributes.value):
         note_code(attributes, scope.shared)
+    if any(port.operand.edge.data == _ORDER for port in outputs):
+        inputs, outputs = ([port for port in ports if port.operand.edge.data != _ORDER] for ports in (inputs, outputs))
     if language == "CPP":
         refuse_opaque_in_cpp(text, inputs + outputs, scope)
         return read_cpp_tasklet(text, vertex, inputs, outputs, scope) if text.strip() else []

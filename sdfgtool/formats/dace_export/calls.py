@@ -16,7 +16,7 @@ from sdfgtool.ir.expr import Const, Expr, Ref
 from sdfgtool.ir.layout import region_shape, region_strides
 from sdfgtool.ir.messages import BUFFERS, LISTS, OUTPUTS, listed
 from sdfgtool.ir.nodes import Callback, Message, OutsideCall, Print
-from sdfgtool.ir.tree import describe, every, expressions, mentioned
+from sdfgtool.ir.tree import every, expressions, mentioned
 
 _NODE_OF_ROUTINE = {routine: name for name, routine in reversed(ROUTINE_OF_NODE.items())}
 _MODULES = {"Waitall": "wait", "ReduceScatter": "reduce_scatter"}
@@ -119,7 +119,7 @@ def _message(node: Message, lowered: Lowered) -> CodeUnit:
     if lowered.major == 1 and (
         routine not in _IN_DACE_1 or "comm" in node.roles or (is_started and not is_between_two)
     ):
-        raise Unsupported(f"mpi.{routine} of {describe(node)} in a file for DaCe 1; use --to dace")
+        raise Unsupported(f"this mpi.{routine} (id {node.id}) in a file for DaCe 1; use --to dace")
     reads, writes, counts = list[Port](), list[Port](), defaultdict[str, int](int)
     for role, ref in zip(node.roles, expressions(node), strict=True):
         if role in LISTS - BUFFERS:
