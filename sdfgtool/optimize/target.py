@@ -8,9 +8,10 @@ from typing import Any
 
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import BadArgument
-from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.machine import Machine, this_machine, usual_cpu
+from sdfgtool.transforms.step import Step
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,24 @@ GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
 }
 
 
+class Steering:
+    """Where tuning can overrule the search. `overruled` counts the contests that the model has lost for good."""
+
+    overruled = 0
+
+    def step(self, step: Step, program: Program) -> Step | None:
+        """The step to try in its place, if any."""
+        return step
+
+    def winner(self, subject: Node | None, program: Program, seconds: Mapping[str, float], winner: str) -> str:
+        """Of a contest, in which the model has estimated these `seconds`."""
+        return winner
+
+    def choices(self, nest: Node, program: Program, choices: Choices) -> Choices:
+        """For the search for an order of this nest."""
+        return choices
+
+
 @dataclass(frozen=True)
 class Target:
     """`sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up.
@@ -67,6 +86,7 @@ class Target:
     seeded: frozenset[str] = frozenset()
     model: Model | None = None
     observer: Callable[[Mapping[str, Program], str], None] = lambda candidates, winner: None
+    steering: Steering = field(default_factory=Steering)
 
 
 def target_for(
