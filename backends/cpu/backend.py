@@ -11,6 +11,7 @@ from sdfgtool.backends.cpu.units import MARK, PrintedProgram
 from sdfgtool.backends.cxx.listing import Listing
 from sdfgtool.backends.cxx.names import BUILT_IN, c_type, identifier
 from sdfgtool.backends.cxx.source import epilogue, header, template, user_code
+from sdfgtool.backends.cxx.structures import UNPACKED, Unpacking, is_packed
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Splitter, Toolchain
 from sdfgtool.backends.lowering.pipeline import CPU_PASSES, lower
 from sdfgtool.backends.lowering.probes import with_places, with_timers
@@ -19,6 +20,7 @@ from sdfgtool.backends.mpi import MPI_PACKAGE, with_mpi
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.lowered import Lowered
 from sdfgtool.ir.nodes import Container, Program
+from sdfgtool.ir.rows import with_row_offsets
 
 _ANY_STACK, _FRAMES, _LIBRARY_STACK = 8 << 10, 64 << 10, 1 << 20  # What any caller has, and what calls add to arrays.
 _COMPLEX = {DType.complex64, DType.complex128}
@@ -35,14 +37,15 @@ class CpuBackend(CompilingBackend):
         listing = Listing(program) if probes.debug or probes.sanitize else None
         probed = with_places(program, listing.lines) if listing else program
         probed = with_timers(probed, probes.timed) if probes.timed else probed
-        printer = CpuPrinter(self.lower(probed), MARK)
+        printer = CpuPrinter(self.lower(with_row_offsets(probed)), MARK)
         body = printer.function_body()
         name = identifier(program.name)
-        entry = f"sdfg_{name}"
+        unpacking, arguments = Unpacking(program, printer) if is_packed(program) else None, printer.program.arguments
+        entry = f"sdfg_{name}{UNPACKED if unpacking else ''}"
         needs_blas = "blas" in printer.features
         packages = (BLAS_PACKAGE,) if needs_blas and not system_blas() else ()
         has_messages, calls_out = "messages" in printer.features, bool(printer.features & {"messages", "callbacks"})
-        transients = (each for each in printer.containers.values() if each.name not in program.arguments)
+        transients = (each for each in printer.containers.values() if each.name not in arguments)
         if (stack := stack_bytes(transients)) > _ANY_STACK or needs_blas or calls_out:
             printer.features.update(("calls", "memory", "stacks"))
         sections = []
@@ -58,9 +61,9 @@ class CpuBackend(CompilingBackend):
             "cpu/entry.cpp.j2",
             entry=entry,
             parameters=printer.parameters("__restrict "),
-            arguments=[printer.names[each] for each in program.arguments],
+            arguments=[printer.names[each] for each in arguments],
             # In a debug build, its lines would pass for the listing's.
-            members=None if listing else [_member(program.containers[each]) for each in program.arguments],
+            members=None if listing else [_member(printer.containers[each]) for each in arguments],
             body=body,
             features=printer.features,
             stack=stack + _FRAMES + _LIBRARY_STACK * (needs_blas or calls_out),
@@ -72,7 +75,7 @@ class CpuBackend(CompilingBackend):
             _helpers(printer, prefix),
             tuple(sections),
             tuple(function.declaration for function in printer.tasklet_functions),
-            entry_points,
+            (unpacking.function(f"sdfg_{name}", has_messages) if unpacking else "") + entry_points,
             tuple(printer.functions),
             (blas_declarations(routines, prefix) if routines else "", *epilogue(pieces)),
         )
@@ -82,7 +85,7 @@ class CpuBackend(CompilingBackend):
             entry,
             f'#line 2 "{name}.cpp"\n{source}' if listing else source,  # Not the path at which it was compiled.
             ".cpp",
-            header(entry, printer).replace(MARK, ""),
+            header(f"sdfg_{name}", printer, unpacking=unpacking).replace(MARK, ""),
             (*packages, *[MPI_PACKAGE] * has_messages),
             frozenset(printer.features & {"blas", "fourier", "messages"}),
             tuple((piece.marker, piece.title) for piece in pieces),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sdfgtool.backends.cpu.features import FEATURES
 from sdfgtool.backends.cxx.names import BUILT_IN, c_type
 from sdfgtool.backends.cxx.source import template
+from sdfgtool.backends.cxx.structures import c_parameters, struct_definitions, type_in_c
 from sdfgtool.backends.interface import Code, Target
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import written
@@ -23,14 +24,19 @@ const char* {entry}_target(void);
 def chooser(program: Program, code: Code, targets: Sequence[Target]) -> Code:
     """It takes the first target that fits."""
     changed, types = written(program.body), []
-    for each in (program.containers[name] for name in program.arguments):
+    for part in c_parameters(program):
+        if part.type:
+            types.append(type_in_c(part))
+            continue
+        each = program.containers[part.name]
         element = BUILT_IN.get(each.dtype) or c_type(each.dtype)
         types.append(f"{'const ' * (each.name not in changed)}{element}*" if each.shape else element)
+    entry, structs = f"sdfg_{code.name}", struct_definitions(program)
     source = template(
-        "cpu/chooser.cpp.j2", entry=code.entry, types=types, targets=targets, needs=[*map(_masks, targets)]
+        "cpu/chooser.cpp.j2", entry=entry, structs=structs, types=types, targets=targets, needs=[*map(_masks, targets)]
     )
     before, mark, after = code.header.rpartition("#ifdef __cplusplus")
-    return Code(code.name, code.entry, source, ".cpp", before + _DECLARATION.format(entry=code.entry) + mark + after)
+    return Code(code.name, entry, source, ".cpp", before + _DECLARATION.format(entry=entry) + mark + after)
 
 
 def _masks(target: Target) -> dict[str, int]:

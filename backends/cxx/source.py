@@ -16,6 +16,7 @@ from jinja2.bccache import Bucket, FileSystemBytecodeCache
 from sdfgtool.analysis.runnable import MATH_NAMES, RUN_TIME, dace_names
 from sdfgtool.backends.cxx.names import IN_HEADER
 from sdfgtool.backends.cxx.statements import StatementPrinter
+from sdfgtool.backends.cxx.structures import Unpacking, struct_definitions
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, UserCode, headers_for
 from sdfgtool.ir.expr import MATH
 from sdfgtool.ir.layout import row_major
@@ -105,10 +106,10 @@ def epilogue(pieces: list[UserCode], for_gpu: bool = False) -> list[str]:
     return [support, *parts, *texts]
 
 
-def header(entry: str, printer: StatementPrinter, for_gpu: bool = False) -> str:
-    layouts = []
+def header(entry: str, printer: StatementPrinter, for_gpu: bool = False, unpacking: Unpacking | None = None) -> str:
+    layouts = unpacking.remarks() if unpacking else []
     for array in (printer.containers[name] for name in printer.program.arguments):
-        if array.shape:
+        if array.shape and not unpacking:
             shape = ", ".join(printer.expr.value(extent) if extent else "?" for extent in array.shape)
             strides = ", ".join(map(printer.expr.value, array.strides))
             order = "row-major" if array.strides == row_major(array.shape) else f"strides ({strides})"
@@ -125,7 +126,8 @@ def header(entry: str, printer: StatementPrinter, for_gpu: bool = False) -> str:
     return template(
         "cxx/header.h.j2",
         entry=entry,
-        parameters=printer.parameters(types=IN_HEADER),
+        parameters=unpacking.parameters(for_header=True) if unpacking else printer.parameters(types=IN_HEADER),
+        structs=struct_definitions(unpacking.program) if unpacking else [],
         layouts=layouts,
         for_gpu=for_gpu,
         has_messages=Message in calls,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sdfgtool.api.guard import guarded
 from sdfgtool.ir import nodes
+from sdfgtool.ir.parameters import parameters_of
 from sdfgtool.ir.spelling import spell
 
 if TYPE_CHECKING:
@@ -44,8 +45,13 @@ class Function:
 
 def signature_text(tree: nodes.Program) -> str:
     shown = []
-    for container in (tree.containers[name] for name in tree.arguments[:_ARGUMENTS_SHOWN]):
+    parameters = parameters_of(tree)
+    for parameter in parameters[:_ARGUMENTS_SHOWN]:
+        if parameter.type:
+            shown.append(f"{parameter.name}: {parameter.type}{'[:]' * parameter.pointers.count('many')}")
+            continue
+        container = tree.containers[parameter.name]
         shape = ", ".join(spell(extent) if extent else "..." for extent in container.shape)
         shown.append(f"{container.name}: {container.opaque or container.dtype}{f'[{shape}]' * bool(shape)}")
-    more = len(tree.arguments) - len(shown)
+    more = len(parameters) - len(shown)
     return f"{tree.name}({', '.join(shown)}{f', and {more} more' * bool(more)})"

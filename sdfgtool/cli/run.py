@@ -26,7 +26,7 @@ from sdfgtool.cli.common import (
 )
 from sdfgtool.cli.ranks import is_first_rank, on_each_rank, own, own_output, read_on_each_rank
 from sdfgtool.errors import BadArgument
-from sdfgtool.runtime.archives import archive_of
+from sdfgtool.runtime.archives import archive_of, like_inputs
 from sdfgtool.runtime.arguments import Array
 from sdfgtool.runtime.captures import WRITES, Capture, StaleCapture, find_capture
 from sdfgtool.runtime.gpu import GpuCall, Launch
@@ -88,6 +88,8 @@ def run(
             arguments = call_arguments(callee.signature, source, definitions, callee.scale)
             call = PreparedCall(callee.signature, callee.launcher(), arguments, callee.backend)
         arrays, launches = _results(call)
+        if source and source.is_file():
+            arrays = like_inputs(arrays, source, call.signature)
         if target:
             write_bytes(target, archive_of(arrays))
         if folder and watched:

@@ -407,6 +407,7 @@ class Parameter:
     pointers: tuple[Literal["one", "many"], ...] = ()
     members: tuple[Parameter, ...] = ()
     length: int = 0
+    origin: str = field(default="", compare=False)  # DaCe's JSON of the type, by which that finds the ctypes class.
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@
 | `body.mass` | a member. Each table of pointers on the way to it is one leading dimension, and the rest is a *row* |
 | `body.mass.step` | the distance between its rows, if it has any. Since it is free, no step counts on their order |
 | `weights.given` | whether the caller has passed the array `weights`, and not a null pointer |
+| `table.extent0` | an extent of `table` that its declaration leaves unknown |
 """
 
 from __future__ import annotations
@@ -14,10 +15,12 @@ from typing import NamedTuple
 
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ONE, Ref
-from sdfgtool.ir.nodes import Parameter, Program
+from sdfgtool.ir.expr import ONE, Expr, Ref, Slice, names, parts
+from sdfgtool.ir.nodes import Foreign, Parameter, Program
+from sdfgtool.ir.tree import expressions, walk
 
-VOID, GIVEN, STEP = "void", ".given", ".step"
+VOID, GIVEN, STEP, EXTENT, ROWS = "void", ".given", ".step", ".extent", ".rows"
+BOUNDLESS = 1 << 40  # Stands for a size that a pointer does not tell, and that the code does not read.
 
 
 class Leaf(NamedTuple):
@@ -50,6 +53,10 @@ def is_name(name: str) -> bool:
     return all(map(str.isidentifier, name.split(".")))
 
 
+def is_hidden_size(name: str) -> bool:
+    return name.endswith(STEP) or name.rstrip("0123456789").endswith(EXTENT)
+
+
 def is_struct(part: Parameter) -> bool:
     return part.type not in ("", VOID, *DType.__members__)
 
@@ -80,9 +87,36 @@ def leaves(program: Program) -> dict[str, Leaf]:
     return {name: leaf for leaf in all_leaves(program.parameters) if (name := leaf.name) in arguments}
 
 
+def tabled(program: Program) -> dict[str, tuple[Expr, ...]]:
+    """The members that lie behind tables, each with the lengths of these."""
+    found = ((name, leaf.tables) for name, leaf in leaves(program).items())
+    return {name: tuple(filter(None, program.containers[name].shape[:rank])) for name, rank in found if rank}
+
+
 def optional_arrays(program: Program) -> list[str]:
     arguments = set(program.arguments)
     return [name for name in program.arguments if name + GIVEN in arguments and program.containers[name].shape]
+
+
+def sizes_in_use(program: Program) -> frozenset[str]:
+    """What the code reads. All other sizes only describe arguments."""
+    found, arguments = set[str](), set(program.arguments)
+
+    def note(expr: Expr, is_pointer: bool = False) -> None:
+        inner = parts(expr)
+        if isinstance(expr, Ref):
+            found.add(expr.name)
+            index = (each.start if is_pointer and isinstance(each, Slice) else each for each in expr.index)
+            inner = (*index, expr.view.offset, *expr.view.strides) if expr.view else tuple(index)
+        for part in inner:
+            note(part)
+
+    for node in walk(program.body):
+        for expr in expressions(node):
+            note(expr, isinstance(node, Foreign) and not node.library)
+    for array in [program.containers[name] for name in found & program.containers.keys()]:
+        found |= names(*(array.strides if array.name in arguments else array.layout_exprs))
+    return frozenset(found)
 
 
 def struct_types(parts: Iterable[Parameter]) -> dict[str, tuple[Parameter, ...]]:
@@ -103,7 +137,7 @@ def check_parameters(program: Program) -> None:
     for name in unpacked(program):
         container = containers[name]
         if not (leaf := members.get(name)):
-            dtype = DType.bool if name.endswith(GIVEN) else DType.int64 if name.endswith(STEP) else None
+            dtype = DType.bool if name.endswith(GIVEN) else DType.int64 if is_hidden_size(name) else None
             owner = containers.get(name.rpartition(".")[0])
             if container.shape or container.dtype is not dtype or (owner and not owner.shape):
                 raise InvalidProgram(f"the argument {name} is no member of a parameter")

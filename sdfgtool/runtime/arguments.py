@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import combinations
 from math import prod
@@ -20,12 +21,14 @@ from sdfgtool.backends.interpret.memory import strided
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.ir.algebra import evaluate, poly
 from sdfgtool.ir.dtypes import DType, register_with_numpy
-from sdfgtool.ir.expr import Expr, const, names, substitute
+from sdfgtool.ir.expr import Expr, Ref, const, names, substitute
 from sdfgtool.ir.intervals import LONGEST, array_lengths
-from sdfgtool.ir.layout import known_shape
+from sdfgtool.ir.layout import known_shape, span
 from sdfgtool.ir.nodes import Container, Program
+from sdfgtool.ir.parameters import GIVEN, STEP, all_leaves, optional_arrays, sizes_in_use
 from sdfgtool.ir.spelling import spell, spell_all
 from sdfgtool.ir.tree import mentioned, written
+from sdfgtool.runtime.buffers import can_stand_for, reshaped
 from sdfgtool.runtime.docc_extents import docc_extents, readings
 from sdfgtool.runtime.uses import Uses
 
@@ -45,6 +48,7 @@ class Signature:
         self.results = sorted(filter(_RESULT.fullmatch, self.arrays), key=lambda name: (len(name), name))
         self.written = written(program.body) & self.arrays.keys()
         register_with_numpy(each.dtype for each in program.containers.values())
+        self.optional = optional_arrays(program)
         self._lengths = array_lengths(program)
         self._sizes = lru_cache(maxsize=256)(self._checked_sizes)
 
@@ -64,35 +68,76 @@ class Signature:
         scalars = {name for name, container in origin.containers.items() if not container.shape}
         return scalars - mentioned(origin.body) - written(origin.body) - sizes
 
+    @cached_property
+    def unused_members(self) -> dict[str, DType]:
+        """They only take their room in a structure."""
+        members = {leaf.name: DType[leaf.path[-1].type] for leaf in all_leaves(self.program.parameters)}
+        return {name: dtype for name, dtype in members.items() if name not in self.program.containers}
+
+    @cached_property
+    def named_like_members(self) -> dict[str, list[str]]:
+        """For an integer argument, the members that have its name."""
+        found: dict[str, list[str]] = {}
+        for name in filter(lambda name: self.scalars[name].dtype.is_integer, self.scalars):
+            found.setdefault(name.rpartition(".")[2], []).append(name)
+        return {name: members for name, members in found.items() if name in members and len(members) > 1}
+
+    @cached_property
+    def needed_sizes(self) -> frozenset[str]:
+        """What the code reads. The other sizes only describe arguments."""
+        return sizes_in_use(self.program)
+
     def _instead_of(self, name: str) -> str:
         """Names of sizes are often too short to be near anything."""
         arguments = self.program.arguments
         other_case = (f"; did you mean {each}?" for each in arguments if each.lower() == name.lower())
         return next(other_case, suggestion(name, arguments)) or f"; it has {', '.join(arguments) or 'none'}"
 
-    def bind(self, given: Mapping[str, Any], rearrange: bool = False) -> dict[str, Any]:
-        """Every argument, in order.
+    def bind(
+        self,
+        given: Mapping[str, Any],
+        rearrange: bool = False,
+        copies: Collection[str] = (),
+        unseen: Collection[str] = (),
+    ) -> dict[str, Any]:
+        """Every argument in order, but for the arrays that are `unseen`. An absent array is replaced by zeros.
 
         With `rearrange`, the data may have been made for another program: an array with other strides is copied
         instead of refused, and sizes that this program does not have are passed over.
+        The `copies` are always laid out anew.
         """
         for name in sorted(given.keys() - self.arrays.keys() - self.scalars.keys()):
             is_spare_size = rearrange and isinstance(given[name], int | np.integer)
-            if not is_spare_size and name not in self._unused_symbols:
+            if not is_spare_size and name not in self._unused_symbols and name not in self.unused_members:
                 raise BadArgument(f"{self.program.name} has no argument {name}{self._instead_of(name)}")
         values = {
             name: checked_scalar(container, given[name]) for name, container in self.scalars.items() if name in given
         }
-        arrays = {name: _array(container, given[name]) for name, container in self.arrays.items() if name in given}
-        self._require(self.arrays, [*arrays, *self.results])
-        layouts = tuple((name, layout_of(array)) for name, array in arrays.items())
-        sizes, needed = self._sizes(tuple(self.integers(values).items()), layouts)
+        absent = tuple(name for name in self.arrays if name not in unseen and self._is_absent(name, given))
+        for name in self.optional:
+            if values.setdefault(name + GIVEN, name not in absent) and name in absent:
+                raise BadArgument(f"{name}{GIVEN} is true, but there is no {name}")
+        present = (name for name in self.arrays if name in given and name not in absent)
+        arrays = {name: _array(self.arrays[name], given[name]) for name in present}
+        self._require(self.arrays, [*arrays, *self.results, *absent, *unseen])
+        loose = {name for name in arrays if name in copies or (rearrange and name + STEP in self.scalars)}
+        layouts = tuple((name, (each.shape, ()) if name in loose else layout_of(each)) for name, each in arrays.items())
+        sizes, needed = self._sizes(tuple(self.integers(values).items()), layouts, absent, tuple(unseen))
         values |= sizes
         self._require(self.scalars, values)
         for name, layout in needed.items():
-            arrays[name] = self._laid_out(name, arrays.get(name), layout, rearrange)
+            arrays[name] = self._laid_out(name, arrays.get(name), layout, rearrange or name in copies)
         self._check_memory(arrays)
-        return {name: arrays[name] if name in arrays else values[name] for name in self.program.arguments}
+        return {
+            name: arrays[name] if name in arrays else values[name]
+            for name in self.program.arguments
+            if name not in unseen
+        }
+
+    def _is_absent(self, name: str, given: Mapping[str, Any]) -> bool:
+        if given.get(name) is not None:
+            return False
+        return name in self.optional or (name in given and name not in mentioned(self.program.body))
 
     def integers(self, values: Mapping[str, Any]) -> dict[str, int]:
         """With the truth values, since they too decide which accesses run."""
@@ -117,12 +162,17 @@ class Signature:
             raise BadArgument(f"missing argument{'s' * (len(missing) > 1)}: {', '.join(missing)}")
 
     def _checked_sizes(
-        self, integers: tuple[tuple[str, int], ...], layouts: tuple[tuple[str, Layout], ...]
+        self,
+        integers: tuple[tuple[str, int], ...],
+        layouts: tuple[tuple[str, Layout], ...],
+        absent: tuple[str, ...],
+        unseen: tuple[str, ...],
     ) -> tuple[dict[str, int], dict[str, Layout]]:
         """The integer arguments, and the layout that each array must have. The same for most calls, hence cached."""
         sizes, given = self.derive_sizes(dict(integers), dict(layouts)), dict(layouts)
         if missing := [name for name in docc_extents(self.program).values() if name not in sizes]:
             sizes |= self._docc_extents(missing, sizes, given)
+        self._fill_in(sizes, given, absent)
         self._require(
             (name for name, scalar in self.scalars.items() if scalar.dtype.is_integer and not scalar.opaque), sizes
         )
@@ -130,12 +180,36 @@ class Signature:
             if not 0 <= sizes[name] <= LONGEST:
                 raise BadArgument(f"{name} is {sizes[name]}, which cannot be the length of an array")
         try:
-            needed = {name: self.layout(name, sizes, given[name][0] if name in given else None) for name in self.arrays}
+            shapes: dict[str, tuple[int, ...]] = {name: (0,) for name in absent if None in self.arrays[name].shape}
+            shapes |= {name: shape for name, (shape, _) in given.items()}
+            needed = {name: self.layout(name, sizes, shapes.get(name)) for name in self.arrays if name not in unseen}
             if self._checks_uses:
+                self._uses.check_absent(absent, sizes)
                 self._uses.check(sizes, {name: prod(shape) for name, (shape, _) in needed.items()})
         except InvalidProgram as error:
             raise BadArgument(f"with {_assignments(sizes)}, {error}") from None
         return sizes, needed
+
+    def _fill_in(self, sizes: dict[str, int], given: Mapping[str, Layout], absent: tuple[str, ...]) -> None:
+        """The sizes that no result depends on: those of absent arrays, and the steps between rows that are copied."""
+        for name in absent:
+            array = self.arrays[name]
+            for size in sorted(array.layout_names - sizes.keys() - self.needed_sizes):
+                sizes[size] = 0
+        for name, array in self.arrays.items():
+            if (
+                name + STEP in self.scalars
+                and name + STEP not in sizes
+                and array.layout_names - sizes.keys() == {name + STEP}
+            ):
+                rank = array.strides.index(Ref(name + STEP)) + 1
+                row = replace(array, shape=array.shape[rank:], strides=array.strides[rank:])
+                sizes[name + STEP] = max(_evaluated((span(row) or poly(1)).expr(), sizes), 1)
+        for name, (shape, _) in given.items():  # Only an array of the declared rank gives its sizes away.
+            declared, unknown = self.arrays[name].shape, sorted(self.arrays[name].layout_names - sizes.keys())
+            if unknown and None not in declared and len(shape) != len(declared):
+                problem = f"{name} must have {len(declared)} dimensions, not the shape {shape}"
+                raise BadArgument(f"{problem}; to pass it as a buffer, give {', '.join(unknown)}")
 
     def _docc_extents(self, missing: list[str], sizes: dict[str, int], layouts: Mapping[str, Layout]) -> dict[str, int]:
         """The one reading of the shapes that keeps the subscripts inside their arrays. It never guesses."""
@@ -164,8 +238,8 @@ class Signature:
                 extents += zip(shape, actual_shape, strict=True)
                 strides += zip(self.arrays[name].strides, actual_strides, strict=False)
         equations = extents + strides
-        while solved := next(filter(None, (_solve(expr, actual, sizes) for expr, actual in equations)), None):
-            sizes[solved[0]] = checked_scalar(self.scalars[solved[0]], solved[1])
+        while found := next(filter(None, (solved(expr, actual, sizes) for expr, actual in equations)), None):
+            sizes[found[0]] = checked_scalar(self.scalars[found[0]], found[1])
         return sizes
 
     def layout(self, name: str, sizes: Mapping[str, int], actual: tuple[int, ...] | None) -> Layout:
@@ -176,7 +250,7 @@ class Signature:
                 raise BadArgument(f"missing argument: {self.declaration(name)}, whose size the program does not tell")
             return actual, tuple(prod(actual[dim + 1 :]) for dim in range(len(actual)))
         wanted = tuple(max(extent or 0, 0) for extent in shape)
-        if actual is not None and actual != wanted:
+        if actual is not None and not can_stand_for(actual, wanted):
             used = {size: sizes[size] for size in sorted(names(*filter(None, array.shape)))}
             reason = f" for {_assignments(used)}" if used else ""
             raise BadArgument(f"{self.declaration(name)} must have the shape {wanted}{reason}, not {actual}")
@@ -188,6 +262,10 @@ class Signature:
         return wanted, strides
 
     def _laid_out(self, name: str, array: Array | None, layout: Layout, rearrange: bool) -> Array:
+        if array is not None and array.shape != layout[0]:
+            problem = f"{name} has the shape {array.shape} for {layout[0]}, which needs both to be contiguous"
+            if (array := reshaped(array, *layout)) is None:
+                raise BadArgument(problem)
         if array is not None:
             shape, strides = layout_of(array)
             if not array.size or all(n == 1 or a == b for n, a, b in zip(shape, strides, layout[1], strict=True)):
@@ -201,7 +279,7 @@ class Signature:
         return laid_out
 
     def _check_memory(self, arrays: Mapping[str, Array]) -> None:
-        for name in self.written:
+        for name in sorted(self.written & arrays.keys()):
             if not arrays[name].flags.writeable:
                 raise BadArgument(f"{name} is read-only, but the program writes to it")
         for (name, array), (other, other_array) in combinations(arrays.items(), 2):
@@ -229,7 +307,7 @@ def _evaluated(expr: Expr, sizes: Mapping[str, int]) -> int:
     return value
 
 
-def _solve(expr: Expr, actual: int, sizes: Mapping[str, int]) -> tuple[str, int] | None:
+def solved(expr: Expr, actual: int, sizes: Mapping[str, int]) -> tuple[str, int] | None:
     if len(unknown := names(expr) - sizes.keys()) != 1:
         return None
     name = unknown.pop()
@@ -262,8 +340,6 @@ def _array(container: Container, value: Any) -> Array:
     # NumPy aligns a complex number only as it does its parts.
     if not value.flags.aligned or (value.size and any(n > 1 and stride % value.itemsize for n, stride in pairs)):
         raise BadArgument(f"{container.name} is not aligned to its element size")
-    if None not in container.shape and value.ndim != len(container.shape):
-        raise BadArgument(f"{container.name} must have {len(container.shape)} dimensions, not the shape {value.shape}")
     return value
 
 

@@ -17,7 +17,8 @@ def load_built(folder: str | os.PathLike[str]) -> Executable:
     """The program in a folder from `sdfgtool build`, as a function."""
     manifest, program = read_folder(Path(folder))
     gate, launcher = gate_in(Path(folder), manifest), folder_launcher(Path(folder), manifest, program)
-    return Executable(program, launcher, manifest.is_for_gpu, (lambda: gate) if gate else None)
+    takes_addresses = manifest.backend == "cpu" and not manifest.preload
+    return Executable(program, launcher, manifest.is_for_gpu, (lambda: gate) if gate else None, takes_addresses)
 
 
 def folder_launcher(folder: Path, manifest: Manifest, program: Program) -> Launcher:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from math import prod
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -28,12 +29,14 @@ from sdfgtool.backends.interface import (
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Container, Program
-from sdfgtool.runtime.arguments import Signature
+from sdfgtool.ir.parameters import STEP, parameters_of, tabled
+from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.gate_library import compiled_gate
 from sdfgtool.runtime.gpu import GpuCall, device_view, is_device_array
 from sdfgtool.runtime.loading import LOADING, last_failure, load_library, load_package
+from sdfgtool.runtime.structures import Flat, InPlace, Unpacker
 
 Call = Callable[[], None]
 Launcher = Callable[[Mapping[str, Any]], Call]  # Readies a call, so that timing it times nothing else.
@@ -110,10 +113,13 @@ class Executable:
         launcher: Launcher,
         is_for_gpu: bool = False,
         find_gate: Callable[[], Path | None] | None = None,
+        takes_addresses: bool = False,
     ) -> None:
         self.signature, self.launcher = Signature(program), launcher
         self.opaque = {name for name in program.arguments if program.containers[name].opaque}
         self.is_for_gpu, self.find_gate = is_for_gpu, None if self.opaque else find_gate
+        self.order = [each.name for each in parameters_of(program)]
+        self.unpacker = Unpacker(self.signature, takes_addresses) if program.parameters else None
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         call, arguments = self.prepare(positional, named)
@@ -122,17 +128,32 @@ class Executable:
 
     def prepare(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Call, dict[str, Any]]:
         """Checks a call and readies it. Also gives all its arguments."""
-        order = self.signature.program.arguments
+        return self.prepare_flat(self.flat(positional, named))
+
+    def flat(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Flat:
+        order = self.order
         if len(positional) > len(order) or named.keys() & set(order[: len(positional)]):
             raise BadArgument(f"too many arguments, or one given twice; their order is {', '.join(order)}")
         given = dict(zip(order, positional, strict=False)) | named
+        return self.unpacker.flat(given) if self.unpacker else Flat(given)
+
+    def prepare_flat(self, flat: Flat) -> tuple[Call, dict[str, Any]]:
+        given = flat.given
         on_device = {name: value for name, value in given.items() if name not in self.opaque and is_device_array(value)}
         for name in on_device:
             if not self.is_for_gpu or name in self.signature.scalars:
                 reason = "it must be a number" if self.is_for_gpu else "this code is for the CPU"
                 raise BadArgument(f"{name} is on a GPU, but {reason}")
-        arguments = self.signature.bind(given | {name: device_view(name, each) for name, each in on_device.items()})
-        return self.launcher(arguments), arguments | on_device
+        views = {name: device_view(name, each) for name, each in on_device.items()}
+        arguments = self.signature.bind(given | views, False, flat.copies, flat.in_place) | flat.in_place
+        call = self.launcher(arguments)
+
+        def call_and_hand_back() -> None:
+            call()
+            for step in flat.afterwards:
+                step(arguments)
+
+        return call_and_hand_back if flat.afterwards else call, arguments | on_device
 
     def results(self, arguments: Mapping[str, Any]) -> Any:
         results = tuple(
@@ -146,7 +167,9 @@ def executable_for(program: Program, backend_name: str, emulate: bool = False) -
     backend = backend_named(backend_name)
     is_for_gpu = isinstance(backend, CompilingBackend) and backend.is_for_gpu
     launcher = launcher_for(program, backend_name, emulate)
-    return Executable(program, launcher, is_for_gpu, compiled_gate if backend_name == "cpu" else None)
+    return Executable(
+        program, launcher, is_for_gpu, compiled_gate if backend_name == "cpu" else None, backend_name == "cpu"
+    )
 
 
 def launcher_for(program: Program, backend_name: str, emulate: bool = False) -> Launcher:
@@ -185,12 +208,15 @@ def native_launcher(program: Program, library: Path, entry: str, packages: tuple
         raise MissingFromMachine(f"cannot load {library}: {error}") from None
     containers = [program.containers[name] for name in program.arguments]
     interruptible = getattr(loaded, f"{entry}_interruptible", plain)
+    tables = {name: len(lengths) for name, lengths in tabled(program).items() if hasattr(loaded, f"{entry}_takes_rows")}
     for function in (plain, interruptible):
-        function.argtypes, function.restype = list(map(_c_type, containers)), ctypes.c_int
+        function.argtypes = [*map(_c_type, containers), *[ctypes.c_void_p] * len(tables)]
+        function.restype = ctypes.c_int
     kind = GpuCall if hasattr(loaded, f"{entry}_error") else CpuCall
 
     def launch(arguments: Mapping[str, Any]) -> Call:
         raw = [_c_value(container, arguments[container.name]) for container in containers]
+        raw += [_row_offsets(arguments, name, rank).ctypes.data_as(ctypes.c_void_p) for name, rank in tables.items()]
         return kind(loaded, entry, program.name, partial(interruptible if ctrl_c_raises() else plain, *raw))
 
     if release := getattr(loaded, f"{entry}_release", None):
@@ -224,7 +250,16 @@ def _c_type(container: Container) -> Any:
     return _STAND_INS.get(container.dtype) or np.ctypeslib.as_ctypes_type(np.dtype(container.dtype.name))
 
 
+def _row_offsets(arguments: Mapping[str, Any], name: str, rank: int) -> Array:
+    if isinstance(value := arguments[name], InPlace) and value.rows is not None:
+        return value.rows
+    offsets: Array = np.arange(prod(value.shape[:rank]), dtype=np.int64) * arguments[name + STEP]
+    return offsets
+
+
 def _c_value(container: Container, value: Any) -> Any:
+    if isinstance(value, InPlace):
+        return value.start
     if container.shape:
         return value.ctypes.data_as(ctypes.c_void_p)  # This pointer keeps its array alive.
     if stand_in := _STAND_INS.get(container.dtype):

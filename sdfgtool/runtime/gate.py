@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from sdfgtool.ir.nodes import Container
+from sdfgtool.ir.parameters import tabled
 from sdfgtool.runtime.arguments import Array, Signature, blank, layout_of
 from sdfgtool.runtime.executable import CpuCall, Executable, ctrl_c_raises, fail
 from sdfgtool.runtime.loading import load_library
@@ -51,16 +52,32 @@ def gated(executable: Executable, guard: Guard) -> tuple[Function, Function]:
 
     Python's checks run inside the `guard`. Neither function is part of a cycle, so the last reference frees memory.
     """
-    if executable.find_gate and _open(executable.find_gate):
+    if executable.find_gate and not tabled(executable.signature.program) and _open(executable.find_gate):
         plans = _Plans(executable, guard)
         gate = plans.gate(plans.check_and_call)
+        if executable.unpacker:
+            return partial(_unpack_and_call, executable, guard, _function(gate, _CALL)), _never
         return _function(gate, _CALL), _function(gate, _ATTEMPT)
 
     def call(*positional: Any, **named: Any) -> Any:
         with guard():
             return executable(*positional, **named)
 
-    return call, lambda *_, **__: NotImplemented
+    return call, _never
+
+
+def _never(*_: Any, **__: Any) -> Any:
+    return NotImplemented
+
+
+def _unpack_and_call(executable: Executable, guard: Guard, gate: Function, /, *positional: Any, **named: Any) -> Any:
+    """The gate sees only members."""
+    with guard():
+        if not (flat := executable.flat(positional, named)).is_plain:
+            call, arguments = executable.prepare_flat(flat)
+            call()
+            return executable.results(arguments)
+    return gate(**flat.given)
 
 
 def _open(find: Callable[[], Path | None]) -> bool:
@@ -115,7 +132,8 @@ class _Plans:
     def check_and_call(self, /, *positional: Any, **named: Any) -> Any:
         with self._guard():
             call, arguments = self._executable.prepare(positional, named)
-            if isinstance(call, CpuCall) and (entries := call.entries()):
+            given = {*self._order[: len(positional)], *named}  # The gate has no stand-in for an absent array.
+            if isinstance(call, CpuCall) and given.issuperset(self._signature.optional) and (entries := call.entries()):
                 self._entries[:] = [*entries]
                 self._positions |= dict.fromkeys(named.keys() - self._positions.keys(), -1)
                 if (key := self._key_of(*positional, **named)) is not NotImplemented:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from sdfgtool.analysis.accesses import Accesses, collect
@@ -13,9 +14,9 @@ from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import direction, evaluate
 from sdfgtool.ir.expr import Expr, integer, names, refs
-from sdfgtool.ir.nodes import Loop, Node, Program
+from sdfgtool.ir.nodes import Effect, Loop, Node, Program
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import describe, expressions, walk, written
+from sdfgtool.ir.tree import describe, expressions, mentioned, walk, written
 
 _RESCHEDULING = ("AffineSchedule", "TilePipeline", "PackProducts", "FuseEpilogue")
 
@@ -44,6 +45,13 @@ class Uses:
         if self._seems_outside(sizes, lengths):  # Unless some integer wraps around at just these sizes.
             for access, problem in outside_at(collect(self._plainest, arrays_only=True, values=sizes), sizes, lengths):
                 raise InvalidProgram(f"{describe(access.node)}: {problem}")
+
+    def check_absent(self, absent: tuple[str, ...], sizes: Values) -> None:
+        """Raises InvalidProgram if one of these arrays is surely used, and not only by what steps have added."""
+        origin = self._program.history.origin if self._program.history else self._program
+        for name in absent:
+            if _sure_use(origin, name, sizes) and (node := _sure_use(self._program, name, sizes)):
+                raise InvalidProgram(f"{describe(node)} uses {name}, which is not given")
 
     def narrow(self, ranges: Mapping[str, Interval], sizes: Values, lengths: Values) -> dict[str, Interval]:
         """For sizes that pass the check: ranges for some of them, within which they all pass it."""
@@ -83,3 +91,13 @@ def _steps(node: Node) -> list[Expr]:
     """Those of a loop and of slices. Each must have the sign that it is written with."""
     slices = (indices for expr in expressions(node) for ref in refs(expr) for indices in ref.slices)
     return [each.step for each in ([node] if isinstance(node, Loop) else slices)]
+
+
+def _sure_use(program: Program, name: str, sizes: Values) -> Node | None:
+    """C++ does not count, since it may test its pointers."""
+    if name not in mentioned(program.body):
+        return None
+    empty = replace(program.containers[name], shape=(None, *program.containers[name].shape[1:]))
+    accesses = collect(replace(program, containers={**program.containers, name: empty}), arrays_only=True, values=sizes)
+    nodes = (access.node for access, _ in outside_at(accesses, sizes, {name: 0}) if access.ref.name == name)
+    return next((node for node in nodes if not isinstance(node, Effect)), None)

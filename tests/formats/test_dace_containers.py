@@ -166,9 +166,8 @@ def oldest(arrays, state):
         (array("4", storage="FPGA_Global", transient=True), "the storage FPGA_Global of A"),
         (array("4", kind="Stream"), "the stream A as an argument"),
         (array("4", "float128"), "the type float128 of A"),
-        (array("4", PAIR), "the struct type of A"),
-        (array("4", {"type": "vector", "dtype": "float32", "elements": "4"}), "the vector type of A"),
-        (array("1", kind="Structure"), "the Structure A"),
+        (scalar({"type": "vector", "dtype": "float32", "elements": "4"}), "the vector type of A"),
+        (array("1", kind="StructureReference"), "the StructureReference A"),
     ],
 )
 def test_a_container_is_refused_once_and_by_name(descriptor, feature):

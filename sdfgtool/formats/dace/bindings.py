@@ -17,13 +17,17 @@ Subset = tuple[Expr, ...]  # An index for each dimension of which it has one ele
 
 
 class Descriptor(NamedTuple):
-    """A DaCe `Scalar` has the shape (1,). `offset` is added to each index."""
+    """A DaCe `Scalar` has the shape (1,). `offset` is added to each index.
+
+    An array of vectors `has_lanes`, which are its last dimension.
+    """
 
     name: str
     dtype: DType
     shape: tuple[Expr, ...] = (ONE,)
     strides: tuple[Expr, ...] = (ONE,)
     offset: tuple[Expr, ...] = (ZERO,)
+    has_lanes: bool = False
     is_scalar: bool = False
 
 

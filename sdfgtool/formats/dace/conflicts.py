@@ -41,10 +41,10 @@ def precedences(
 def copied_region(copy: Edge, memlets: Memlets) -> Ref | None:
     """What it writes, if that is certain. Code can write beyond its memlets, and so can a copy of another rank."""
     try:
-        source, target = memlets.ends(copy)
+        (source, target), *others = memlets.copies(copy)
     except (InvalidProgram, Undecided):
         return None
-    is_plain = not (source.is_stream or target.is_stream or target.ref.view)
+    is_plain = not (others or source.is_stream or target.is_stream or target.ref.view)
     return target.ref if is_plain and len(source.ref.slices) == len(target.ref.slices) else None
 
 

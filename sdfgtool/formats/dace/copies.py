@@ -8,6 +8,7 @@ from sdfgtool.errors import Unsupported
 from sdfgtool.formats.dace.bindings import Descriptor, reach
 from sdfgtool.formats.dace.memlets import Operand
 from sdfgtool.formats.dace.scope import Scope
+from sdfgtool.formats.dace.tiles import has_tiles
 from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.expr import ONE, Ref
 from sdfgtool.ir.layout import region_shape, region_strides, row_major, window
@@ -25,10 +26,12 @@ def paired_by_layout(source: Operand, target: Operand) -> tuple[Operand, Operand
 
 def paired_on_edge(source: Operand, target: Operand, scope: Scope) -> tuple[Operand, Operand]:
     """Without that node, DaCe walks the region that the memlet names, and the other one's memory from its start."""
+    if has_tiles(source.edge, "subset") or has_tiles(source.edge, "other_subset"):
+        return source, target
     if scope.shared.since_2 and not target.wcr:
         return paired_by_layout(source, target)
     if _changes_rank(source, target):
-        if source.edge.data == source.edge.first().source.data:
+        if source.edge.first().source.holds(source.edge.data):
             return source, replace(target, ref=consecutive(target, scope))
         return replace(source, ref=consecutive(source, scope)), target
     sizes = zip(region_shape(source.ref), region_shape(target.ref), strict=False)

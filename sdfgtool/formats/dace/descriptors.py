@@ -9,14 +9,15 @@ from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.bindings import Descriptor
 from sdfgtool.formats.dace.expressions import dtype_named
 from sdfgtool.formats.document import Json
+from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.callbacks import ADDRESS
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Expr, cast
 from sdfgtool.ir.layout import row_major
 from sdfgtool.ir.nodes import Container, Opaque, Storage
 
-VIEWS, REFERENCES = ("ArrayView", "View"), ("ArrayReference", "Reference")
-_KINDS = ("Array", "Scalar", "Stream", *VIEWS, *REFERENCES)
+VIEWS, REFERENCES = ("ArrayView", "View", "StructureView", "ContainerView"), ("ArrayReference", "Reference")
+_KINDS = ("Array", "Scalar", "Stream", "ArrayView", "View", *REFERENCES)
 _STORAGES: dict[str, Storage] = {
     "Default": "default",
     "Register": "stack",
@@ -57,11 +58,20 @@ def describe(name: str, entry: Json, index: Read) -> Descriptor:
     if (kind := entry.field("type", str)) not in _KINDS:
         raise Unsupported(f"the {kind} {name}")
     attributes = entry["attributes"]
-    dtype = dtype_of(attributes.raw("dtype"), name)
     if attributes.field("veclen", int, 1) != 1:
         raise Unsupported(f"the vector type of {name}")
-    if kind == "Scalar":
-        return Descriptor(name, dtype, is_scalar=True)
+    spelled = attributes.raw("dtype")
+    is_by_value = kind == "Stream" or (kind == "Scalar" and not attributes.raw("transient"))
+    if type(spelled) is dict and spelled.get("type") == "vector" and not is_by_value:
+        vectors = layout_of(name, dtype_of(spelled.get("dtype"), name), attributes, index)
+        lanes = index(attributes["dtype"]["elements"])
+        strides = (*((poly(stride) * lanes).expr() for stride in vectors.strides), ONE)
+        return Descriptor(name, vectors.dtype, (*vectors.shape, lanes), strides, (*vectors.offset, ZERO), True)
+    dtype = dtype_of(spelled, name)
+    return Descriptor(name, dtype, is_scalar=True) if kind == "Scalar" else layout_of(name, dtype, attributes, index)
+
+
+def layout_of(name: str, dtype: DType, attributes: Json, index: Read) -> Descriptor:
     shape, strides, offset = (tuple(map(index, attributes[key])) for key in ("shape", "strides", "offset"))
     strides, offset = strides or row_major(shape), offset or (ZERO,) * len(shape)
     if not 0 < len(shape) == len(strides) == len(offset):
@@ -92,7 +102,9 @@ def container_for(descriptor: Descriptor, kind: str, attributes: Json, persisten
         raise Unsupported(f"the persistent stream {name}")
     storage = "stream" if kind == "Stream" else _STORAGES[spelled]
     is_plain = storage in ("default", "stack", "heap") and not persistent
-    is_single = kind == "Scalar" or (is_transient and all(size == ONE for size in descriptor.shape))
+    is_single = (kind == "Scalar" and not descriptor.has_lanes) or (
+        is_transient and all(size == ONE for size in descriptor.shape)
+    )
     if is_single and (is_plain or not is_transient):
         return Container(name, descriptor.dtype)
     storage = "default" if is_plain and not is_transient else storage

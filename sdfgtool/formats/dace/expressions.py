@@ -75,6 +75,7 @@ _SYNONYMS = {
     "ipow": "pow",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
+_MAY_NAME_MEMBERS = frozenset((ast.Attribute, ast.Subscript, ast.Compare, ast.Call))
 ROUNDINGS = ("floor", "ceiling")
 
 
@@ -86,7 +87,7 @@ class Names(Protocol):
 
     def warn(self, message: str) -> None: ...
     def value(self, name: str) -> Expr | None: ...
-    def member(self, struct: str, name: str) -> str: ...
+    def member(self, node: ast.expr, code: Code) -> Expr | None: ...
     def element(self, name: str, index: tuple[Expr, ...]) -> Expr: ...
 
 
@@ -134,8 +135,6 @@ class Code(ExpressionReader):
         return const(_CONSTANTS[name])
 
     def subscript(self, base: ast.expr, index: list[ast.expr]) -> Expr:
-        if isinstance(base, ast.Attribute) and isinstance(base.value, ast.Name):
-            base = ast.Name(self.names.member(base.value.id, base.attr))
         if not isinstance(base, ast.Name):
             raise Unsupported(f"indexing {excerpt(base)}")
         return self.names.element(unescape(base.id), self.indices(index))
@@ -148,6 +147,8 @@ class Code(ExpressionReader):
             self.is_verbatim = was_verbatim
 
     def read(self, node: ast.expr) -> Expr:
+        if type(node) in _MAY_NAME_MEMBERS and (member := self.names.member(node, self)):
+            return member
         if type(node) is ast.Constant:
             if type(node.value) is int and node.value.bit_length() == 32 and self.is_verbatim:
                 return const(node.value, DType.uint32)
@@ -167,11 +168,7 @@ class Code(ExpressionReader):
                 return _TYPELESS_PI if name == "pi" and self.is_verbatim else const(_CONSTANTS.get(name, math.e))
             if node.attr in COMPLEX_PARTS:
                 return op(node.attr, self.read(node.value))
-            match node.value:
-                case ast.Name(struct):
-                    return self.name(self.names.member(struct, node.attr))
-                case ast.Subscript(ast.Name(struct), index):
-                    return self.read(ast.Subscript(ast.Name(self.names.member(struct, node.attr)), index))
+            raise Unsupported(f"the expression {ast.unparse(node)}")
         return super().other(node)
 
     def declared_type(self, node: ast.expr) -> DType:

@@ -55,6 +55,10 @@ class Vertex:
                 found.setdefault(edge.source_connector, []).append(edge)
         return found
 
+    def holds(self, name: str) -> bool:
+        """Whether it is an access node of this container, or of a structure with this member."""
+        return name == self.data or name.startswith(f"{self.data}.")
+
     def mark_faulty(self) -> None:
         """It will not be read, unless it is a map, whose body may hold further faults."""
         self.is_sound = self.kind == "MapEntry"

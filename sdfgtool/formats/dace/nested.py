@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.formats.dace.bindings import Binding, alias, misfit, owned, renamed
-from sdfgtool.formats.dace.cpp import assigned_names, assignments_of, code_of
+from sdfgtool.formats.dace.bindings import Binding, Descriptor, alias, misfit, owned, renamed
+from sdfgtool.formats.dace.compounds import Compound
+from sdfgtool.formats.dace.connectors import Whole
 from sdfgtool.formats.dace.graph import Vertex
 from sdfgtool.formats.dace.memlets import Port
+from sdfgtool.formats.dace.operands import operand_of
+from sdfgtool.formats.dace.reinterpreting import seen_as
 from sdfgtool.formats.dace.scope import Scope
-from sdfgtool.formats.dace.shared import subregions
-from sdfgtool.formats.document import Json
+from sdfgtool.formats.dace.unknown_sizes import sized_like
 from sdfgtool.ir.expr import ONE, Ref, names, refs
 from sdfgtool.ir.nodes import Statement
 from sdfgtool.ir.typecheck import converted, type_of
@@ -24,7 +26,7 @@ def enter(vertex: Vertex, inputs: list[Port], outputs: list[Port], outer: Scope)
         raise Unsupported(f"the nested SDFG in the file {path}; load it with load_external in DaCe and save again")
     inner = Scope(sdfg, outer.shared, outer, vertex.id)
     for name, entry in vertex.attributes["symbol_mapping"].items():
-        if name in outer.constants and name in inner.constants:  # DaCe does not pass it.
+        if name == "?" or (name in outer.constants and name in inner.constants):  # DaCe does not pass it.
             continue
         value = outer.subsets.number(entry)
         implied = type_of(value, outer.containers)
@@ -33,13 +35,18 @@ def enter(vertex: Vertex, inputs: list[Port], outputs: list[Port], outer: Scope)
             dtype = implied  # DaCe 2 widens a symbol to a value of its kind.
         is_index = not (dtype.is_float or implied.is_float) and dtype.size >= 4
         inner.define(name, value if is_index else converted(value, dtype, outer.containers))
+    inputs, outputs, changed = list(inputs), list(outputs), {port.operand.ref.name for port in outputs}
+    for whole in outer.handed:
+        if whole.edge.source is vertex:
+            changed.update(whole.compound.root.containers)
+        if row := _hand_over(whole, inner):
+            (outputs if whole.edge.source is vertex else inputs).append(row)
     # Since 2.0, a connector with the outer descriptor is indexed like it. Else it starts where its memlet does.
     connectors = [
-        (port, renamed(port.operand.binding, inner.descriptor(port.connector)) if outer.floors else None)
+        (port, renamed(port.operand.binding, _descriptor(port, inner)) if outer.floors else None)
         for port in (*outputs, *inputs)
     ]
-    changed = {port.operand.ref.name for port in outputs}
-    copies = _copy_symbols(inner, _assigned_symbols(sdfg), changed)
+    copies = _copy_symbols(inner, changed)
     for port, same in connectors:
         name, operand = port.connector, port.operand
         if (bound := inner.bindings.get(name)) is None:
@@ -50,11 +57,32 @@ def enter(vertex: Vertex, inputs: list[Port], outputs: list[Port], outer: Scope)
     return inner, copies
 
 
+def _descriptor(port: Port, inner: Scope) -> Descriptor:
+    if inner.structures.has(port.connector):
+        raise Unsupported(f"the connector {port.connector}, which sees numbers as a structure")
+    return sized_like(inner.descriptor(port.connector), port.operand.binding)
+
+
+def _hand_over(whole: Whole, inner: Scope) -> Port | None:
+    """Binds a connector to a structure. One that stands for a row of a table is a port like any other."""
+    name, structures = whole.connector, inner.structures
+    place = whole.compound.seen_as(structures.form(name), whole.subset, inner, inner.floors)
+    if not isinstance(place, Compound):
+        return Port(name, None, operand_of(place, None, whole.edge, whole.access))
+    if not structures.has(name):
+        raise Unsupported(f"the connector {name}, which sees the structure {place.path} as numbers")
+    if getattr(structures.places.setdefault(name, place), "path", "") != place.path:
+        raise Unsupported(f"the connector {name}, which stands for two containers")
+    return None
+
+
 def _connected(port: Port, inner: Scope, copies: list[Statement] | None) -> Binding:
     """An input of one element may be converted on its way in, if there are `copies` to do that."""
-    descriptor, operand = inner.descriptor(port.connector), port.operand
+    descriptor, operand = _descriptor(port, inner), port.operand
     container, origin = operand.binding.container, operand.binding.select(operand.subset)
     is_single = operand.is_single and all(size == ONE for size in descriptor.shape)
+    if descriptor.dtype is not container.dtype and container.shape and (copies is None or not is_single):
+        return seen_as(descriptor, container, origin, inner.shared, f"the connector {port.connector}")
     if descriptor.dtype is container.dtype or copies is None or not is_single:
         binding = alias(descriptor, container, origin, confined=True)
         if problem := misfit(binding, origin):
@@ -65,23 +93,11 @@ def _connected(port: Port, inner: Scope, copies: list[Statement] | None) -> Bind
     return owned(descriptor, inner.containers[own])
 
 
-def _assigned_symbols(sdfg: Json) -> set[str]:
-    found: set[str] = set()
-    for region in subregions(sdfg):
-        for key in ("init_statement", "update_statement"):
-            found.update(name for name, _ in assignments_of(region["attributes"][key]))
-        for edge in region["edges"]:
-            found.update(edge["attributes"]["data"]["attributes"].field("assignments", dict, {}))
-        for node in (node for block in region["nodes"] for node in block["nodes"] if node.raw("type") == "Tasklet"):
-            found |= assigned_names(code_of(node["attributes"]["code"])[0])
-    return found
-
-
-def _copy_symbols(inner: Scope, assigned: set[str], changed: set[str]) -> list[Statement]:
+def _copy_symbols(inner: Scope, changed: set[str]) -> list[Statement]:
     """A mapped symbol stands for its outer expression, unless one of the two can change during the call."""
     copies: list[Statement] = []
     for name, value in list(inner.symbols.items()):
-        if name in assigned or names(value) & changed or not all(ref.is_scalar for ref in refs(value)):
+        if name in inner.assignments or names(value) & changed or not all(ref.is_scalar for ref in refs(value)):
             own = Ref(inner.declare(name, inner.symbol_type(name) or type_of(value, inner.containers), "SDFG"))
             copies.append(inner.draft.assignment(own, value))
             inner.define(name, own)

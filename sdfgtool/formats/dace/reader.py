@@ -14,13 +14,17 @@ from sdfgtool.formats.dace.foreign import init_and_exit
 from sdfgtool.formats.dace.lifetimes import on_one_thread, size_persistent_arrays
 from sdfgtool.formats.dace.open_strides import choose_open_strides
 from sdfgtool.formats.dace.regions import read_sdfg
+from sdfgtool.formats.dace.reinterpreting import without_shadows
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.shared import Shared
 from sdfgtool.formats.dace.surroundings import global_code
+from sdfgtool.formats.dace.unknown_sizes import UNKNOWN
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.ownership import place_locals
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.nodes import Container, Program, Sequence
+from sdfgtool.ir.nodes import Container, Parameter, Program, Sequence
+from sdfgtool.ir.parameters import leaves
+from sdfgtool.ir.tree import mentioned, written
 
 _NEWEST_MAJOR = 2
 _REFUSAL = str(Unsupported(""))
@@ -29,8 +33,10 @@ _REFUSAL = str(Unsupported(""))
 def read(document: Json, findings: Findings) -> Program:
     shared = Shared(_has_new_meanings(document.field("dace_version", str, "0")))
     program = _read(document, shared, [])
-    if taken := shared.taken:  # Callers rely on the names of arguments, so these come first in a second reading.
-        shared = Shared(shared.since_2)
+    # Callers rely on the names of arguments, so these come first in a second reading.
+    taken, changed = shared.taken, _changed_members(program)
+    if taken or changed:
+        shared = Shared(shared.since_2, changed_members=changed)
         program = _read(document, shared, taken)
         if shared.taken:
             raise InvalidProgram(f"{shared.taken[0]} names both a container and a symbol")
@@ -41,6 +47,12 @@ def read(document: Json, findings: Findings) -> Program:
         if finding.message.startswith(_REFUSAL):
             refused.add(finding.message)
     return program
+
+
+def _changed_members(program: Program) -> frozenset[str]:
+    """The numbers behind a caller's pointer that the program writes."""
+    behind = {name for name, leaf in leaves(program).items() if leaf.ways and not program.containers[name].shape}
+    return written(program.body) & behind if behind else frozenset()
 
 
 def _has_new_meanings(version: str) -> bool:
@@ -59,7 +71,7 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
     for name, entry in scope.arrays.items():
         if not entry["attributes"].field("transient", bool, False):
             try:
-                scope.binding(name)
+                scope.place_of(name)
             except InvalidProgram as error:
                 shared.findings.add(str(error) if isinstance(error, Unsupported) else f"container {name}: {error}")
     for name in reserved:
@@ -67,8 +79,8 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
             scope.declared.setdefault(name, "int64")
             scope.value(name)
     draft, statements = shared.draft, read_sdfg(document, scope)
-    body = keep_final_values(draft, Sequence((*init_and_exit(scope), *shared.grids.values(), *statements), id=0))
-    body = with_buffers(body, draft.containers)
+    body = without_shadows(Sequence((*init_and_exit(scope), *shared.grids.values(), *statements), id=0), shared)
+    body = with_buffers(keep_final_values(draft, body), draft.containers)
     listed = _listed_arguments(scope)
     for name in sorted(scope.unread):
         scope.withdraw(name)
@@ -77,10 +89,15 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
     choose_open_strides(body, shared, listed)
     size_persistent_arrays(body, shared)
 
+    if UNKNOWN.name in mentioned(body).union(*(each.layout_names for each in draft.containers.values())):
+        raise Unsupported("a size that is marked as unknown, where the program needs it")
+    shared.zeroed |= {name for name in shared.lifetimes if name.partition(".")[0] in shared.zeroed}
+    shared.zeroed &= draft.containers.keys()
+
     def confines(name: str, sequence: Sequence) -> bool:
         lifetime = shared.lifetimes[name]
         # An access node counts as a use, even if it only hands the container to a map or a nested SDFG.
-        if lifetime == "Global" or (name in shared.around and sequence.id not in shared.around[name]):
+        if lifetime == "Global" or sequence.id not in shared.around.get(name.partition(".")[0], {sequence.id}):
             return False
         if sequence.kind == "state":
             return lifetime != "SDFG" and (bool(draft.containers[name].shape) or name in shared.zeroed)
@@ -90,9 +107,17 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
     for symbol in filter(str.isidentifier, scope.declared):  # A caller may pass one that nothing uses.
         draft.containers.setdefault(symbol, Container(symbol, DType.int64))
     # The Python function's own parameters keep their order; results and symbols follow by name.
-    others = sorted(shared.arguments, key=lambda name: (not draft.containers[name].shape, name))
-    name, arguments = scope.attributes.field("name", str), tuple(dict.fromkeys([*listed, *others]))
-    return replace(draft.finish(body), name=name, arguments=arguments, global_code=global_code(shared))
+    compound = {name: parameter for name, parameter in shared.structures.items() if parameter}
+    plain = [name for name in shared.arguments if "." not in name and name not in compound]
+    others = sorted((*plain, *compound), key=lambda name: (name in plain and not draft.containers[name].shape, name))
+    order = dict.fromkeys([*listed, *others])
+    return replace(
+        draft.finish(body),
+        name=scope.attributes.field("name", str),
+        arguments=tuple(dict.fromkeys([*(name for name in order if name not in compound), *shared.arguments])),
+        global_code=global_code(shared),
+        parameters=tuple(compound.get(name) or Parameter(name) for name in order if compound),
+    )
 
 
 def _listed_arguments(scope: Scope) -> list[str]:
@@ -107,4 +132,4 @@ def _listed_arguments(scope: Scope) -> list[str]:
             elif name not in scope.arrays or not scope.is_argument(name):
                 known = suggestion(name, shared.arguments)
                 raise InvalidProgram(f"arg_names lists {name}, which is neither an argument nor a symbol{known}")
-    return [name for name in listed if name in shared.arguments]
+    return [name for name in listed if name in shared.arguments or shared.structures.get(name)]

@@ -1,167 +1,136 @@
-"""Transients whose elements are structs of numbers, as `numpy.argmax` has them: one array for each member.
-
-The file is rewritten before it is read. Each access node, connector and memlet of such an array is repeated for
-each member, and tasklets name the members' connectors. Where anything else touches the array, it stays a struct.
-"""
+"""Rewrites a tasklet's code, so that it has a connector for each member of a struct that it uses."""
 
 from __future__ import annotations
 
 import ast
+import re
+from collections.abc import Callable
 from copy import deepcopy
-from itertools import product
-from typing import Any
+from functools import reduce
+from typing import NamedTuple
 
-from sdfgtool.errors import Unsupported
-from sdfgtool.formats.dace.cpp import code_of
-from sdfgtool.formats.dace.shared import Shared, subregions
-from sdfgtool.formats.document import Json
+from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.formats.dace.forms import Form, Pointer, Struct, numbers_in
 from sdfgtool.formats.expressions import excerpt, parse_expression, parse_statements
+from sdfgtool.ir.dtypes import DType
 
-_SPLITTABLE = ("AccessNode", "Tasklet", "MapEntry", "MapExit")
-_ENDS = (("src", "out_connectors"), ("dst", "in_connectors"))
-Members = dict[str, Any]  # The type of each.
-
-
-def split_records(sdfg: Json, shared: Shared) -> None:
-    arrays = sdfg["attributes"]["_arrays"]
-    records = {name: members for name, entry in arrays.items() if (members := _members(entry))}
-    if not records:
-        return
-    states = [block for region in subregions(sdfg) for block in region["nodes"] if block.raw("type") == "SDFGState"]
-    edges = [(state, edge) for state in states for edge in state["edges"] if _data(edge) in records]
-    if not all(_is_splittable(state, edge, records) for state, edge in edges):
-        return
-    for name, members in records.items():
-        entry = arrays.value.pop(name)
-        for member, dtype in members.items():
-            arrays.value[member_name(name, member)] = entry | {"attributes": entry["attributes"] | {"dtype": dtype}}
-    for state in states:
-        _split_state(state, records, shared)
+Path = tuple[str, ...]
 
 
-def _members(entry: Json) -> Members | None:
-    attributes = entry["attributes"]
-    if type(attributes.raw("dtype")) is not dict or attributes["dtype"].raw("type") != "struct":
+class Record(NamedTuple):
+    """`connect` gives the name of a new connector for the member at the end of a path."""
+
+    form: Form
+    wcr: str
+    connect: Callable[[Path], str]
+
+
+def split_cpp(text: str, records: dict[str, Record]) -> str:
+    for connector, record in records.items():
+
+        def member(found: re.Match[str], connector: str = connector, record: Record = record) -> str:
+            form, path, rest = record.form, list[str](), found[1]
+            while _is_struct(form) and (step := re.match(r"\s*(?:\.|->)\s*(\w+)", rest)):
+                form, path, rest = _member_form(form, step[1]), [*path, step[1]], rest[step.end() :]
+            if not path or _is_struct(form) or record.wcr:
+                raise Unsupported(f"C++ that uses the struct {connector} other than member by member")
+            return record.connect(tuple(path)) + rest
+
+        skipped = r"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|"""
+        pattern = rf"{skipped}(?<![\w.])(?<!->){re.escape(connector)}\b((?:\s*(?:\.|->)\s*\w+)*)"
+        text = re.sub(pattern, lambda found: found[0] if found[1] is None else member(found), text, flags=re.DOTALL)
+    return text
+
+
+def split_python(text: str, records: dict[str, Record], types: dict[str, Struct]) -> str:
+    """`types` has the structs that the code can construct."""
+    splitting = _Splitting(records, types)
+    return "\n".join(ast.unparse(splitting.visit(statement)) for statement in deepcopy(parse_statements(text)))
+
+
+def _is_struct(form: Form | None) -> bool:
+    return _is_struct(form.target) if isinstance(form, Pointer) else isinstance(form, Struct)
+
+
+def _member_form(form: Form, name: str) -> Form:
+    while isinstance(form, Pointer):
+        form = form.target
+    if not isinstance(form, Struct) or name not in form.members:
+        raise InvalidProgram(f"the tasklet uses the member {name}, which its struct lacks")
+    return form.members[name]
+
+
+class _Operands(ast.NodeTransformer):
+    def __init__(self, values: dict[str, ast.expr]) -> None:
+        self.values = values
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self.values.get(node.id, node)
+
+
+class _Splitting(ast.NodeTransformer):
+    """A local that holds a struct becomes one for each member too."""
+
+    def __init__(self, records: dict[str, Record], types: dict[str, Struct]) -> None:
+        self.records, self.types = dict(records), types
+
+    def form(self, node: ast.expr) -> Form | None:
+        """Of a struct or a member."""
+        match node:
+            case ast.Name(name) if name in self.records:
+                return self.records[name].form
+            case ast.Subscript(inner) | ast.IfExp(_, inner, _) if _is_struct(form := self.form(inner)):
+                return form
+            case ast.Attribute(owner, name) if (form := self.form(owner)) and _is_struct(form):
+                return _member_form(form, name)
+            case ast.Call(function, []):
+                return self.types.get(ast.unparse(function).removeprefix("__DACESTRUCT_"))
         return None
-    pairs = [pair for each in attributes["dtype"]["data"] if len(pair := list(each)) == 2]
-    members = {name.get(str): dtype.value for name, dtype in pairs}
-    is_plain = attributes.raw("transient") and all(type(dtype) is str for dtype in members.values())
-    return members if is_plain and entry.raw("type") in ("Array", "Scalar") else None
 
+    def member(self, struct: ast.expr, path: Path) -> ast.expr:
+        match struct:
+            case _ if not path:
+                value: ast.expr = self.visit(deepcopy(struct))
+                return value
+            case ast.Name(name) if name in self.records:
+                return ast.Name(self.records[name].connect(path))
+            case ast.Subscript(ast.Name() as owner, index):
+                return ast.Subscript(self.member(owner, path), self.visit(deepcopy(index)))
+            case ast.Attribute(owner, name):
+                return self.member(owner, (name, *path))
+            case ast.Call(_, [], keywords) if form := self.form(struct):
+                given = next((each.value for each in keywords if each.arg == path[0]), None)
+                value = self.member(given, path[1:]) if given else ast.Constant(0)
+                dtype = reduce(_member_form, path, form)
+                return ast.Call(ast.Name(f"dace.{dtype}"), [value], []) if isinstance(dtype, DType) else value
+            case ast.IfExp(test, yes, no):
+                return ast.IfExp(self.visit(deepcopy(test)), self.member(yes, path), self.member(no, path))
+        raise Unsupported(f"the member {'.'.join(path)} of {excerpt(struct)}")
 
-def member_name(name: str, member: str) -> str:
-    return f"{name}__{member}"
-
-
-def _memlet(edge: Json) -> Json:
-    return edge["attributes"]["data"]["attributes"]
-
-
-def _data(edge: Json) -> str:
-    return _memlet(edge).field("data", str, "")
-
-
-def _end(state: Json, edge: Json, key: str) -> Json:
-    nodes, position = state.field("nodes", list), str(edge.raw(key))
-    is_there = position.isdecimal() and int(position) < len(nodes)
-    return Json(nodes[int(position)] if is_there else None, state["nodes"], int(position) if is_there else 0)
-
-
-def _is_splittable(state: Json, edge: Json, records: dict[str, Members]) -> bool:
-    ends = [_end(state, edge, key) for key, _ in _ENDS]
-    held = [end["attributes"].field("data", str) for end in ends if end.raw("type") == "AccessNode"]
-    return (
-        all(end.raw("type") in _SPLITTABLE and code_of(end["attributes"]["code"])[1] == "Python" for end in ends)
-        and all(records.get(name) == records[_data(edge)] for name in held)
-        and not (_memlet(edge).raw("wcr") and ends[0].raw("type") == "AccessNode")
-    )
-
-
-def _split_state(state: Json, records: dict[str, Members], shared: Shared) -> None:
-    nodes, edges = state.field("nodes", list, []), state.field("edges", list, [])
-    twins: dict[str, list[str]] = {}  # The positions of the members' access nodes, by that of the struct's.
-
-    def add(held: list[Any], new: Any) -> None:
-        held.append(new)
-        shared.ids[id(new)] = shared.draft.next_id()
-
-    for position, node in enumerate(state["nodes"]):
-        if node.raw("type") == "AccessNode" and (name := node["attributes"].field("data", str)) in records:
-            first, *others = records[name]
-            for member in others:
-                twins.setdefault(str(position), [str(position)]).append(str(len(nodes)))
-                add(nodes, node.value | {"attributes": node.value["attributes"] | {"data": member_name(name, member)}})
-            node.value["attributes"]["data"] = member_name(name, first)
-    tasklets: dict[int, _Rewriting] = {}
-    for edge in state["edges"]:
-        if (name := _data(edge)) not in records:  # A memlet without data orders the access nodes of all members.
-            sources, targets = (twins.get(str(edge.raw(key)), [edge.raw(key)]) for key, _ in _ENDS)
-            for source, target in list(product(sources, targets))[1:]:
-                add(edges, edge.value | {"src": source, "dst": target})
-            continue
-        wcr, original = _memlet(edge).field("wcr", str, ""), deepcopy(edge.value)
-        for number, member in enumerate(records[name]):
-            if number:
-                add(edges, deepcopy(original))
-            own = edges[-1] if number else edge.value
-            own["attributes"]["data"]["attributes"] |= {"data": member_name(name, member), "wcr": None}
-            own["attributes"]["data"]["attributes"] |= {"dynamic": True} if wcr else {}
-            for key, side in _ENDS:
-                end, connector = _end(state, Json(original), key), Json(original).field(f"{key}_connector", str, "")
-                own[key] = twins[str(own[key])][number] if str(own[key]) in twins else own[key]
-                if connector and type(declared := end["attributes"].raw(side)) is dict:
-                    own[f"{key}_connector"] = member_name(connector, member)
-                    declared.pop(connector, None)
-                    declared[member_name(connector, member)] = None
-                if end.raw("type") == "Tasklet":
-                    rewriting = tasklets.setdefault(id(end.value), _Rewriting(end["attributes"]["code"]))
-                    rewriting.connectors[connector] = list(records[name]), wcr if key == "src" else ""
-                elif wcr and end.raw("type") == "MapExit":  # The members are updated together.
-                    _end(state, end, "scope_entry")["attributes"].get(dict, {})["schedule"] = "Sequential"
-    for rewriting in tasklets.values():
-        statements = [
-            rewriting.visit(statement) for statement in deepcopy(parse_statements(code_of(rewriting.code)[0]))
-        ]
-        rewriting.code.get(dict)["string_data"] = "\n".join(map(ast.unparse, statements))
-
-
-class _Rewriting(ast.NodeTransformer):
-    """`connectors` has the members and the conflict resolution of each connector that holds a struct."""
-
-    def __init__(self, code: Json) -> None:
-        self.code = code
-        self.connectors: dict[str, tuple[list[str], str]] = {}
-        self.arguments: dict[str, dict[str, ast.expr]] = {}
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.records:
+            raise Unsupported(f"using the struct {node.id} as a whole, other than to assign it")
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id in (*self.connectors, *self.arguments):
-            return self.member(node.value, node.attr)
-        return self.generic_visit(node)
+        root = self.records.get(ast.unparse(node).partition(".")[0].partition("[")[0])
+        if root and root.wcr and isinstance(node.ctx, ast.Store):
+            raise Unsupported(f"conflict resolution on the single member {excerpt(node)}")
+        is_member = (form := self.form(node)) and not _is_struct(form)
+        return self.member(node.value, (node.attr,)) if is_member else self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        match node.targets:
-            case [ast.Name(name) as target] if name in self.connectors:
-                members, wcr = self.connectors[name]
-            case _:
-                return self.generic_visit(node)
-        old, new = ({member: self.member(value, member) for member in members} for value in (target, node.value))
+        target, value = node.targets[0], node.value
+        if isinstance(target, ast.Name) and target.id not in self.records and _is_struct(form := self.form(value)):
+            assert form
+            self.records[target.id] = Record(form, "", lambda path: "__".join((target.id, *path)))
+        if len(node.targets) > 1 or not (form := self.form(target)) or not _is_struct(form):
+            return self.generic_visit(node)
+        owner = target.value if isinstance(target, ast.Subscript) else target
+        wcr = self.records[owner.id].wcr if isinstance(owner, ast.Name) else ""
         match parse_expression(wcr) if wcr else None:
-            case ast.Lambda(ast.arguments(args=[first, second]), body):
-                self.arguments = {first.arg: old, second.arg: new}
-                new, self.arguments = {member: self.member(body, member) for member in members}, {}
-        return ast.copy_location(ast.Assign([ast.Tuple([*old.values()])], ast.Tuple([*new.values()])), node)
-
-    def member(self, struct: ast.expr, name: str) -> ast.expr:
-        found: ast.expr | None = None
-        match struct:
-            case ast.Name(argument) if argument in self.arguments:
-                found = self.arguments[argument].get(name)
-            case ast.Name(connector) if connector in self.connectors:
-                found = ast.Name(member_name(connector, name))
-            case ast.Call(_, [], keywords):
-                found = next((self.visit(deepcopy(each.value)) for each in keywords if each.arg == name), None)
-            case ast.IfExp(test, yes, no):
-                found = ast.IfExp(self.visit(deepcopy(test)), self.member(yes, name), self.member(no, name))
-        if found is None:
-            raise Unsupported(f"the member {name} of the struct {excerpt(struct)}")
-        return found
+            case ast.Lambda(ast.arguments(args=[old, new]), body):
+                value = _Operands({old.arg: target, new.arg: value}).visit(deepcopy(body))
+        paths = numbers_in(form, ast.unparse(target))
+        targets, values = (ast.Tuple([self.member(each, path) for path in paths]) for each in (target, value))
+        return ast.copy_location(ast.Assign([targets], values), node)

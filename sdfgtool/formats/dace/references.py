@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.bindings import Binding, Subset, alias
+from sdfgtool.ir.algebra import Poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ZERO, Expr, Ref, View, const, op
 from sdfgtool.ir.layout import address, whole
@@ -75,8 +76,8 @@ class Reference:
             value = op("select", self.points_to(target), element, value)
         return value
 
-    def redirection(self, origin: Ref) -> list[tuple[Ref, Expr]]:
-        """The assignments that make it point to the first element of `origin`."""
+    def redirection(self, origin: Ref, distance: Poly | int = 0) -> list[tuple[Ref, Expr]]:
+        """The assignments that make it point so many elements beyond the first of `origin`."""
         target = [each.name for each in self.targets].index(origin.name)
-        start = [(self.offset, address(origin, self.targets[target]).expr())] if self.offset else []
+        start = [(self.offset, (address(origin, self.targets[target]) + distance).expr())] if self.offset else []
         return [*start, (self.selector, const(target))] if len(self.targets) > 1 else [*start]

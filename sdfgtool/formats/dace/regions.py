@@ -102,6 +102,7 @@ class _Regions:
                 values[name] = self.scope.code.text(text_of(text))
         tasklets = []
         with self.findings.catching(at):
+            values = {name: value for name, value in values.items() if not self.scope.takes_member(name, value)}
             tasklets = [Tasklet(*self.assignment(*pair), id=self.draft.private_id()) for pair in values.items()]
         targets = {tasklet.target.name for tasklet in tasklets}
         for tasklet in tasklets:

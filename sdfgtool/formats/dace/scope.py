@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from sdfgtool.errors import InvalidProgram, Unsupported, suggestion
+from sdfgtool.formats.dace.assignments import assigned_symbols
 from sdfgtool.formats.dace.bindings import Binding, Descriptor, owned
 from sdfgtool.formats.dace.descriptors import (
     REFERENCES,
@@ -19,17 +23,23 @@ from sdfgtool.formats.dace.descriptors import (
     is_thread_local,
     lifetime_of,
 )
-from sdfgtool.formats.dace.records import member_name, split_records
 from sdfgtool.formats.dace.references import Reference
 from sdfgtool.formats.dace.shared import Shared, source_of
+from sdfgtool.formats.dace.structures import Place, Structures
 from sdfgtool.formats.dace.subsets import Known, Subsets
 from sdfgtool.formats.dace.symbolic import ControlCode
+from sdfgtool.formats.dace.unknown_sizes import UNKNOWN, with_known_extents
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.dtypes import DType, holds
-from sdfgtool.ir.expr import ONE, Expr, Ref, cast, names
+from sdfgtool.ir.expr import ONE, TRUE, Expr, Ref, cast, names
 from sdfgtool.ir.layout import row_major, whole
 from sdfgtool.ir.nodes import Container, Node
+from sdfgtool.ir.parameters import EXTENT, GIVEN
 from sdfgtool.ir.typecheck import converted, type_of
+
+if TYPE_CHECKING:
+    from sdfgtool.formats.dace.connectors import Whole
+    from sdfgtool.formats.dace.expressions import Code
 
 
 class Scope:
@@ -39,7 +49,6 @@ class Scope:
         self.attributes, self.shared, self.call = sdfg["attributes"].required(), shared, call
         self.draft, self.containers, self.floors = shared.draft, shared.draft.containers, shared.since_2
         self.files: list[str] = [name.get(str) for name in sdfg["source_files"]] or (outer.files if outer else [])
-        split_records(sdfg, shared)
         self.arrays = dict(self.attributes["_arrays"].items())
         self.kinds = {name: entry.raw("type") for name, entry in self.arrays.items()}
         inherited = outer.constants.items() if outer else ()
@@ -55,7 +64,13 @@ class Scope:
         self.code, self.subsets = ControlCode(self), Subsets(self)
         self.changes = 0  # Counts the tasklets that assign symbols.
         self.unread: set[str] = set()  # Symbols that tasklets assign, and that nothing has read so far.
-        self._describing: set[str] = set()
+        self.structures = Structures(self)
+        self.handed: list[Whole] = []  # The structures that the node being read takes whole.
+        self._sdfg, self._describing = sdfg, set[str]()
+
+    @cached_property
+    def assignments(self) -> Counter[str]:
+        return assigned_symbols(self._sdfg)
 
     def warn(self, message: str) -> None:
         """Of a place where DaCe does not compute what the file seems to say."""
@@ -80,7 +95,7 @@ class Scope:
             self.shared.homes[container.name] = self.call
         return container
 
-    def _argument(self, container: Container) -> Container:
+    def argument(self, container: Container) -> Container:
         if container.name in self.containers:
             self.shared.taken.append(container.name)
         container = self.shared.add(container)
@@ -103,18 +118,22 @@ class Scope:
         if name in self.references:
             return self.references[name].element(None)
         if name in self.arrays or name in self.constants:
-            binding = self.binding(name)
-            if any(size != ONE for size in binding.descriptor.shape):
-                raise InvalidProgram(f"the array {name} is used without an index")
-            return binding.select(binding.everything())
+            return self.only_element(self.binding(name))
+        if name == "__unknown":
+            return UNKNOWN
         if self.call is not None:
             return self.parent.value(name) if self.parent else None
         # A symbol that is read before anything assigns it comes from the caller.
         dtype = self.symbol_type(name) or (DType.int32 if self.is_oldest else DType.int64 if self._describing else None)
         if dtype is None:
             return None
-        self.symbols[name] = Ref(self._argument(Container(name, dtype)).name)
+        self.symbols[name] = Ref(self.argument(Container(name, dtype)).name)
         return self.symbols[name]
+
+    def only_element(self, binding: Binding) -> Ref:
+        if any(size != ONE for size in binding.descriptor.shape):
+            raise InvalidProgram(f"the array {binding.descriptor.name} is used without an index")
+        return binding.select(binding.everything())
 
     def as_declared(self, name: str, value: Expr) -> Expr:
         """A nested SDFG's symbol may be wider than the outer expression that stands for it, or lack its sign."""
@@ -127,13 +146,28 @@ class Scope:
     def element(self, name: str, index: tuple[Expr, ...]) -> Expr:
         return self.references[name].element(index) if name in self.references else self.binding(name).select(index)
 
-    def member(self, struct: str, name: str) -> str:
-        """The container that holds one member of a struct."""
-        if struct in self.arrays:
-            self.descriptor(struct)  # Refuses it by its kind.
-        if member_name(struct, name) not in self.arrays:
-            raise Unsupported(f"the expression {struct}.{name}")
-        return member_name(struct, name)
+    def member(self, node: ast.expr, code: Code) -> Expr | None:
+        return self.structures.expression(node, code)
+
+    def is_given(self, container: Container) -> Expr:
+        """Only the caller can pass a null pointer."""
+        if container.name not in self.shared.arguments or not container.shape:
+            return TRUE
+        if (name := container.name + GIVEN) not in self.containers:
+            self.argument(Container(name, DType.bool))
+        return Ref(name)
+
+    def takes_member(self, name: str, value: Expr) -> bool:
+        """Has a symbol stand for a member that never changes, if that is its only value, as Fortran's sizes are."""
+        if not (
+            isinstance(value, Ref) and value.is_scalar and "." in value.name and value.name in self.shared.arguments
+        ):
+            return False
+        dtype = self.containers[value.name].dtype
+        is_new = name not in self.symbols and name not in self.arrays and self.assignments[name] == 1
+        if is_taken := is_new and (self.symbol_type(name) or dtype) is dtype:
+            self.define(name, value)
+        return is_taken
 
     def check_indexed_constant(self, name: str) -> None:
         """DaCe 2 stores a constant by its strides, but a tasklet indexes it row by row."""
@@ -186,7 +220,7 @@ class Scope:
             self.shared.lifetimes.pop(name, None)
             self.shared.arguments[name] = None
         elif name not in self.shared.arguments:
-            self._argument(Container(name, self.symbol_type(name) or DType.int32))
+            self.argument(Container(name, self.symbol_type(name) or DType.int32))
 
     def withdraw(self, name: str) -> None:
         """Takes an unread symbol from the arguments."""
@@ -232,8 +266,6 @@ class Scope:
     def entry_of(self, name: str) -> Json:
         if name in self.arrays:
             return self.arrays[name]
-        if (structure := name.partition(".")[0]) in self.arrays:
-            raise Unsupported(f"the {self.kinds[structure]} {structure}")
         raise InvalidProgram(f"unknown container {name}{suggestion(name, self.arrays)}")
 
     def is_view(self, name: str) -> bool:
@@ -242,27 +274,56 @@ class Scope:
     def is_argument(self, name: str) -> bool:
         return not self.entry_of(name)["attributes"].field("transient", bool, False)
 
+    def takes_from_caller(self, name: str) -> bool:
+        if (is_argument := self.is_argument(name)) and self.call is not None:
+            raise InvalidProgram(f"{name} is neither a transient nor a connector of its nested SDFG")
+        return is_argument
+
     def owns(self, name: str) -> bool:
         """Whether this SDFG allocates the container."""
         is_transient = self.entry_of(name)["attributes"].field("transient", bool, False)
         return is_transient and self.kinds[name] not in (*VIEWS, *REFERENCES, "Stream")
 
     def check_rank(self, name: str, subset: Json) -> None:
+        if "." in name:
+            self.structures.form(name)
+            return
         rank = len(self.entry_of(name)["attributes"].field("shape", list, [1]))
         if (count := len(subset.field("ranges", list, []))) not in (0, rank):
             raise InvalidProgram(f"{name} has {count} indices, but the rank is {rank}")
 
     def descriptor(self, name: str) -> Descriptor:
+        """Of a member, only the type. Extents may be unknown."""
+        if self.structures.has(name):
+            return Descriptor(name, self.structures.dtype(name))
         entry = self.entry_of(name)
+        with self.describing(name):
+            return describe(name, entry, self.subsets.index)
+
+    @contextmanager
+    def describing(self, name: str) -> Iterator[None]:
         if name in self._describing:
             raise InvalidProgram(f"the shape of {name} depends on {name} itself")
         self._describing.add(name)
         try:
-            return describe(name, entry, self.subsets.index)
+            yield
         finally:
             self._describing.remove(name)
 
+    def unknown_extent(self, name: str, attributes: Json, dim: int) -> Expr:
+        if attributes.raw("transient"):
+            raise Unsupported(f"the transient {name}, whose size is marked as unknown")
+        return Ref(self.argument(Container(f"{name}{EXTENT}{dim}", DType.int64)).name)
+
+    def place_of(self, name: str, as_declared: bool = True) -> Place:
+        return self.structures.place(name, as_declared) if self.structures.has(name) else self.binding(name)
+
     def binding(self, name: str) -> Binding:
+        if self.is_view(name) or self.structures.has(name):
+            place = self.structures.place(name)
+            if not isinstance(place, Binding):
+                raise Unsupported(f"using the structure or table {name} as a whole here")
+            return place
         if name in self.references:
             return self.references[name].binding()
         if name not in self.bindings:
@@ -284,18 +345,22 @@ class Scope:
 
     def _allocate(self, name: str) -> Binding:
         descriptor, attributes, kind = self.descriptor(name), self.arrays[name]["attributes"], self.kinds[name]
-        if kind in VIEWS:
-            raise Unsupported(f"using the view {name} away from the access node that binds it")
+        is_argument = self.takes_from_caller(name)
+        descriptor = with_known_extents(descriptor, partial(self.unknown_extent, name, attributes))
+        container = self.allocated(descriptor, kind, attributes)
+        if is_argument and attributes.raw("optional"):
+            self.is_given(container)
+        return owned(descriptor, container)
+
+    def allocated(self, descriptor: Descriptor, kind: str, attributes: Json) -> Container:
         if not attributes.field("transient", bool, False):
-            if self.call is not None:
-                raise InvalidProgram(f"{name} is neither a transient nor a connector of its nested SDFG")
-            return owned(descriptor, self._argument(container_for(descriptor, kind, attributes, False)))
+            return self.argument(container_for(descriptor, kind, attributes, False))
         lifetime = lifetime_of(attributes, bool(self.shared.busy))
         container = container_for(descriptor, kind, attributes, lifetime == "Persistent")
         container = self.shared.add(container) if container.persistent else self._transient(container, lifetime)
         if is_thread_local(attributes) and container.shape:
             self.shared.thread_local.add(container.name)
-        return owned(descriptor, container)
+        return container
 
 
 def _listed_symbols(sdfg: Json) -> dict[str, Any]:

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+import orjson
+
 from sdfgtool.analysis.findings import Findings
+from sdfgtool.formats.dace.forms import Form, StructNames
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.draft import Draft
-from sdfgtool.ir.nodes import Container, Message, Node, Source
+from sdfgtool.ir.nodes import Container, Message, Node, Parameter, Source
 
 
 @dataclass
@@ -47,6 +50,10 @@ class Shared:
     constants: dict[int, Container] = field(default_factory=dict)  # By the identity of their JSON.
     code: dict[str, dict[object, str]] = field(default_factory=dict)  # C++ by its kind, and by what it is once for.
     grids: dict[object, Message] = field(default_factory=dict)  # What makes each process grid.
+    structures: dict[str, Parameter | None] = field(default_factory=dict)  # None for a transient.
+    shadows: dict[str, str] = field(default_factory=dict)  # Each with the container that it sees as another type.
+    struct_names: StructNames = field(default_factory=StructNames)
+    changed_members: frozenset[str] = frozenset()  # Numbers that the caller sees change, which makes them arrays.
     _numbers: dict[str, int] = field(default_factory=dict)
 
     def add(self, container: Container) -> Container:
@@ -60,6 +67,17 @@ class Shared:
             container = replace(container, name=f"{wanted}_{number}")
         containers[container.name] = container
         return container
+
+    def add_structure(self, wanted: str, form: Form, is_argument: bool, dtype: object) -> str:
+        """Gives the name with which those of its members start."""
+        choices = (wanted, *(f"{wanted}_{number}" for number in range(len(self.structures))))
+        name = next(each for each in choices if each not in self.structures)
+        self.structures[name] = (
+            replace(self.struct_names.parameter(name, form), origin=orjson.dumps(dtype).decode() if dtype else "")
+            if is_argument
+            else None
+        )
+        return name
 
     @contextmanager
     def inside(self, sequence_id: int) -> Iterator[None]:

@@ -21,6 +21,7 @@ from sdfgtool.formats.dace.messages import communicates, read_message
 from sdfgtool.formats.dace.references import Reference, Undecided
 from sdfgtool.formats.dace.resolutions import in_any_order
 from sdfgtool.formats.dace.scope import Scope
+from sdfgtool.formats.dace.settings import read_setting, sets_reference
 from sdfgtool.formats.dace.streams import StreamCopies, pop, while_popping
 from sdfgtool.formats.dace.tasklets import read_tasklet
 from sdfgtool.formats.dace.units import Unit, in_order
@@ -99,6 +100,8 @@ class _State:
             return self.copy(unit)
         if unit.is_entry:
             return (self.map if unit.kind == "MapEntry" else self.consume)(unit) if unit.is_sound else []
+        if unit.kind == "Tasklet" and self.scope.references and unit.is_sound and sets_reference(unit):
+            return read_setting(unit, self.memlets)
         if not (ports := self.memlets.ports(unit)) or not unit.is_sound:
             return []
         match unit.kind:
@@ -120,10 +123,11 @@ class _State:
         if last.target_connector == "set" and (reference := self.scope.references.get(last.target.data)):
             settings = reference.redirection(self.memlets.origin(edge))
             return [assignment(target, value, beside(at, self.scope)) for target, value in settings]
-        origin, destination = self.memlets.ends(edge)
+        (origin, destination), *members = self.memlets.copies(edge)
         if origin.is_stream or destination.is_stream:
             return self.streams.copy(origin, destination, at)
-        return copy(origin, destination, at, self.scope)
+        others = (piece for ends in members for piece in copy(*ends, beside(at, self.scope), self.scope))
+        return [*copy(origin, destination, at, self.scope), *others]
 
     def check_outer_memlets(self, entry: Vertex) -> None:
         """They only summarise the inner ones, so their ranges are not read."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from sdfgtool.errors import InvalidProgram, Unsupported
+from sdfgtool.errors import InvalidProgram
 from sdfgtool.formats.dace.bindings import Subset, squeezed
 from sdfgtool.formats.dace.expressions import Names
 from sdfgtool.formats.dace.symbolic import Symbolic
@@ -41,8 +41,6 @@ class Subsets:
 
     def _fields(self, entry: Json) -> tuple[Expr, Expr, Expr]:
         """The start, the inclusive end and the step."""
-        if entry.raw("tile") not in (None, "1") and self.index(entry["tile"]) != ONE:
-            raise Unsupported("a range with a tile size")
         if (step := self.index(entry["step"])) == ZERO:
             raise InvalidProgram("a range has the step 0")
         return self.index(entry["start"]), self.index(entry["end"]), step

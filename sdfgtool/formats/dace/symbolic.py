@@ -7,7 +7,6 @@ import keyword
 import re
 from functools import lru_cache
 
-from sdfgtool.errors import Unsupported
 from sdfgtool.formats.dace.expressions import ROUNDINGS, Code
 from sdfgtool.formats.expressions import parse_expression
 from sdfgtool.ir.algebra import Poly, floor_div, poly, simplify
@@ -105,8 +104,7 @@ def _terms(node: ast.expr) -> list[ast.expr]:
 def _without_dollars(text: str) -> ast.expr:
     if (name := text.removeprefix("$")).isidentifier() and not keyword.iskeyword(name):
         return ast.Name(name)
-    if "$?" in text:
-        raise Unsupported("a size that is marked as unknown")
+    text = re.sub(r"symbol\(\$\?[^()]*\)|\$?\?", "__unknown", text)
     text = re.sub(r"symbol\(\$(\w+)[^()]*\)|\$(\w+)", lambda found: escape(found[1] or found[2]), text)
     text = re.sub(r"(\([^()]*\))c(64|128)\b", r"complex\2\1", text)
     typed = r"(?<![\w.])(\d+\.?\d*(?:e[-+]?\d+)?)([iuf])(8|16|32|64)\b"

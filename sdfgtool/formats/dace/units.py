@@ -9,6 +9,7 @@ from itertools import count, pairwise
 
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.formats.dace.callbacks import is_callback
+from sdfgtool.formats.dace.compounds import Compound
 from sdfgtool.formats.dace.conflicts import copied_region, precedences
 from sdfgtool.formats.dace.cpp import assigned_names, code_of
 from sdfgtool.formats.dace.graph import Edge, Vertex
@@ -68,11 +69,11 @@ def in_order(
         for edge in incoming:
             if edge.data and edge.source is parent:
                 predecessors[unit_id].append(read := next(stand_ins))
-                accesses[read], predecessors[read] = edge.first().source.data if is_copy else edge.data, []
+                accesses[read], predecessors[read] = _root(edge.first().source.data if is_copy else edge.data), []
         for edge in outgoing:
             if edge.data and edge.target.entry is parent:
                 predecessors[write := next(stand_ins)] = [unit_id]
-                accesses[write] = edge.last().target.data if is_copy else edge.data
+                accesses[write] = _root(edge.last().target.data if is_copy else edge.data)
     # Only for arrays does a read go before a write that no edge orders.
     streams = {node for node, name in accesses.items() if _is_stream(name, scope)}
     memories = accesses | {node: f"queue {node}" for node in streams}
@@ -118,6 +119,10 @@ def _conflicts(
     return precedences([unit.id for unit in order], reads, writes, regions)
 
 
+def _root(name: str) -> str:
+    return name.partition(".")[0]
+
+
 def _is_stream(name: str, scope: Scope) -> bool:
     return name in scope.containers and scope.containers[name].storage == "stream"
 
@@ -142,7 +147,7 @@ def _is_order_felt(order: list[Unit], ranks: dict[int, Rank], scope: Scope) -> b
         if isinstance(unit, Vertex) and _acts_unseen(unit, scope):
             return True
         for edge in _edges(unit)[1]:
-            name = edge.target.data or edge.data
+            name = _root(edge.target.data or edge.data)
             name = "views" if scope.is_view(name) else name
             if name and latest.setdefault(name, ranks[unit.id]) > ranks[unit.id]:
                 return True
@@ -187,13 +192,25 @@ def _access(vertex: Vertex, memlets: Memlets) -> str:
     if scope.kinds.get(vertex.data) in DISTRIBUTED:
         return vertex.data
     try:
-        container = memlets.binding(vertex).container
+        place = memlets.place(vertex, as_declared=False)
     except Undecided as undecided:
         return undecided.reference.name
-    scope.shared.note_access(container.name)
-    if vertex.attributes.raw("setzero") and scope.owns(vertex.data):
-        scope.shared.zeroed.add(container.name)
-    return container.name
+    for edge in vertex.incoming if isinstance(place, Compound) and not place.is_behind_pointer else ():
+        _resolves_in_turn(edge)
+    # A structure counts as one, since its access node does not say which members it is for.
+    name = _root(place.path if isinstance(place, Compound) else place.container.name)
+    scope.shared.note_access(name)
+    if vertex.attributes.raw("setzero") and scope.owns(_root(vertex.data)):
+        scope.shared.zeroed.add(name)
+    return name
+
+
+def _resolves_in_turn(edge: Edge) -> bool:
+    """The members of a struct are updated together, so the maps that resolve conflicts in one become loops."""
+    inner = [_resolves_in_turn(each) for each in edge.source.incoming if edge.source.entry and each.data == edge.data]
+    if (resolves := any(inner) or bool(edge.memlet.raw("wcr"))) and edge.source.entry:
+        edge.source.entry.attributes.get(dict, {})["schedule"] = "Sequential"
+    return resolves
 
 
 def _edges(unit: Unit) -> tuple[list[Edge], list[Edge]]:

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sdfgtool.errors import Unsupported
+from sdfgtool.formats.dace.bindings import as_slice
 from sdfgtool.formats.dace.memlets import Port
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.writes import Piece, in_blocks
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import ZERO, Ref, Slice, integer
+from sdfgtool.ir.expr import ONE, ZERO, Ref, Slice
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.spelling import spell
 
 
 def is_vector(port: Port) -> bool:
@@ -24,10 +26,10 @@ def by_lanes(
     inputs: list[Port], outputs: list[Port], scope: Scope, read: Callable[[list[Port], list[Port]], list[Piece]]
 ) -> list[Piece]:
     vectors = [port for port in (*inputs, *outputs) if is_vector(port)]
-    shape = region_shape(vectors[0].operand.ref)
+    shape = region_shape(vectors[0].operand.ref)[-1:]
     for port in vectors:
-        widths = [str(integer(size)) for size in region_shape(port.operand.ref)]
-        if region_shape(port.operand.ref) != shape or widths != [str(port.declared.get("elements"))]:
+        own = region_shape(port.operand.ref)[-port.operand.binding.descriptor.has_lanes :]
+        if own != shape or (list(map(spell, own)) or ["1"]) != [str(port.declared.get("elements"))]:
             raise Unsupported(f"the vector connector {port.connector}, whose memlet is not one vector")
     for port in outputs:
         target = port.operand.ref
@@ -43,8 +45,11 @@ def by_lanes(
         if not is_vector(port):
             return port
         operand = port.operand
-        subset = tuple((poly(at.start) + lane).expr() if isinstance(at, Slice) else at for at in operand.subset)
-        return Port(port.connector, port.declared.get("dtype"), replace(operand, subset=subset, ref=operand.at(subset)))
+        last = max((dim for dim, at in enumerate(operand.subset) if isinstance(at, Slice)), default=-1)
+        own = enumerate(operand.subset)
+        subset = tuple((poly(as_slice(at).start) + lane).expr() if dim == last else at for dim, at in own)
+        declared = None if Slice in map(type, subset) else port.declared.get("dtype")
+        return Port(port.connector, declared, replace(operand, subset=subset, ref=operand.at(subset)))
 
     body = in_blocks(read(list(map(one_lane, inputs)), list(map(one_lane, outputs))), scope.draft)
-    return [Loop(lane.name, ZERO, shape[0], scope.draft.sequence(body), id=scope.draft.private_id())]
+    return [Loop(lane.name, ZERO, (*shape, ONE)[0], scope.draft.sequence(body), id=scope.draft.private_id())]

@@ -49,7 +49,7 @@ def find_references(sdfg: Json, scope: Scope) -> None:
             for vertex in read_graph(state, scope):
                 for edge in vertex.incoming if vertex.data in settings else ():
                     if edge.target_connector == "set":
-                        settings[vertex.data].append(_origin(edge, scope))
+                        settings[vertex.data] += _origins(edge, scope)
     for name in list(settings):
         if not scope.arrays[name]["attributes"].raw("transient") and settings.pop(name):
             raise Unsupported(f"setting the reference {name}, which comes from outside its SDFG")
@@ -61,6 +61,23 @@ def find_references(sdfg: Json, scope: Scope) -> None:
         scope.references[name] = Reference(name, scope, [each for each in reached if each not in settings], displaced)
 
 
+def pointers_into(tasklet: Vertex) -> dict[str, Edge]:
+    """The inputs that are declared as pointers, or have several elements."""
+    declared = tasklet.connectors("in_connectors")
+    return {
+        name: edge
+        for name, edge in tasklet.inlets.items()
+        if type(declared.get(name)) is dict
+        or any(each.raw("start") != each.raw("end") for each in edge.memlet["subset"]["ranges"])
+    }
+
+
+def _origins(setting: Edge, scope: Scope) -> list[tuple[str, bool]]:
+    if (source := setting.first().source).kind == "Tasklet" and (pointers := pointers_into(source)):
+        return [(_origin(edge, scope)[0], True) for edge in pointers.values()]
+    return [_origin(setting, scope)]
+
+
 def _origin(setting: Edge, scope: Scope) -> tuple[str, bool]:
     """The array or reference into which it points, and whether that may be anywhere but at index 0."""
     source = setting.first().source
@@ -69,7 +86,11 @@ def _origin(setting: Edge, scope: Scope) -> tuple[str, bool]:
     subsets = [setting.memlet[key] for key in ("subset", "other_subset")]
     starts = [each.raw("start") for subset in subsets for each in subset["ranges"]]
     is_displaced = any(start != "0" for start in starts) or any(subset.raw("indices") for subset in subsets)
-    while scope.is_view(source.data):
-        source, is_displaced = viewed(source, scope), True
+    name = setting.data if source.holds(setting.data) else source.data
+    while scope.is_view(source.data) and not scope.structures.has(source.data):
+        data, source, is_displaced = view_edge(source).data, viewed(source, scope), True
+        name = data if source.holds(data) else source.data
+    if scope.structures.has(name):
+        return name, is_displaced
     offset = scope.entry_of(source.data)["attributes"].field("offset", list, [])
     return source.data, is_displaced or any(shift != "0" for shift in offset)

@@ -88,7 +88,7 @@ class Control(ABC):
         return block | {"label": f"{word}_{self._labels}", "id": position, "collapsed": False}
 
 
-def _transition(source: int, target: int, condition: str, assignments: dict[str, str]) -> Entry:
+def transition(source: int, target: int, condition: str, assignments: dict[str, str]) -> Entry:
     attributes = {"condition": code_block(condition), "assignments": assignments}
     label = "; ".join([condition] * (condition != "1") + [f"{name} = {text}" for name, text in assignments.items()])
     data = {"type": "InterstateEdge", "attributes": attributes, "label": label}
@@ -98,7 +98,7 @@ def _transition(source: int, target: int, condition: str, assignments: dict[str,
 class Regions(Control):
     def contents(self, region: Region) -> Entry:
         nodes = [self.block(block, at) for at, block in enumerate(region.blocks)]
-        edges = [_transition(at, at + 1, "1", self.assignments(each)) for at, each in enumerate(region.transitions)]
+        edges = [transition(at, at + 1, "1", self.assignments(each)) for at, each in enumerate(region.transitions)]
         return {"nodes": nodes, "edges": edges, "start_block": 0}
 
     def region(self, kind: str, attributes: Entry, region: Region) -> Entry:
@@ -150,7 +150,7 @@ class Machine(Control):
         return {"nodes": self.nodes, "edges": self.edges, "start_block": 0}
 
     def link(self, exits: list[_Exit], target: int, assignments: dict[str, str] | None = None) -> None:
-        self.edges += [_transition(source, target, condition, assignments or {}) for source, condition in exits]
+        self.edges += [transition(source, target, condition, assignments or {}) for source, condition in exits]
 
     def enter(self, exits: list[_Exit], state: State, word: str, assignments: dict[str, str] | None = None) -> int:
         self.nodes.append(self.labelled(self.state(state), word, at := len(self.nodes)))

@@ -56,7 +56,7 @@ def with_plain_names(program: Program) -> Program:
     draft, body = Draft(program), program.body
     for name in program.containers:
         if name not in program.arguments and (is_misread(name) or not _PLAIN.fullmatch(name)):
-            body = _move(name, identifier(f"{identifier(name).strip('_')}_v"), body, draft)[0]
+            body = moved(name, identifier(f"{identifier(name).strip('_')}_v"), body, draft)[0]
             del draft.containers[name]
     return draft.finish(body)
 
@@ -70,7 +70,7 @@ def with_dace_arguments(program: Program) -> Program:
         # DaCe's scalar arguments are constant.
         is_number = not program.containers[name].shape and program.containers[name].opaque != "function"
         if is_number and (name in written(program.body) or is_misread(name)):
-            body, copy = _move(name, f"{name}_copy", body, draft)
+            body, copy = moved(name, f"{name}_copy", body, draft)
             body = replace(body, children=(draft.assignment(Ref(copy), Ref(name)), *body.children))
     for name, container in list(draft.containers.items()):
         if container.shape and container.shape[0] is None:
@@ -82,7 +82,7 @@ def with_dace_arguments(program: Program) -> Program:
     return draft.finish(body)
 
 
-def _move(old: str, wanted: str, body: Sequence, draft: Draft) -> tuple[Sequence, str]:
+def moved(old: str, wanted: str, body: Sequence, draft: Draft) -> tuple[Sequence, str]:
     new = draft.free_name(wanted)
     draft.containers[new] = replace(draft.containers[old], name=new, is_extent=False)
     for name, container in draft.containers.items():

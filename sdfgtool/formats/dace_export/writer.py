@@ -13,10 +13,11 @@ from sdfgtool.formats.dace_export.calls import callback_type
 from sdfgtool.formats.dace_export.code import refuse_types_that_dace_1_lacks
 from sdfgtool.formats.dace_export.control import Machine, Regions
 from sdfgtool.formats.dace_export.descriptors import Descriptors
-from sdfgtool.formats.dace_export.interface import identifier, is_result
+from sdfgtool.formats.dace_export.interface import identifier
 from sdfgtool.formats.dace_export.lowering import lower
 from sdfgtool.formats.dace_export.model import Entry, Lowered, NestedUnit, Region
 from sdfgtool.formats.dace_export.planning import plan
+from sdfgtool.formats.dace_export.structures import Packing
 from sdfgtool.formats.dace_export.tasklets import code_block
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Program
@@ -34,9 +35,10 @@ def write_for_dace_1(program: Program) -> bytes:
 
 
 def _write(program: Program, major: int) -> bytes:
-    lowered, region = plan(*lower(program, major))
+    packing = Packing(program, major)
+    lowered, region = plan(*lower(packing.flat, major))
     document = _Writer(lowered).sdfg(identifier(program.name), region, lowered.program.arguments)
-    document["attributes"]["arg_names"] = [name for name in program.arguments if not is_result(name)]
+    packing.complete(document)
     if program.global_code:
         document["attributes"]["global_code"] = {"frame": code_block(program.global_code, "CPP")}
     return orjson.dumps(document | {"dace_version": _VERSIONS[major]}, option=orjson.OPT_APPEND_NEWLINE)

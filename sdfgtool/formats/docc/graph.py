@@ -126,7 +126,7 @@ class Graph:
         node = self.nodes[edge[end].get(int)]
         if node["type"].value != "access_node":
             raise InvalidProgram(f"edge {element(edge).id} must end at an access node")
-        return node["data"].get(str)
+        return edge[f"{end}_member"].get(str, node["data"].get(str))
 
     def identified(self, ref: Ref, edge: Json, end: str) -> Ref:
         return ref if self.memory.assumed else replace(ref, memlet=element(edge).id, access=edge[end].get(int))

@@ -10,10 +10,15 @@ from sdfgtool.formats.docc.emission import PRIMITIVE_CODES
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, const, integer, subexpressions
 from sdfgtool.ir.nodes import Block, Container, Program, Sequence, Statement, Tasklet
+from sdfgtool.ir.parameters import GIVEN, optional_arrays
 from sdfgtool.ir.tree import describe, expressions, map_bodies, mentioned, rewrite, walk
 
 
 def refuse_what_docc_lacks(program: Program) -> None:
+    if compound := [each.name for each in program.parameters if each.type]:
+        raise Unsupported(f"the structure or table {compound[0]} as an argument, in docc's format")
+    if tested := [name for name in optional_arrays(program) if name + GIVEN in mentioned(program.body)]:
+        raise Unsupported(f"testing whether {tested[0]} is given, in docc's format")
     for container in program.containers.values():
         if feature := _lacking(container):
             raise Unsupported(f"{feature}, in docc's format")

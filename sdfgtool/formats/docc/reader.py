@@ -14,7 +14,9 @@ from sdfgtool.formats.c_loops import counted_loop, keep_final_values, while_loop
 from sdfgtool.formats.docc.dataflow import read_block
 from sdfgtool.formats.docc.graph import Graph, element
 from sdfgtool.formats.docc.memory import EXPRESSIONS, Memory, layout
+from sdfgtool.formats.docc.structures import Structures
 from sdfgtool.formats.docc.targets import Binding, Targets
+from sdfgtool.formats.docc.variables import declare_global, declare_result, returned, with_first_values
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.ownership import place_locals
 from sdfgtool.ir.draft import Draft
@@ -48,23 +50,32 @@ def read(document: Json, findings: Findings) -> Program:
     _check_ids(document["root"].required(), draft.last_id)
     arguments = tuple(name.get(str) for name in document["arguments"].required())
     memory = Memory(draft, arguments)
-    if document["externals"].value:
-        raise Unsupported("global variables")
-    if document["return_type"] and document["return_type"]["primitive_type"].value != 0:
-        raise Unsupported("a return value")
+    structures = Structures(
+        document, (node["dataflow"] for node in _control_flow(document["root"]) if node["dataflow"]), memory
+    )
+    structures.flatten()
+    linkages = {each["name"].get(str): each["linkage_type"].value for each in document["externals"]}
+    declare_result(document["return_type"], memory)
     for name, entry in document["containers"].items():
         try:
-            memory.declare(name, entry)
+            if name in linkages and entry.raw("type") != "function":
+                declare_global(name, entry, linkages[name], memory)
+            elif name not in linkages and name not in structures.names:
+                memory.declare(name, entry)
         except InvalidProgram as error:
             findings.add(f"container {name}: {error}")
     if memory.opaque:
         _learn_pointee_types(document["root"], memory)
 
+    passed = [name for name in memory.arguments if "." not in name and name not in memory.refused]
+    arguments = memory.arguments = tuple(
+        name for name in (*passed, *structures.members) if name not in structures.names
+    )
     start = tuple(memory.follow(Targets(document["root"], _bindings(document["root"], memory), arguments)))
     body = _Reader(memory, findings).sequence(document["root"])
     if start:
         body = replace(body, children=(Block(start, id=draft.private_id()), *body.children))
-    body = keep_final_values(draft, body)
+    body = with_first_values(keep_final_values(draft, body), memory)
     memory.drop_pointers()
     # What only a map's body uses is private to each iteration, though docc declares it with everything else.
     reduced = {loop.body.id: loop.reductions for loop in every(Loop, body) if loop.kind != "for"}
@@ -74,12 +85,17 @@ def read(document: Json, findings: Findings) -> Program:
             return False
         return name not in memory.allocated_in or sequence.id in memory.allocated_in[name]
 
-    transients = [name for name in draft.containers if name not in arguments]
+    transients = [
+        name
+        for name, each in draft.containers.items()
+        if name not in arguments and not (each.persistent or each.values)
+    ]
     body = place_locals(draft, body, transients, confines, _only_updated(body))
     return replace(
         draft.finish(body),
         name=document["name"].get(str),
         arguments=tuple(name for name in arguments if name not in memory.refused),
+        parameters=structures.parameters(passed),
         transitions=bool(document["root"]["transitions"]),
     )
 
@@ -132,7 +148,10 @@ def _learn_pointee_types(root: Json, memory: Memory) -> None:
             data = {element(node).id: node["data"].get(str, "") for node in dataflow["nodes"]}
             for edge in dataflow["edges"]:
                 for end in ("src", "dst"):
-                    memory.learn_type(data.get(edge[end].get(int), ""), layout(edge["base_type"]).dtype)
+                    memory.learn_type(
+                        edge[f"{end}_member"].get(str, data.get(edge[end].get(int), "")),
+                        layout(edge["base_type"]).dtype,
+                    )
 
 
 def _bindings(root: Json, memory: Memory) -> dict[int, list[Binding]]:
@@ -210,7 +229,7 @@ class _Reader:
             case "while":
                 return [While(TRUE, self.sequence(entry["root"]), id=at.id, source=at.source)]
             case "break" | "continue" | "return" as kind:
-                return [Jump(kind, id=at.id, source=at.source)]
+                return [*returned(entry, self.memory), Jump(kind, id=at.id, source=at.source)]
             case other:
                 raise Unsupported(f"control flow of type {other}")
 

@@ -46,10 +46,13 @@ from sdfgtool.ir.nodes import (
     Tasklet,
     While,
 )
+from sdfgtool.ir.parameters import GIVEN, optional_arrays
 from sdfgtool.ir.rewriting import renamed
 from sdfgtool.ir.tree import describe, every, flatten, mentioned, only_inner_loop
 
-_MISREAD = re.compile(r"e|E|I|pi|oo|zoo|nan|inf|true|false|min|max|EulerGamma|Catalan|GoldenRatio|.*[^\x00-\x7f].*")
+_MISREAD = re.compile(
+    r"e|E|I|pi|oo|zoo|nan|inf|true|false|min|max|EulerGamma|Catalan|GoldenRatio|.*[^\x00-\x2d\x2f-\x7f].*"
+)
 _SCHEDULES = {"parallel": ("CPU_PARALLEL", 1), "vector": ("VECTORIZE", 2)}
 _REDUCTIONS = {"add": "add", "mul": "mul", "min": "min", "max": "max", "fmin": "min", "fmax": "max"}
 _STACK_BYTES = 64 * 1024
@@ -57,6 +60,8 @@ _STACK_BYTES = 64 * 1024
 
 def write(program: Program) -> bytes:
     refuse_what_docc_lacks(program := with_plain_offsets(program))
+    flags = {name + GIVEN for name in optional_arrays(program)}
+    program = replace(program, arguments=tuple(name for name in program.arguments if name not in flags))
     program = _with_plain_names(with_constants_assigned(program))
     writer = _Writer(program)
     root = writer.sequence(writer.program.body, is_root=True)
@@ -76,7 +81,7 @@ def write(program: Program) -> bytes:
 
 
 def _with_plain_names(program: Program) -> Program:
-    """SymEngine reads some names as constants."""
+    """SymEngine reads some names as constants, and none with a dot."""
     for old in filter(_MISREAD.fullmatch, program.containers):
         draft = Draft(program)
         new = draft.free_name(re.sub(r"\W", "_", old, flags=re.ASCII) + "_")
