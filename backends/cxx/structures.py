@@ -13,11 +13,11 @@ from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.layout import row_major, span
 from sdfgtool.ir.nodes import Container, Parameter, Program
 from sdfgtool.ir.parameters import (
-    BOUNDLESS,
     GIVEN,
     ROWS,
     STEP,
     VOID,
+    boundless,
     is_hidden_size,
     leaves,
     optional_arrays,
@@ -149,7 +149,7 @@ class Unpacking:
     def _number(self, scalar: Container) -> list[str]:
         name, kind = self.names[scalar.name], self._type(scalar)
         if scalar.name not in leaves(self.program):
-            return [f"const int64_t {name} = {BOUNDLESS};"]
+            return [f"const int64_t {name} = {boundless(scalar.dtype)};"]
         reading = f"if (SDFG_at) __builtin_memcpy(&{name}, SDFG_at, sizeof {name});"
         return [f"{kind} {name} = {{}};", *_braced("", [*self._route(scalar.name), reading])]
 

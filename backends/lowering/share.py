@@ -26,6 +26,7 @@ from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, View, const, names, op,
 from sdfgtool.ir.layout import known_shape, span
 from sdfgtool.ir.lowered import Atomic, Lowered, Lowering, Update, parts_for
 from sdfgtool.ir.nodes import If, Loop, Operation, Sequence, Statement, While
+from sdfgtool.ir.parameters import boundless
 from sdfgtool.ir.rewriting import widened, with_counter
 from sdfgtool.ir.tree import (
     effects_in,
@@ -141,6 +142,10 @@ class _Parts:
         for name, _ in self.copied:
             copying = op("mul", op("max", self.length(name) or ONE, ONE), const(_WORK_PER_COPIED_ELEMENT))
             limits.append(op("tdiv", work, copying))
+            for size in sorted(self.containers[name].layout_names):  # An array of unknown length has no copies.
+                if "." in name + size:
+                    is_known = op("lt", Ref(size), const(boundless(self.containers[size].dtype)))
+                    limits.append(op("select", is_known, self.total, ONE))
         return parts_for(work, reduce(partial(op, "min"), limits), self.per_thread(work))
 
     def per_thread(self, work: Expr) -> Expr:

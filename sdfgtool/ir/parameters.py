@@ -20,7 +20,6 @@ from sdfgtool.ir.nodes import Foreign, Parameter, Program
 from sdfgtool.ir.tree import expressions, walk
 
 VOID, GIVEN, STEP, EXTENT, ROWS = "void", ".given", ".step", ".extent", ".rows"
-BOUNDLESS = 1 << 40  # Stands for a size that a pointer does not tell, and that the code does not read.
 
 
 class Leaf(NamedTuple):
@@ -51,6 +50,11 @@ class Leaf(NamedTuple):
 
 def is_name(name: str) -> bool:
     return all(map(str.isidentifier, name.split(".")))
+
+
+def boundless(dtype: DType) -> int:
+    """Stands for a size that a pointer does not tell, and that the code does not read."""
+    return min(dtype.highest, 1 << 40)
 
 
 def is_hidden_size(name: str) -> bool:

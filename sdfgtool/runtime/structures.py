@@ -17,7 +17,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Container
-from sdfgtool.ir.parameters import BOUNDLESS, GIVEN, STEP, leaves
+from sdfgtool.ir.parameters import GIVEN, STEP, boundless, leaves
 from sdfgtool.runtime.arguments import Array, Layout, Signature, checked_scalar, layout_of, solved
 from sdfgtool.runtime.members import Listed, Raw, Value, find
 
@@ -136,7 +136,7 @@ class Unpacker:
                 self._gather(flat, name, list(map(Value, views)), tuple(tables))
         for name in flat.in_place:
             for size in self._container(name).layout_names - given.keys():
-                given[size] = min(signature.scalars[size].dtype.highest, BOUNDLESS)
+                given[size] = boundless(signature.scalars[size].dtype)
         if flat.in_place:
             _check_apart(starts, signature.written)
 

@@ -161,6 +161,17 @@ def test_the_lanes_of_vectors_are_a_last_dimension():
     assert everywhere(program, A=np.arange(4.0), B=np.array([[10.0, 20], [0, 0]]))["A"].tolist() == [[10, 21], [14, 29]]
 
 
+def test_a_tasklet_hands_a_vector_to_the_next_which_folds_it():
+    vector, state = {"type": "vector", "dtype": "float64", "elements": "2"}, State()
+    first, second = state.tasklet("b = 2 * a"), state.tasklet("b = a + 1")
+    state.read("A[1]", first, "a")
+    state.read("t[0]", second, "a", origin=state.write(first, "b", "t[0]"))
+    state.write(second, "b", "B[0]", wcr="lambda a, b: a + b")
+    state.attributes_of(second)["out_connectors"]["b"] = vector
+    program = load(sdfg({"A": array("2", vector), "B": array("1"), "t": scalar(vector, transient=True)}, state))
+    assert everywhere(program, A=np.arange(4.0), B=np.zeros(1))["B"].tolist() == [12]
+
+
 def test_an_unknown_extent_follows_from_the_array():
     state = State()
     call = state.nested(sdfg({"x": array("?, 2", strides=["2", "1"])}, State().compute("out = 1", "x[2, 1]")))

@@ -14,6 +14,7 @@ import traceback
 import warnings
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Optional
 
 import dace
@@ -232,6 +233,38 @@ def table_of_structures():
 
 
 @case
+def members_in_access_nodes():
+    graph = dace.SDFG("wrapped")
+    Wrapper = Structure({"inner": Sparse, "scale": dace.float64}, "Wrapper")
+    graph.add_datadesc("W", Wrapper)
+    graph.add_view("places", [nnz], dace.int32)
+    state = graph.add_state()
+    columns = bind(state, state.add_access("W"), "places", "W.inner.columns[0:nnz]")
+    memlets = {"c": Memlet("places[i]"), "s": Memlet("W.scale[0]")}, "v = c * s", {"v": Memlet("W.inner.values[i]")}
+    state.add_mapped_tasklet("scale", {"i": "0:nnz"}, *memlets, input_nodes={"places": columns}, external_edges=True)
+    own = sparse()
+    return graph, {"W": packed(Wrapper, inner=own, scale=2.5), "nnz": 5}, [own.kept["values"]]
+
+
+@case
+def copied_members():
+    Inner = Structure({"a": dace.float32[4], "b": dace.int32}, "Inner")
+    Outer = Structure({"x": Inner, "y": dace.float64[2, 2]}, "Outer")
+
+    @dace.program
+    def assign(A: Outer, B: Outer):
+        B.x.a[:] = A.x.a[:]
+        B.y[:] = A.y[:] + A.x.b
+
+    A, B = (SimpleNamespace(x=SimpleNamespace(a=numbers(4, dtype="f4") * n, b=n), y=numbers(2, 2) + n) for n in (1, 2))
+    return (
+        assign.to_sdfg(),
+        {"A": Outer.make_argument_from_object(A), "B": Outer.make_argument_from_object(B)},
+        [B.x.a, B.y, lambda: A.x.b],
+    )
+
+
+@case
 def jagged_rows():
     graph = dace.SDFG("jagged")
     graph.add_datadesc("A", ContainerArray(dace.float64[N], [M]))
@@ -446,6 +479,28 @@ def on_vectors(code, memlet="A[i]"):
 CASES["vectors"] = lambda: on_vectors("b = a * a + c")
 CASES["lanes_of_vectors"] = lambda: on_vectors("b[0] = a[3]; b[1] = a[2]; b[2] = c; b[3] = a[0];")
 CASES["several_vectors"] = lambda: on_vectors("b = a[0] + a[i]", "A[0:N]")
+
+
+@case
+def vectors_between_tasklets():
+    graph, pair = dace.SDFG("folded"), dace.vector(dace.float32, 2)
+    graph.add_array("A", [2], pair)
+    graph.add_array("B", [5], dace.float32)
+    state = graph.add_state()
+    first, second = (
+        state.add_tasklet("first", {"a"}, {"b"}, "b = a * 3"),
+        state.add_tasklet("second", {"a"}, {"b": pair}, "b = a + a"),
+    )
+    third, A, B = state.add_tasklet("third", {"a"}, {"b": pair}, "b = a"), state.add_access("A"), state.add_access("B")
+    state.add_edge(A, None, first, "a", Memlet("A[1]"))
+    graph.add_scalar("t", pair, transient=True)
+    state.add_edge(first, "b", between := state.add_access("t"), None, Memlet("t[0]"))
+    state.add_edge(between, None, second, "a", Memlet("t[0]"))
+    state.add_edge(second, "b", B, None, Memlet("B[4]", wcr="lambda a, b: a + b"))
+    state.add_edge(A, None, third, "a", Memlet("A[0]"))
+    state.add_edge(third, "b", B, None, Memlet("B[0]"))
+    result = np.ones(5, "f4")
+    return graph, {"A": numbers(4, dtype="f4"), "B": result}, [result]
 
 
 @dace.program

@@ -142,6 +142,18 @@ def test_the_gate_repeats_calls_and_a_pointer_needs_no_length(monkeypatch):
     assert out.tolist() == [6, 9]
 
 
+@pytest.mark.long
+def test_threads_make_no_copies_of_a_pointer_of_unknown_length():
+    text = BODY.replace("M: int64", "M: int8").partition("    for i")[0]
+    text += (
+        '    for i in reduce_range(N, into=[body.mass], schedule="parallel"):\n        body.mass[int32(out[i])] += 1'
+    )
+    memory = np.full(127, -0.0)  # Adding the zeros of a copy would lose these signs.
+    api.loads(text).compile()(Body(0, memory.ctypes.data), np.ones(1 << 20))
+    assert (memory[1], np.signbit(memory).sum()) == (1 << 20, 126)
+    assert "< 127" in api.loads(text).codegen()
+
+
 def test_an_absent_array_must_not_be_used():
     text = "def f(A: float64[2], w: float64[M], on: bool):\n with unpacked():\n  w.given: bool\n if on:\n  A[0] = w[0]"
     function = executable_for(parse(text), "interpret")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sdfgtool.errors import Unsupported
-from sdfgtool.formats.dace.bindings import Descriptor, Subset, owned
+from sdfgtool.formats.dace.bindings import Descriptor, Subset, alias, owned
 from sdfgtool.formats.dace.compounds import Compound
 from sdfgtool.formats.dace.cpp import code_of
 from sdfgtool.formats.dace.expressions import type_named
@@ -122,7 +122,7 @@ def check_shadows(tasklet: Vertex, inputs: list[Port], outputs: list[Port], scop
                 )
 
 
-def with_vector_type(port: Port, tasklet: Vertex) -> Port:
+def with_vector_type(port: Port, tasklet: Vertex, scope: Scope) -> Port:
     """A connector on an array of vectors is one. If the code only picks its lanes, it is an array of these."""
     operand, text = port.operand, code_of(tasklet.attributes["code"])[0]
     descriptor, declared = operand.binding.descriptor, port.declared
@@ -130,6 +130,11 @@ def with_vector_type(port: Port, tasklet: Vertex) -> Port:
         declared = {"type": "vector", "dtype": descriptor.dtype.name, "elements": spell(descriptor.shape[-1])}
     if type(declared) is not dict or declared.get("type") != "vector":
         return port
+    container, width = operand.binding.container, scope.subsets.index(Json(declared)["elements"])
+    if operand.is_single and container.shape and not operand.wcr:  # The memlet names the first lane.
+        lanes = Descriptor(descriptor.name, descriptor.dtype, (width,))
+        operand = operand_of(alias(lanes, container, operand.ref), None, operand.edge, operand.access)
+        port = port._replace(operand=operand)
     is_picked = not re.search(rf"(?<![\w.]){re.escape(port.connector)}\b(?!\s*\[)", text)
     is_one = sum(type(position) is Slice for position in operand.subset) == 1
     is_same = declared.get("dtype") == descriptor.dtype.name

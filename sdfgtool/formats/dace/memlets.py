@@ -67,7 +67,7 @@ class Memlets:
                 if declared and declared != place.container.dtype.name and vertex.kind == "Tasklet":
                     port = with_declared_type(port, not is_input, self.scope)
                 if place.descriptor.has_lanes or type(declared) is dict:
-                    port = _with_lanes(port, vertex)
+                    port = _with_lanes(port, vertex, self.scope)
                 (inputs if is_input else outputs).append(port)
             except InvalidProgram as error:
                 self.scope.shared.findings.add(str(error), edge.at)
@@ -220,9 +220,9 @@ def _numbers(place: Place, edge: Edge) -> Binding:
     return place
 
 
-def _with_lanes(port: Port, vertex: Vertex) -> Port:
+def _with_lanes(port: Port, vertex: Vertex, scope: Scope) -> Port:
     if vertex.kind == "Tasklet":
-        return with_vector_type(port, vertex)
+        return with_vector_type(port, vertex, scope)
     is_blind = vertex.kind == "NestedSDFG" or vertex.json.field("classpath", str, "").endswith("CopyLibraryNode")
     if port.operand.binding.descriptor.has_lanes and not is_blind:
         raise Unsupported(f"the array of vectors {port.operand.edge.data} as an operand of a library node")

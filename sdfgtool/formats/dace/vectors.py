@@ -10,12 +10,12 @@ from sdfgtool.formats.dace.bindings import as_slice
 from sdfgtool.formats.dace.memlets import Port
 from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.writes import Piece, in_blocks
+from sdfgtool.formats.document import Json
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, ZERO, Ref, Slice
 from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import Loop
-from sdfgtool.ir.spelling import spell
 
 
 def is_vector(port: Port) -> bool:
@@ -25,11 +25,16 @@ def is_vector(port: Port) -> bool:
 def by_lanes(
     inputs: list[Port], outputs: list[Port], scope: Scope, read: Callable[[list[Port], list[Port]], list[Piece]]
 ) -> list[Piece]:
-    vectors = [port for port in (*inputs, *outputs) if is_vector(port)]
-    shape = region_shape(vectors[0].operand.ref)[-1:]
-    for port in vectors:
-        own = region_shape(port.operand.ref)[-port.operand.binding.descriptor.has_lanes :]
-        if own != shape or (list(map(spell, own)) or ["1"]) != [str(port.declared.get("elements"))]:
+    width = next(
+        scope.subsets.index(Json(port.declared)["elements"]) for port in (*inputs, *outputs) if is_vector(port)
+    )
+    # Conflict resolution folds the lanes into one element.
+    outputs = [
+        port._replace(declared=None) if port.operand.is_single and port.operand.wcr else port for port in outputs
+    ]
+    for port in filter(is_vector, (*inputs, *outputs)):
+        own = region_shape(port.operand.ref)[-port.operand.binding.descriptor.has_lanes :] or (ONE,)
+        if own != (width,) or scope.subsets.index(Json(port.declared)["elements"]) != width:
             raise Unsupported(f"the vector connector {port.connector}, whose memlet is not one vector")
     for port in outputs:
         target = port.operand.ref
@@ -52,4 +57,4 @@ def by_lanes(
         return Port(port.connector, declared, replace(operand, subset=subset, ref=operand.at(subset)))
 
     body = in_blocks(read(list(map(one_lane, inputs)), list(map(one_lane, outputs))), scope.draft)
-    return [Loop(lane.name, ZERO, (*shape, ONE)[0], scope.draft.sequence(body), id=scope.draft.private_id())]
+    return [Loop(lane.name, ZERO, width, scope.draft.sequence(body), id=scope.draft.private_id())]
