@@ -12,6 +12,7 @@ from sdfgtool.errors import Refused, SdfgError
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import describe, ids_in, path_to, walk
 from sdfgtool.ir.typecheck import Containers
+from sdfgtool.optimize.target import Steering
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import step_as_json
@@ -58,6 +59,7 @@ class Attempts:
     progress: Callable[[str], None] = lambda text: None
     effort: int = _EFFORT
     validates: bool = False  # Whether each step's result is validated, which is slow.
+    steering: Steering = field(default_factory=Steering)
     refusal: str = field(default="", init=False)
     failures: list[Remark] = field(default_factory=list, init=False)
 
@@ -84,7 +86,10 @@ class Attempts:
         if self.effort < 0 and not is_needed:
             self.refusal = "too many steps were tried on it"
             return None
-        state, name = self.state, type(step).__name__
+        if not (steered := self.steering.step(step, self.program)):
+            self.refusal = "tuning found the program faster without it"
+            return None
+        state, step, name = self.state, steered, type(step).__name__
         self.progress(f"{len(state.steps)} steps, trying {name}")
         try:
             outcome = step.apply(self.context)

@@ -65,10 +65,11 @@ class Optimized:
 
 def optimize(program: Program, target: Target, progress: Callable[[str], None] = lambda text: None) -> Optimized:
     """Whatever breaks down in the search costs only the candidate that it was about."""
-    estimates = _search(attempts := Attempts(State(Context(program)), progress), target)
+    start = partial(Attempts, progress=progress, steering=target.steering)
+    estimates = _search(attempts := start(State(Context(program))), target)
     is_suspect = any(each.text.startswith(ESTIMATING) for each in attempts.failures)
     if is_suspect or first_fault(program, attempts.program):  # Again, to find the step that is to blame.
-        estimates = _search(attempts := Attempts(State(Context(program)), progress, validates=True), target)
+        estimates = _search(attempts := start(State(Context(program)), validates=True), target)
     failures = tuple(dict.fromkeys(attempts.failures))
     remarks = tuple(dict.fromkeys((*attempts.state.remarks, *failures)))
     return Optimized(recorded(program, attempts.state.steps, attempts.program), remarks, failures, estimates)
@@ -102,7 +103,8 @@ def _weigh_against(as_read: State, plain: State, attempts: Attempts, model: Mode
     """The program as read competes too, also with no more than its independent loops made maps."""
     states = [attempts.state, plain, as_read]
     seconds = [model.seconds(each.context.program) for each in states]
-    best = next(at for at, each in enumerate(seconds) if each <= _CLEAR_LOSS * min(seconds))
+    good_enough = seconds[0] if attempts.steering.overruled else _CLEAR_LOSS * min(seconds)
+    best = next(at for at, each in enumerate(seconds) if each <= good_enough)
     attempts.state = states[best]
     if best:
         attempts.remark("the program", f"more steps were estimated at {in_words(seconds[0])}", is_obstacle=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from sdfgtool.analysis.concurrency import concurrency
@@ -156,7 +157,8 @@ class Scheduler:
                     raise Refused("its inner loops have too many unrelated ranges")
                 for loop in (loop for unit in model.units for loop in every(Loop, unit.body) if self.is_long(loop)):
                     raise Refused(f"{describe(loop)} has a jump or a range that is not affine, or stands in a branch")
-                plans = find_orders(model, self.target, has_threads)
+                choices = self.target.steering.choices(nest, self.attempts.program, self.target.choices)
+                plans = find_orders(model, replace(self.target, choices=choices), has_threads)
         except TooHard:
             raise Refused("isl found no better order within its limits") from None
         must_stay = walks_small_blocks(nest, self.attempts.containers)

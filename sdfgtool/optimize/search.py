@@ -40,17 +40,17 @@ def compete(attempts: Attempts, target: Target, subject: Node | None, candidates
         attempts.state = start
     if len(states) > 1:
         with attempts.trying(ESTIMATING, subject):
-            _settle(attempts, target, nest, states)
+            _settle(attempts, target, subject, nest, states)
     if is_unchanged := attempts.state.steps is start.steps:
         attempts.state = replace(attempts.state, remarks=(*attempts.state.remarks, *obstacles))
     return not is_unchanged
 
 
-def _settle(attempts: Attempts, target: Target, nest: str, states: Mapping[str, State]) -> None:
+def _settle(attempts: Attempts, target: Target, subject: Node | None, nest: str, states: Mapping[str, State]) -> None:
     assert target.model
     programs = {name: state.context.program for name, state in states.items()}
     seconds = dict(zip(states, target.model.differences(list(programs.values())), strict=True))
-    winner = _winner(seconds)
+    winner = target.steering.winner(subject, programs[UNCHANGED], seconds, _winner(seconds))
     target.observer(programs, winner)
     attempts.state = states[winner]
     others = {name: each for name, each in seconds.items() if name not in (winner, UNCHANGED)}
@@ -104,7 +104,7 @@ class Beam:
 
     def advance(self, what: str, stage: Callable[[], object], may_skip_within: float = 0) -> None:
         """A state that the stage changes also goes on as it was, if it takes at most so many times the best's time."""
-        attempts, changed, skipped = self.attempts, [], []
+        attempts, changed, skipped, overruled = self.attempts, [], [], self.attempts.steering.overruled
         for state in self.states:
             attempts.state = state
             with attempts.trying(what):
@@ -112,7 +112,8 @@ class Beam:
             changed.append(attempts.state)
             skipped += [state] * (bool(may_skip_within) and attempts.state.steps is not state.steps)
         self.states = changed
-        if skipped and self.model and len(ids_in(attempts.program.body)) <= _LONGEST_IN_BEAM:
+        is_open = skipped and attempts.steering.overruled == overruled
+        if is_open and self.model and len(ids_in(attempts.program.body)) <= _LONGEST_IN_BEAM:
             with attempts.trying(ESTIMATING):
                 ranked = self._ranked([*changed, *skipped])
                 self.states = [state for seconds, state in ranked if seconds <= may_skip_within * ranked[0][0]][

@@ -79,7 +79,7 @@ def watching_launcher(program: Program, backend_name: str, watched: tuple[str, .
         return lambda arguments: lambda: run(arguments)
     if not isinstance(backend, CompilingBackend) or backend.is_for_gpu:
         raise BadArgument(f"the backend {backend_name} cannot watch containers; --backend cpu runs any program")
-    return _compiled(program, backend_name, points, _limited(sink))
+    return reporting_launcher(program, backend_name, points, _limited(sink))
 
 
 def _writes(node: Node, name: str) -> Iterator[Node]:
@@ -153,7 +153,9 @@ def _shaped(flat: Array, shape: Any, strides: Any) -> Array:
     return strided(flat, [max(extent, 0) for extent in shape], [stride * flat.itemsize for stride in strides])
 
 
-def _compiled(program: Program, backend: str, points: list[_Point], take: Callable[[_Point, Array], None]) -> Launcher:
+def reporting_launcher(
+    program: Program, backend: str, points: list[_Point], take: Callable[[_Point, Array], None]
+) -> Launcher:
     """C++ tasklets call back into Python, through a pointer that is one more argument."""
     launcher = launcher_for(instrumented := _with_callbacks(program, points), backend)
 
