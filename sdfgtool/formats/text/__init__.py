@@ -1,1 +1,1 @@
-"""The text form: a subset of Python that is parsed, never run. docs/formats.md describes it."""
+"""The text form: a subset of Python that is parsed, never run. docs/text-form.md describes it."""
