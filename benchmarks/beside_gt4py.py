@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gt4py_programs import LARGE
+from gt4py_programs import LARGE, Size
 
 OURS = "sdfgtool"
 PEERS = {
@@ -27,6 +27,7 @@ PEERS = {
     "dycore": ("gtfn", "dace"),
 }
 ROUNDS, CALLS = 4, 3
+TINY, TINY_CALLS, TINY_CASES = Size((4, 4), (3, 3), 4), 300, ("horizontal_diffusion", "hyperdiffusion", "gradient")
 
 
 def configure(folder):
@@ -36,7 +37,7 @@ def configure(folder):
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
-def prepared(kind, case, name):
+def prepared(kind, case, name, size=LARGE):
     if name == OURS:
         run_cpu = import_module("sdfgtool.gt4py").run_cpu
         backend = "sdfgtool:cpu" if kind == "cartesian" else run_cpu
@@ -47,7 +48,7 @@ def prepared(kind, case, name):
         runners = import_module(f"gt4py.next.program_processors.runners.{name}")
         settings = runners.GTFNConfig if name == "gtfn" else runners.DaCeConfig
         backend = getattr(runners, f"make_{name}_toolchain")(settings(unstructured_horizontal_has_unit_stride=is_mesh))
-    return import_module(f"gt4py_programs.{kind}").CASES[case](backend, LARGE)
+    return import_module(f"gt4py_programs.{kind}").CASES[case](backend, size)
 
 
 def record_of(folder, case, name):
@@ -61,9 +62,9 @@ def build(folder, kind, case, name):
     record_of(folder, case, name).write_text(json.dumps({"cpu_seconds": sum(os.times()[:4]) - before}))
 
 
-def measure(kind, case, names):
+def measure(kind, case, names, size=LARGE, calls=CALLS):
     """The median seconds of a call through GT4Py, for each backend that gives our results."""
-    runs = {name: prepared(kind, case, name) for name in names}
+    runs = {name: prepared(kind, case, name, size) for name in names}
     for run in runs.values():
         run.compile()
         run.call()
@@ -75,7 +76,7 @@ def measure(kind, case, names):
     samples = {name: [] for name in runs}
     for _ in range(ROUNDS):
         for name, run in runs.items():
-            for _ in range(CALLS):
+            for _ in range(calls):
                 start = time.perf_counter()
                 run.call()
                 samples[name].append(time.perf_counter() - start)
@@ -107,12 +108,14 @@ def main():
     if options.build_only:
         return None
     print("| program | fastest of GT4Py | its call | ours | ratio | its build | ours | ratio | its others |")
-    ratios = []
+    ratios, tiny = [], {}
     for kind, case in cases:
         records = {name: record_of(folder, case, name) for name in (OURS, *PEERS[kind])}
         builds = {name: json.loads(file.read_text())["cpu_seconds"] for name, file in records.items() if file.exists()}
         calls = measure(kind, case, builds)
         ours = calls.pop(OURS)
+        if case in TINY_CASES:
+            tiny[case] = measure(kind, case, builds, TINY, TINY_CALLS)
         if not calls:
             print(f"| {case} | | | {1e3 * ours:.2f} ms | | | {builds[OURS]:.1f} s | | |")
             continue
@@ -126,6 +129,8 @@ def main():
     if ratios:
         calls, builds = (statistics.geometric_mean(each) for each in zip(*ratios, strict=True))
         print(f"geometric means over {len(ratios)}: calls {calls:.2f}, builds {builds:.1f}")
+    for case, calls in tiny.items():
+        print(f"a tiny call of {case}:", ", ".join(f"{name} {1e6 * each:.1f} µs" for name, each in calls.items()))
     return None
 
 

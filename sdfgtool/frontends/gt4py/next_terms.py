@@ -287,9 +287,18 @@ class Evaluator:
         offsets = sorted((name for name, each in self.tables.items() if each.local == local), key=local.__ne__)
         if not offsets:
             raise BadArgument(f"{self.program.id} reduces over {local}, which no table in offset_provider has")
+        table, places = (
+            self.tables[offsets[0]],
+            {dim for dim in field.dims if self.signature.kinds[dim] == "horizontal"},
+        )
+        if table.skip_value is not None and places - {table.rows}:
+            raise Unsupported(
+                f"a reduction over {local} on {min(places - {table.rows})} in {self.program.id}, since its table tells "
+                f"of missing neighbours only on {table.rows}; reduce first, and shift the result"
+            )
         if total.dtype.is_float and abs(total.detail) >= np.finfo(total.dtype.name).max:  # It stands for infinity.
             total = self.terms.const(math.copysign(math.inf, total.detail), total.dtype)
-        for at in (self.terms.const(at, DType.int64) for at in range(self.tables[offsets[0]].width)):
+        for at in (self.terms.const(at, DType.int64) for at in range(table.width)):
             exists = self._picked(self._exists(offsets[0]), at)
             total = self.terms.select(exists, function(total, self._picked(field, at)), total)
         return total

@@ -14,8 +14,10 @@ from gt4py.next.experimental import concat_where
 from gt4py_programs import SMALL, meshes
 from gt4py_programs.declarative import (
     E2C,
+    E2V,
     V2E,
     AroundCell,
+    AroundVertex,
     C2EDim,
     Cell,
     Edge,
@@ -107,6 +109,16 @@ def test_a_neighbour_keeps_its_own_list_of_neighbours():
     out = tuple(gtx.zeros({Edge: len(sides)}) for _ in range(2))
     ours(of_first_cell)(gtx.as_field([Cell, C2EDim], weights), out=out, offset_provider=provider)
     assert all(np.array_equal(each.ndarray, weights[sides[:, at], at + 1]) for at, each in enumerate(out))
+
+
+def test_a_list_with_gaps_is_reduced_only_where_its_table_lies():
+    @gtx.field_operator
+    def of_first_end(weights: AroundVertex) -> PerEdge:
+        return neighbor_sum(weights(E2V[0]), axis=V2EDim)
+
+    provider = meshes.connectivities(SMALL, run_cpu, ["E2V", "V2E"])
+    with pytest.raises(SdfgError, match=r"a reduction over V2E on Edge in .*; reduce first, and shift the result"):
+        ours(of_first_end)(gtx.zeros({Vertex: 20, V2EDim: 6}), out=gtx.zeros({Edge: 60}), offset_provider=provider)
 
 
 def test_stages_over_different_cells_share_their_loop(monkeypatch, interpreted):
