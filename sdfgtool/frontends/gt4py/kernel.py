@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,11 @@ Array = np.ndarray[Any, Any]
 Origins = Sequence[tuple[int, ...]]
 Aliases = tuple[tuple[str, str], ...]
 _MOST_PLANS = 1024
+_layout = attrgetter("shape", "strides")
 _BUILDING = threading.Lock()  # GT4Py may compile on several threads, and isl has one context.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Plan:
     """`taken` has the places of the variant's arguments among the arrays and scalars, unless it takes them all.
 
@@ -42,6 +44,7 @@ class _Plan:
     taken: list[int] | None
     integers: tuple[int, ...]
     tables: list[Array]
+    has_overlapped: bool = False
 
     def run(self, given: list[Any]) -> None:
         self.function(*(given if self.taken is None else [given[at] for at in self.taken]), *self.integers)
@@ -65,7 +68,6 @@ class Kernel:
         self._written = [field.name in written(usual.program.body) for field in usual.fields.values()]
         self._variants: dict[Variant, tuple[Lowered, Callable[..., Any]]] = {}
         self._plans: dict[Hashable, _Plan] = {}
-        self._have_overlapped: set[Hashable] = set()
         self._overlaps: dict[Hashable, tuple[Aliases, list[int]]] = {}
 
     def build(self, lowered: Lowered | None = None) -> Path:
@@ -93,27 +95,24 @@ class Kernel:
     def call(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
         """The element of an array for an index is the sum of that and the origin."""
         key = self._key(arrays, origins, scalars)
-        if key not in self._have_overlapped:
-            if not (plan := self._plans.get(key)):
-                if any(map(_runs_backwards, arrays)):
-                    return self._call_on_copies(arrays, origins, scalars)
-                plan = self._plan(key, arrays, origins, scalars, ())
+        if not (plan := self._plans.get(key)):
+            if any(map(_runs_backwards, arrays)):
+                return self._call_on_copies(arrays, origins, scalars)
+            plan = self._plan(key, arrays, origins, scalars, ())
+        if not plan.has_overlapped:
             try:
                 return plan.run(arrays + scalars)
             except BadArgument:  # It has not run.
                 if not any(self._overlapping(arrays)):
                     raise
-            self._have_overlapped.add(key)
+            plan.has_overlapped = True
         return self._call_overlapping(key, arrays, origins, scalars)
 
     def _key(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> Hashable:
-        key: list[Hashable] = [array.strides for array in arrays]
-        key += [array.shape for array in arrays]
-        key += origins
+        key = *map(_layout, arrays), *origins
         if self._deciding or self._tables:
-            key += [scalars[at] for at in self._deciding]
-            key += [id(arrays[at]) for at in self._tables]
-        return tuple(key)
+            return key, *[scalars[at] for at in self._deciding], *[id(arrays[at]) for at in self._tables]
+        return key
 
     def _overlapping(self, arrays: list[Array]) -> list[tuple[int, int]]:
         pairs = ((at, to) for at, to in combinations(range(len(arrays)), 2) if self._written[at] or self._written[to])
@@ -189,7 +188,6 @@ class Kernel:
         taken += [len(arrays) + self.scalars.index(name) for name in lowered.scalars]
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-            self._have_overlapped.clear()
         integers, tables = tuple(values[name] for name in lowered.integers), [arrays[at] for at in self._tables]
         self._plans[key] = plan = _Plan(function, None if taken == list(range(len(arrays) + len(scalars))) else taken, integers, tables)
         return plan
