@@ -257,7 +257,7 @@ def test_a_worker_compiles_into_the_cache_of_gt4py_and_a_later_run_finds_it(tmp_
 def test_the_extra_installs_outside_the_checkout(kind, tmp_path, monkeypatch):
     """From the last commit. The package index must be in reach."""
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    python, source = tmp_path / "env/bin/python", f"git+{EXAMPLES.parent.as_uri()}"
+    python, source = tmp_path / "env/bin/python", f"git+file://localhost{EXAMPLES.parent}"  # Old pips want a host.
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     if kind == "wheel":
         subprocess.run([python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
