@@ -10,7 +10,17 @@ from sdfgtool.transforms.step import AccessNode
 
 OF_RECIPE = ("sequence", "$schema", "comment", "metadata")
 # `transform --list --json` writes the last two, and each of its steps must replay as it stands.
-OF_ANY_STEP = ("transformation_type", "subgraph", "parameters", "as", "comment", "description", "refused")
+OF_ANY_STEP = (
+    "transformation_type",
+    "subgraph",
+    "parameters",
+    "as",
+    "targets",
+    "version",
+    "comment",
+    "description",
+    "refused",
+)
 OF_STORAGE = ("value", "allocation", "deallocation", "allocation_size", "args")
 
 # They tune docc's own code, or repeat what follows from the program, so nothing here reads them.

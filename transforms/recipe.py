@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sdfgtool.errors import InvalidRecipe, suggestion
@@ -13,19 +14,26 @@ from sdfgtool.transforms.known_keys import require_known
 from sdfgtool.transforms.parameters import from_json, to_json
 from sdfgtool.transforms.roles import ByResult, Role, parse_role
 from sdfgtool.transforms.step import AccessNode, Step
+from sdfgtool.transforms.targets.legend import Legend, parse_legend
 
+VERSION = 2  # It added `targets`.
 _NAME = "transformation_type"
 
 
 @dataclass(frozen=True)
 class Request:
-    """One step of a recipe. `place` is how messages name it, and `alias` how later steps do."""
+    """One step of a recipe. `place` is how messages name it, and `alias` how later steps do.
+
+    One that `starts` a recording knows nothing of the steps before it.
+    """
 
     place: str
     description: Description
     roles: Mapping[str, Role]
     parameters: Mapping[str, Any]
     alias: str | None = None
+    legend: Legend = dataclasses.field(default_factory=dict)
+    starts: bool = False
 
 
 def parse_recipe(document: Any, source: str) -> list[Request]:
@@ -49,6 +57,7 @@ def parse_recipe(document: Any, source: str) -> list[Request]:
                 misspelled = [key for key in entry if key != _NAME and suggestion(str(key), [_NAME])]
                 require_known(misspelled, [_NAME], "a step has no key")
                 raise InvalidRecipe("a step is an object with a transformation_type")
+            _require_version(entry.get("version", VERSION))
             description = describe_step(name)
             place += f" ({name})"
             requests.append(_request(entry, place, description, aliases))
@@ -58,7 +67,16 @@ def parse_recipe(document: Any, source: str) -> list[Request]:
             aliases[entry["as"]] = description
     if problems:
         raise InvalidRecipe("\n".join(problems))
-    return requests
+    return [replace(each, starts=True) for each in requests[:1]] + requests[1:]
+
+
+def _require_version(version: Any) -> None:
+    if type(version) is not int:
+        raise InvalidRecipe("version must be an integer")
+    if version > VERSION:
+        raise InvalidRecipe(
+            f"the recipe has format version {version}, but this sdfgtool reads up to {VERSION}; upgrade it"
+        )
 
 
 def _request(
@@ -80,9 +98,9 @@ def _request(
             raise InvalidRecipe(f'its subgraph lacks the role "{position}", the {field.name.replace("_", " ")}')
     if not isinstance(alias := entry.get("as"), str | None):
         raise InvalidRecipe('"as" must be text')
-    return Request(
-        place, description, roles, {field.name: _parameter(field, given) for field in description.parameters}, alias
-    )
+    parameters = {field.name: _parameter(field, given) for field in description.parameters}
+    legend = parse_legend(_object(entry, "targets"))
+    return Request(place, description, roles, parameters, alias, legend, "version" in entry)
 
 
 def _older_role(entry: dict[str, Any], field: Field) -> Any:

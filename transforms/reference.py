@@ -97,6 +97,11 @@ def _step_schema(step: Description) -> dict[str, Any]:
                 "enum": [step.name, *(alias for alias, name in ALIASES.items() if name == step.name)]
             },
             "as": {"type": "string"},
+            "version": {"type": "integer"},
+            "targets": {
+                "type": "object",
+                "additionalProperties": {"type": "object", "additionalProperties": {"type": "string"}},
+            },
             **{key: {"type": "integer"} for key in older},
             "subgraph": {
                 "type": "object",

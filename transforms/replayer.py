@@ -13,9 +13,12 @@ from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.nodes import Loop, Node, Program
 from sdfgtool.ir.tree import describe
 from sdfgtool.transforms.loops.legality import without_false_promises
-from sdfgtool.transforms.recipe import Request, step_as_json
+from sdfgtool.transforms.recipe import Request
 from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, Element, Role, Selection, element
 from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
+from sdfgtool.transforms.targets.finding import Finder
+from sdfgtool.transforms.targets.matching import TargetLost
+from sdfgtool.transforms.targets.traces import TracedStep, traced
 
 Results = Mapping[str, int | list[int]]
 Stages = list[tuple[str, Program]]
@@ -86,7 +89,9 @@ def _id_problems(request: Request, program: Program, position: int) -> Iterator[
     """Ids are never used twice, so one that was handed out before the recipe can be checked before any step runs."""
     for role_field in request.description.roles:
         role = request.roles.get(role_field.name)
-        if isinstance(role, ById) and (position == 0 or program.last_private_id <= role.element_id <= program.last_id):
+        if not isinstance(role, ById) or str(role.element_id) in request.legend:
+            continue
+        if position == 0 or program.last_private_id <= role.element_id <= program.last_id:
             try:
                 element(program, role.element_id, role_field.kind)
             except InvalidRecipe as error:
@@ -99,7 +104,8 @@ class _Replayer:
         self.remarks: list[str] = []
         self.stages: Stages = []
         self.most_stages, self.has_all_stages = most_stages, True
-        self.recorded: list[Mapping[str, Any]] = []
+        self.recorded: list[TracedStep] = []
+        self.finder = Finder(self.remarks)
         self.made: dict[str, _Made] = {}
         self.has_checked_maps = False
 
@@ -112,6 +118,20 @@ class _Replayer:
             self.context, notes = without_false_promises(self.context)
             self.remarks += [f"warning: {note}" for note in notes]
             self.has_checked_maps = True
+        if request.starts:
+            self.finder = Finder(self.remarks)
+        count = len(self.recorded)
+        try:
+            self.run_found(self.finder.restated(request, self.context.program) if request.legend else request)
+        except TargetLost as lost:
+            if not self.skip_inapplicable:
+                raise
+            self.remarks.append(f"{request.place}: skipped: {lost}")
+            self.made |= {request.alias: _Made([], False)} if request.alias else {}
+        if request.alias:
+            self.finder.made[request.alias] = request.place, self.recorded[-1].made if self.recorded[count:] else None
+
+    def run_found(self, request: Request) -> None:
         before = self.context.program
         first = next(iter(request.roles.values()), ById(self.context.program.body.id))
         is_selection = isinstance(first, Selection) or (
@@ -184,9 +204,9 @@ class _Replayer:
                 outcome = step.apply(self.context)
         except Refused as refusal:
             raise Refused(f"refused {subject_of(step)}: {refusal}") from None
-        self.context = outcome.context
+        before, self.context = self.context.program, outcome.context
         self.remarks += [f"{request.place}: {note}" for note in outcome.notes]
-        self.recorded.append(step_as_json(request.description, step))
+        self.recorded.append(traced(request.description, step, before, self.context.program, self.recorded))
         return {**outcome.results, **outcome.selections}
 
 

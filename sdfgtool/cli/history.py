@@ -21,11 +21,19 @@ from sdfgtool.transforms.shorthand import spell_shorthand
 @click.option("--undo", type=click.IntRange(min=0), metavar="N", help="Write the program as it was N steps ago.")
 @click.option("--redo", type=click.IntRange(min=0), metavar="N", help="Write it with N undone steps applied again.")
 @record_option
+@click.option("--ids-only", is_flag=True, help="With --record: write nothing but what docc's recipes have.")
 @json_option
 @form_option
 @output_option
 def history(
-    file: str, undo: int | None, redo: int | None, record: str | None, as_json: bool, form: str, output: str
+    file: str,
+    undo: int | None,
+    redo: int | None,
+    record: str | None,
+    ids_only: bool,
+    as_json: bool,
+    form: str,
+    output: str,
 ) -> None:
     """List, undo, redo or record the steps that a native file has been through.
 
@@ -36,10 +44,12 @@ def history(
     program, moves = read_program(file), undo is not None or redo is not None
     if output != STANDARD and not moves:
         raise click.UsageError("-o goes with --undo or --redo; --record writes the steps")
+    if ids_only and not record:
+        raise click.UsageError("--ids-only goes with --record")
     program = moved_in_history(program, (redo or 0) - (undo or 0)) if moves else program
     past = history_of(program)
     if record:
-        write_recipe(record, program)
+        write_recipe(record, program, ids_only)
     if moves:
         write_bytes(output, files.write(program, form))
     elif as_json:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
-import orjson
 
 from sdfgtool.api.recipes import decode_recipe, find_recipe, read_steps
 from sdfgtool.cli.common import (
@@ -23,14 +22,16 @@ from sdfgtool.cli.common import (
 from sdfgtool.errors import BadArgument, SdfgError
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Program
+from sdfgtool.transforms.history import history_of
 from sdfgtool.transforms.recipe import Request
 from sdfgtool.transforms.replayer import replay
+from sdfgtool.transforms.targets.recording import recipe_of, recipe_text
 
 record_option = click.option(
     "--record",
     type=click.Path(dir_okay=False, allow_dash=True),
     metavar="RECIPE",
-    help="Write the program's whole history as a recipe.",
+    help="Write the program's whole history as a recipe, which still applies after edits.",
 )
 
 
@@ -43,16 +44,19 @@ def read_shorthand(texts: tuple[str, ...]) -> list[Request]:
     return read_steps(texts, "-t")
 
 
-def write_recipe(output: str, program: Program) -> None:
-    """All the steps from the program's origin on, each with its elements by id."""
-    steps = program.history.steps if program.history else ()
-    write_bytes(output, orjson.dumps(steps, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+def write_recipe(output: str, program: Program, ids_only: bool = False) -> None:
+    """All the steps from the program's origin on."""
+    write_bytes(output, recipe_text(history_of(program).steps if ids_only else recipe_of(program)))
 
 
 def replay_options(command: Callable[..., None]) -> Callable[..., None]:
     """The keyword arguments of `apply_and_write`."""
     options = [
-        click.option("--skip-inapplicable", is_flag=True, help="Go on after a refusal, and list what was skipped."),
+        click.option(
+            "--skip-inapplicable",
+            is_flag=True,
+            help="Skip refused steps, those whose target is lost, and those that depend on them.",
+        ),
         click.option("--until", type=click.IntRange(min=0), metavar="N", help="Stop after the first N steps."),
         click.option("--preview", is_flag=True, help="Show the change as a diff of the text form, and write nothing."),
         click.option("--verify", is_flag=True, help="Run the program before and after, and compare."),

@@ -1,0 +1,254 @@
+"""Recorded recipes, replayed on programs that have been edited."""
+
+import json
+import pickle
+import random
+import textwrap
+
+import jsonschema
+import pytest
+from random_edits import SAME, STOPPED, decoy_trial, tagged, trials, with_numbered_temporaries
+
+from compatibility.interface import STORED
+from sdfgtool.errors import InvalidRecipe, Refused
+from sdfgtool.formats import files
+from sdfgtool.transforms import recipe as recipes
+from sdfgtool.transforms.recipe import parse_recipe
+from sdfgtool.transforms.reference import recipe_schema
+from sdfgtool.transforms.replayer import replay
+from sdfgtool.transforms.targets.recording import recipe_of, recipe_text
+from support import EXAMPLES, parse, sdfgtool, shown
+from transforming import transformed
+
+TILE_SECOND = "LoopTiling i#1 tile_size=4"
+
+
+def program(*statements, arrays="ABCD", transients=""):
+    """A statement such as `B[i] = A[i]` stands in a loop over i of its own."""
+    declared = ", ".join(f"{name}: float64[N]" for name in arrays)
+    loops = [f"for i in range(N):\n    {each}" if "[i]" in each and "for" not in each else each for each in statements]
+    body = "\n".join([*(f"{name}: float64[N]" for name in transients.split()), *loops])
+    return parse(f"def f({declared}, N: int64):\n" + textwrap.indent(body, "    "))
+
+
+def again(recorded, edited, **options):
+    return replay(edited, parse_recipe(json.loads(recipe_text(recipe_of(recorded))), "r.json"), **options)
+
+
+def assert_follows(before, steps, after, wanted):
+    result = again(transformed(before, *steps), after)
+    assert shown(result.program) == shown(transformed(after, *wanted))
+    return result
+
+
+TWINS = "B[i] = 2.0 * A[i]", "D[i] = 2.0 * C[i]"
+
+
+@pytest.mark.parametrize(
+    ("edited", "nth"),
+    [
+        (program("A[0] = 1.0", *TWINS), 1),
+        (program("C[i] = 2.0 * A[i]", *TWINS), 2),
+        (program(TWINS[1]), 0),
+        (program(TWINS[1], arrays="CD"), 0),
+        (program(*TWINS[::-1]), 0),
+        (program(TWINS[0], "D[i] = 3.0 * C[i]"), 1),
+        (program("Q[i] = 2.0 * P[i]", "S[i] = 2.0 * R[i]", arrays="PQRS"), 1),
+        (program("S[i] = 2.0 * C[i]", "B[i] = 2.0 * A[i]", arrays="ABCS"), 0),
+    ],
+)
+def test_a_step_follows_its_nest(edited, nth):
+    assert not assert_follows(program(*TWINS), [TILE_SECOND], edited, [f"LoopTiling i#{nth} tile_size=4"]).remarks
+
+
+@pytest.mark.parametrize(
+    ("edited", "cause"),
+    [
+        (program(TWINS[0]), r"is gone; the nearest is loop i \(id 1\) at test:2 that writes B and reads A"),
+        (program(TWINS[0], arrays="AB"), "is gone"),
+        (program(TWINS[0], "F[i] = 2.0 * E[i]", arrays="ABCDEF"), "is gone"),
+        (program("F[i] = 2.0 * E[i]", TWINS[0], arrays="EFAB"), "is gone"),
+        (program(TWINS[0], "C[i] = 2.0 * D[i]"), "is gone"),
+        (program(*TWINS, TWINS[1]), r"is ambiguous: it may be loop i \(id \d+\) at test:4 .*, or loop i .* at test:6"),
+        (program("A[0] = 1.0"), "is gone, and no loop is left"),
+    ],
+)
+def test_a_step_never_takes_a_twin(edited, cause):
+    start = r"step 1 \(LoopTiling\): its target \d+, the loop i that writes D and reads C, "
+    with pytest.raises(Refused, match=start + cause):
+        again(transformed(program(*TWINS), TILE_SECOND), edited)
+
+
+def test_equal_twins_go_by_their_order_while_all_are_there():
+    same = ["A[i] = 2.0 * A[i]"] * 2
+    assert_follows(program(*same), [TILE_SECOND], program("B[i] = 0.0", *same), ["LoopTiling i#2 tile_size=4"])
+    with pytest.raises(Refused, match="is ambiguous, since the number of its twins has changed"):
+        again(transformed(program(*same), TILE_SECOND), program("B[i] = 0.0", same[0]))
+
+
+def test_twins_between_temporaries_go_by_the_flow_and_not_by_their_numbers():
+    def chains(*ends):
+        stages = ("t{2}[i] = {0}[i] + 1.0", "u{2}[i] = exp(t{2}[i])", "{1}[i] = u{2}[i] * u{2}[i]")
+        statements = [stage.format(*pair, at) for at, pair in enumerate(ends) for stage in stages]
+        return program(*statements, transients=" ".join(f"t{at} u{at}" for at in range(len(ends))))
+
+    assert_follows(chains("AB", "CD"), [TILE_SECOND], chains("CD", "AB"), ["LoopTiling i#4 tile_size=4"])
+    with pytest.raises(Refused, match="is gone"):
+        again(transformed(chains("AB", "CD"), TILE_SECOND), chains("CD"))
+
+
+def test_a_nest_that_fills_a_temporary_is_not_taken_for_one_that_fills_another_array():
+    before = program("T[i] = 0.0", "A[0] = T[0]", transients="T")
+    with pytest.raises(Refused, match="is gone"):
+        again(transformed(before, "LoopToMap i"), program("B[i] = 0.0", "T[0] = 1.0", "A[0] = T[0]", transients="T"))
+
+
+def test_a_loop_whose_body_was_edited_is_followed_with_a_warning():
+    edited = program(TWINS[0], "D[i] = 2.0 * C[i] + A[i]")
+    (remark,) = assert_follows(program(*TWINS), [TILE_SECOND], edited, [TILE_SECOND]).remarks
+    assert "has been edited, and is now loop i" in remark and remark.endswith("writes D and reads A, C")
+
+
+def test_loops_that_the_user_has_interchanged_are_not_mixed_up():
+    def nest(outer, inner):
+        return program(f"for {outer} in range(N):\n    for {inner} in range(N):\n        B[i] += A[j]")
+
+    assert_follows(nest("i", "j"), ["LoopTiling i tile_size=2"], nest("j", "i"), ["LoopTiling i tile_size=2"])
+
+
+NEST = """
+def f({A}: float64[{N}, {M}], {y}: float64[{N}], {M}: int64, {N}: int64):
+    {s}: float64
+    {T}: float64[{N}, {M}]
+    {first}
+    for {i} in range({N}):
+        {s} = 0.0
+        for {j} in range({M}):
+            {T}[{i}, {j}] = {A}[{i}, {j}] * 2.0
+            {s} = {s} + {T}[{i}, {j}]
+        {y}[{i}] = {s}
+"""
+PLAIN = {name: name for name in "AyNMsTij"} | {"first": "pass"}
+RENAMED = dict(zip("AyNMsTij", "XwKLrUji", strict=True)) | {"first": "for k in range(K):\n        w[k] = 1.0"}
+
+
+def order(tree):
+    (loop,) = [each for each in tree.body.children if getattr(each, "body", None)][-1:]
+    start, inner, end = loop.body.children
+    ids = start.operations[0].id, inner.body.children[0].operations[0].id, end.operations[0].id
+    return dict(zip("abc", ids, strict=True))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["LoopSplit {j} split_point={i}+{M}//2"],
+        ["LoopVersioning {i} sizes={N},{M} least=8"],
+        ["Assume symbol={M} value=8"],
+        ["PadArray array={T} period=1024"],
+        ["LoopTiling {j} tile_size=4", "InLocalStorage {j} {A}"],
+        ["LoopTiling {j} tile_size=4 as=t", "LoopTiling t.outer tile_size=2"],
+        ["ExpandTemporary {i} container={s}", 'AffineSchedule {i} order="{a}: 0, {i}; {b}: 1, {j}, {i}; {c}: 2, {i}"'],
+    ],
+    ids=lambda steps: steps[-1].split()[0],
+)
+def test_parameters_and_later_steps_follow_too(steps):
+    before, after = (parse(NEST.format(**names)) for names in (PLAIN, RENAMED))
+    old, new = (
+        [step.format(**names, **order(tree)) for step in steps] for names, tree in ((PLAIN, before), (RENAMED, after))
+    )
+    assert_follows(before, old, after, new)
+
+
+def test_a_region_takes_in_no_new_nest():
+    def stages(*more):
+        statements = "for i in map_range(N):\n    T[i] = A[i]", *more, "for k in map_range(N):\n    B[k] = T[k]"
+        return program(*statements, transients="T")
+
+    with pytest.raises(Refused, match="its region had 2 nests and now has 3"):
+        again(transformed(stages(), "NestSDFG i k"), stages("for j in map_range(N):\n    D[j] = C[j]"))
+
+
+def test_skipping_leaves_out_what_depends_on_a_lost_target(tmp_path):
+    steps = "LoopTiling i#0 tile_size=8 as=t", "LoopTiling t.outer tile_size=2", "LoopToMap i#1"
+    (tmp_path / "r.json").write_bytes(recipe_text(recipe_of(transformed(program(*TWINS), *steps))))
+    (tmp_path / "p.py").write_bytes(files.write(edited := program(TWINS[1]), "text"))
+    assert sdfgtool("replay", "p.py", "r.json", cwd=tmp_path).returncode == 1
+    done = sdfgtool("replay", "p.py", "r.json", "--skip-inapplicable", "--to", "text", cwd=tmp_path)
+    first, second = done.stderr.splitlines()
+    assert done.returncode == 0 and shown(parse(done.stdout)) == shown(transformed(edited, "LoopToMap i"))
+    assert "step 1 (LoopTiling): skipped: its target 1, the loop i that writes B and reads A, is gone" in first
+    assert second.endswith("step 2 (LoopTiling): skipped: it depends on step 1 (LoopTiling), which was skipped")
+
+
+def test_steps_can_be_removed_and_changed_by_hand():
+    steps = "LoopTiling i#0 tile_size=8", "LoopTiling i#1 tile_size=4 as=t", "LoopToMap t.outer"
+    _, *recipe = recipe_of(transformed(before := program(*TWINS), *steps))
+    recipe[0]["parameters"] = {"tile_size": 16}
+    wanted = transformed(before, steps[1].replace("4", "16"), steps[2])
+    assert shown(replay(before, parse_recipe(recipe, "r")).program) == shown(wanted)
+    with pytest.raises(Refused, match='comes from a step with "as": "s2", which is missing'):
+        replay(before, parse_recipe(recipe[1:], "r"))
+    recipe[0]["subgraph"] = {"0": {"element_id": 1}}
+    assert shown(replay(before, parse_recipe(recipe[:1], "r")).program) == shown(
+        transformed(before, "LoopTiling 1 tile_size=16")
+    )
+
+
+def test_a_history_gives_one_recipe_wherever_it_has_been():
+    done = transformed(transformed(program(*TWINS), TILE_SECOND), "LoopToMap i_tile0")
+    recipe = recipe_of(done)
+    assert recipe == recipe_of(files.read(files.write(done, "native"), "file"))
+    assert pickle.loads(pickle.dumps(done.history.steps)) == done.history.steps
+    jsonschema.Draft202012Validator(recipe_schema()).validate(recipe)
+
+
+def test_without_targets_a_recipe_has_only_what_doccs_have(tmp_path):
+    (tmp_path / "p").write_bytes(files.write(done := transformed(program(*TWINS), TILE_SECOND), "native"))
+    recipe = json.loads(sdfgtool("history", "p", "--record", "-", "--ids-only", cwd=tmp_path).stdout)
+    assert recipe == list(done.history.steps) and [*recipe[0]] == ["transformation_type", "subgraph", "parameters"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 3}, "format version 3, but this sdfgtool reads up to 2"),
+        ({"targets": ["x"]}, "targets must be an object"),
+        ({"targets": {"1": 1}}, 'target 1: it is an object with the key "is"'),
+        ({"targets": {"1": {"is": "loop i", "key": "x"}}}, "target 1: its key is damaged"),
+        ({"targets": {"1": {"is": "loop i", "write": "B"}}}, "did you mean writes"),
+        ({"targets": {"i": {"counter": "x"}}}, "its counter is damaged"),
+    ],
+)
+def test_damaged_targets_are_named(change, cause):
+    (step,) = recipe_of(transformed(program(*TWINS), TILE_SECOND))
+    with pytest.raises(InvalidRecipe, match=cause):
+        parse_recipe([step | change], "r")
+
+
+def test_a_stored_recipe_still_finds_its_targets():
+    folder = STORED.with_name(str(recipes.VERSION))
+    result = replay(
+        files.load(folder / "edited.sdfg.py"), parse_recipe(json.loads((folder / "recipe.json").read_text()), "r")
+    )
+    assert shown(result.program) == shown(files.load(folder / "replayed.sdfg.py")) and not result.remarks
+
+
+def test_another_export_gets_the_same_steps():
+    one, other = (files.load(EXAMPLES / "hdiff" / name) for name in ("dace2.sdfg", "dace2_raw.sdfg"))
+    for source, target in ((one, other), (other, one)):
+        steps = ["Simplify", "MapFusion __i0#1 __i0#2"]
+        assert shown(again(transformed(source, *steps), target).program) == shown(transformed(target, *steps))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_seeded_edits_leave_the_schedule_as_it_was(seed):
+    sweep = "for i in range(1, N - 1):\n        {}[i] = 0.5 * ({}[i - 1] + {}[i + 1])"
+    pairs = [("T", "A", "A"), ("B", "T", "T"), ("U", "C", "C"), ("D", "U", "U")]
+    loop = "for t in range(N):\n    " + "\n    ".join(sweep.format(*pair) for pair in pairs)
+    origin = tagged(with_numbered_temporaries(program(loop, "A[i] = 0.5 * D[i]", transients="T U")))
+    steps = "Simplify", "LoopTiling i#2 tile_size=8 as=t", "LoopToMap t.outer", "VectorizeTransform i#4"
+    done, chance = transformed(origin, *steps), random.Random(seed)
+    found = list(trials(done, chance))
+    assert {outcome for _, outcome, _ in found} == {SAME} and len({edit for edit, _, _ in found}) == 6, found
+    assert decoy_trial(done, chance)[0] == STOPPED
