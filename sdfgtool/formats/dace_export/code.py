@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 
 from sdfgtool.errors import Unsupported
@@ -63,6 +64,11 @@ def combiner(name: str, dtype: DType) -> str:
         return f"lambda a, b: +{name}(b, a)"
     sign = name if name in ("and", "or") else _INFIX.get(name)
     return f"lambda a, b: a {sign} b" if sign else f"lambda a, b: {name}(a, b)"
+
+
+def is_custom(wcr: str) -> bool:
+    """Whether DaCe compiles the conflict resolution as a lambda, and does not know it by name."""
+    return bool(wcr) and not re.fullmatch(r"lambda a, b: (a \S+ b|\w+\(a, b\))", wcr)
 
 
 def is_native_type(dtype: DType) -> bool:

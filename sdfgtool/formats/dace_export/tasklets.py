@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sdfgtool.analysis.footprints import operations_and_statements
 from sdfgtool.analysis.liveness import Liveness
-from sdfgtool.formats.dace_export.code import Code, type_name
+from sdfgtool.formats.dace_export.code import Code, is_custom, type_name
 from sdfgtool.formats.dace_export.interface import identifier
 from sdfgtool.formats.dace_export.model import CodeUnit, Entry, Lowered
 from sdfgtool.formats.dace_export.ports import Port, Range, everything, flattened, port_for, shape_of
@@ -88,6 +88,8 @@ class Run:
         return True
 
     def _commute(self, one: _Store, other: _Store) -> bool:
+        if is_custom(one.wcr) and is_custom(other.wcr):
+            return False  # DaCe's code for a tasklet would declare both lambdas under one name.
         if self._are_apart(one.target, other.target):
             return True
         are_immediate = not is_direct(one.target, self.lowered) and not is_direct(other.target, self.lowered)
