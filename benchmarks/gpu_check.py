@@ -1,4 +1,4 @@
-"""Checks and times the GPU backend on a real GPU. docs/gpu.md gives the method.
+"""Checks and times the GPU backend on a real GPU. docs/gpu-check.md gives the method.
 
 With --emulate it only checks results, on the CPU.
 """
