@@ -89,8 +89,15 @@ class Program:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """The steps so far, as a recipe that makes this program from the one that was first read."""
+        """The steps so far, by id: a recipe that makes this program from the very one that was first read."""
         return [copy.deepcopy(dict(step)) for step in self._tree.history.steps] if self._tree.history else []
+
+    def recipe(self) -> list[dict[str, Any]]:
+        """The steps so far, with their targets by structure too, so that `replay` finds them after an edit."""
+        from sdfgtool.transforms.targets.recording import recipe_of
+
+        with guarded():
+            return copy.deepcopy(recipe_of(self._tree))
 
     def transform(self, *steps: str | Mapping[str, Any], skip_inapplicable: bool = False) -> Program:
         """Applies steps such as "LoopTiling i tile_size=32". A refusal raises SdfgError, with its reason."""

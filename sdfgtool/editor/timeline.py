@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Any, Literal
 
 from sdfgtool.errors import BadArgument
@@ -13,6 +13,7 @@ from sdfgtool.formats.native import Positions
 from sdfgtool.ir.nodes import Program
 from sdfgtool.transforms.history import history_of, moved_in_history, resolved_steps
 from sdfgtool.transforms.shorthand import spell_shorthand
+from sdfgtool.transforms.targets.recording import recipe_of
 
 Kind = Literal["start", "steps", "edit", "move"]
 
@@ -73,7 +74,11 @@ class Timeline:
 
     def recipe(self) -> list[Mapping[str, Any]]:
         """The steps up to the present version, without the edits between them."""
-        return [step for version in self.versions[: self.at + 1] for step in version.steps]
+        steps: list[Mapping[str, Any]] = []
+        for version, following in zip_longest(self.versions[: self.at + 1], self.versions[1 : self.at + 1]):
+            if not following or following.kind == "edit":
+                steps += recipe_of(version.program(), len(steps))
+        return steps
 
     def stored(self) -> Program:
         """The program with the steps that could be redone, as a native file keeps them."""

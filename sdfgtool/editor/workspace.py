@@ -10,8 +10,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from sdfgtool.analysis.validation import validate
 from sdfgtool.editor import steps
 from sdfgtool.editor.debugging import Debugging
@@ -30,6 +28,7 @@ from sdfgtool.formats.document import Json
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Signature
 from sdfgtool.transforms.offers import Candidates
+from sdfgtool.transforms.targets.recording import recipe_text
 
 Answer = dict[str, Any]
 RECIPE = "recipe"
@@ -267,8 +266,7 @@ class Workspace:
         if form == RECIPE:
             if name and name == self.storage.name:
                 raise BadArgument(f"{name} is the program's own file; give the recipe another name")
-            recipe = orjson.dumps(self.timeline.recipe(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-            self.storage.export(name, recipe, overwrites)
+            self.storage.export(name, recipe_text(self.timeline.recipe()), overwrites)
             return self.state()
         if form != "native" and (errors := self._examined.faults.errors):
             raise InvalidProgram(f"only the native format can hold a program with a fault: {errors[0].message}")

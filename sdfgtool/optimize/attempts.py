@@ -15,9 +15,9 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.target import Steering
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.loops.legality import without_false_promises
-from sdfgtool.transforms.recipe import step_as_json
 from sdfgtool.transforms.replayer import subject_node
 from sdfgtool.transforms.step import Context, Outcome, Step, failure_in_words, recorded
+from sdfgtool.transforms.targets.traces import traced
 
 _EFFORT = 1_500_000  # For one candidate: the elements that its steps act on, summed over those.
 
@@ -101,9 +101,8 @@ class Attempts:
         except Exception as error:
             self.refusal = self._fail(name, subject_node(step), error)
             return None
-        self.state = replace(
-            state, context=outcome.context, steps=(*state.steps, step_as_json(describe_step(name), step))
-        )
+        done = traced(describe_step(name), step, self.program, outcome.context.program, state.steps)
+        self.state = replace(state, context=outcome.context, steps=(*state.steps, done))
         return outcome
 
     @contextmanager

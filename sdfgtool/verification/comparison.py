@@ -35,6 +35,7 @@ class Verdict:
     difference: Difference | None = None
     doubts: tuple[str, ...] = ()
     unreliable: Mapping[str, str] = field(default_factory=dict)
+    case: Case | None = field(default=None, compare=False, repr=False)  # On which they differ.
 
     @property
     def is_same(self) -> bool:
@@ -144,7 +145,8 @@ class Comparison:
 
     def verdict(self, difference: Difference | None) -> Verdict:
         blamed, doubts = (self._blamed(difference), ()) if difference else (None, tuple(self._doubts()))
-        return Verdict(self.count, blamed, doubts, dict(sorted(self.reference.unreliable.items())))
+        case = self._kept[-1] if difference else None
+        return Verdict(self.count, blamed, doubts, dict(sorted(self.reference.unreliable.items())), case)
 
     def _blamed(self, difference: Difference) -> Difference:
         stages = self.lineage.stages

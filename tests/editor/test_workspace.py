@@ -9,6 +9,7 @@ from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError
 from sdfgtool.formats import files
 from sdfgtool.transforms.offers import offers
 from sdfgtool.transforms.shorthand import parse_shorthand
+from sdfgtool.transforms.targets.recording import recipe_of
 from support import EXAMPLES, shown
 
 PROGRAM = "def f(x: float64[N]):\n    for i in range(N):\n        x[i] = 1\n"
@@ -42,7 +43,8 @@ def test_a_native_file_keeps_its_history_and_what_was_undone(editor):
     work("jump", to=1)
     work("save", name="f.sdfg", form="native")
     again = editor(name="f.sdfg")
-    assert again.timeline.at == 1 and again.timeline.recipe() == [TILING]
+    assert again.timeline.at == 1 and again.program.history.steps == (TILING,)
+    assert again.timeline.recipe() == recipe_of(again.program)
     again("jump", to=len(again.timeline.versions) - 1)
     assert again.program == optimized
     again("jump", to=0)
