@@ -9,6 +9,7 @@ in a Python that has both: it leaves NAME.WAY.npz.
 
 # ruff: noqa: F722, F821
 import ctypes
+import json
 import sys
 import traceback
 import warnings
@@ -629,7 +630,10 @@ def ours(way, path):
         path.with_suffix(".export").write_text(program.optimize().dumps("dace"))
         return lambda **_: None
     if way == "text":
-        program = sdfgtool.loads(str(program))
+        function = sdfgtool.loads(str(program)).compile()
+        # DaCe wants the sizes of unused members too, and the text form drops symbols that nothing uses.
+        unused = json.loads(path.read_text())["attributes"].get("symbols", {}).keys() - program.arguments
+        return lambda **given: function(**{name: value for name, value in given.items() if name not in unused})
     return (
         program.compile("interpret")
         if way == "interpret"
