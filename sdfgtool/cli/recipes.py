@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -33,6 +34,19 @@ record_option = click.option(
     metavar="RECIPE",
     help="Write the program's whole history as a recipe, which still applies after edits.",
 )
+shrink_option = click.option(
+    "--shrink",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="If results differ, write a small program, steps and inputs that show it to a new or empty folder.",
+    callback=lambda context, parameter, folder: _unused(folder),
+)
+
+
+def _unused(folder: Path | None) -> Path | None:
+    if folder and folder.is_dir() and any(folder.iterdir()):
+        raise click.BadParameter(f"{folder} is not empty")
+    return folder
 
 
 def read_recipe(name: str) -> list[Request]:
@@ -46,7 +60,12 @@ def read_shorthand(texts: tuple[str, ...]) -> list[Request]:
 
 def write_recipe(output: str, program: Program, ids_only: bool = False) -> None:
     """All the steps from the program's origin on."""
-    write_bytes(output, recipe_text(history_of(program).steps if ids_only else recipe_of(program)))
+    steps: Sequence[Mapping[str, Any]] = history_of(program).steps
+    try:
+        steps = steps if ids_only else recipe_of(program)
+    except SdfgError as error:  # Such as a plug-in that is not installed here.
+        click.echo(f"warning: the recipe has only ids, since the history does not replay: {error}", err=True)
+    write_bytes(output, recipe_text(steps))
 
 
 def replay_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -66,6 +85,7 @@ def replay_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="IN.npz",
             help="The arguments for --verify, or a capture's folder, instead of seeded ones.",
         ),
+        shrink_option,
         record_option,
         form_option,
         output_option,
@@ -84,12 +104,13 @@ def apply_and_write(
     preview: bool,
     verify: bool,
     inputs: Path | None,
+    shrink: Path | None,
     record: str | None,
     form: str,
     output: str,
 ) -> None:
-    if inputs and not verify:
-        raise BadArgument("--inputs serves --verify")
+    if (inputs or shrink) and not verify:
+        raise BadArgument(f"{'--inputs' if inputs else '--shrink'} serves --verify")
     program = read_program(file)
     result = replay(program, requests[:until], skip_inapplicable)
     for remark in result.remarks:
@@ -100,6 +121,10 @@ def apply_and_write(
         verdict = compare(program, result.program, inputs, stages=result.stages)
         for remark in remarks(verdict):
             click.echo(remark, err=True)
+        if shrink:
+            from sdfgtool.cli.shrink import shrink_into
+
+            shrink_into(shrink, result.program, verdict)
         if not verdict.is_same:
             raise SdfgError(str(verdict.difference or summary(verdict)))
         click.echo(f"verified on {verdict.inputs} input{'s' * (verdict.inputs > 1)}", err=True)

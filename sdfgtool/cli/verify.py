@@ -19,6 +19,8 @@ from sdfgtool.cli.calls import (
     parse_definitions,
 )
 from sdfgtool.cli.common import compiler_options, json_option, print_json, read_program, threads_option
+from sdfgtool.cli.recipes import shrink_option
+from sdfgtool.cli.shrink import shrink_into
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import Signature
@@ -46,6 +48,7 @@ from sdfgtool.verification.subject import Setting
 @click.option(
     "--backend", metavar="NAME", help="cpu, cuda, hip, or interpret to check every access.  [default: the setting]"
 )
+@shrink_option
 @emulate_option
 @threads_option
 @compiler_options
@@ -60,6 +63,7 @@ def verify(
     definitions: tuple[str, ...],
     watched: tuple[str, ...],
     backend: str | None,
+    shrink: Path | None,
     emulate: bool,
     as_json: bool,
 ) -> None:
@@ -72,11 +76,11 @@ def verify(
     \b
       sdfgtool verify in.sdfg out.sdfg
       sdfgtool verify in.sdfg out.sdfg --capture data --watch tmp
+      sdfgtool verify in.sdfg out.sdfg --shrink report
     """
     before, after = read_program(first), read_program(second)
-    verdict = compare(
-        before, after, inputs, definitions, backend or default_backend(emulate), emulate, capture, watched
-    )
+    backend = backend or default_backend(emulate)
+    verdict = compare(before, after, inputs, definitions, backend, emulate, capture, watched)
     if as_json:
         print_json(
             {
@@ -91,6 +95,8 @@ def verify(
         for line in (*summary(verdict).splitlines(), *remarks(verdict)):
             width = shutil.get_terminal_size().columns if sys.stdout.isatty() else len(line)
             click.echo(textwrap.fill(line, width or 1, subsequent_indent="  ", break_on_hyphens=False))
+    if shrink:
+        shrink_into(shrink, after, verdict, Setting(backend, emulate))
     context.exit(not verdict.is_same)
 
 

@@ -1,0 +1,1 @@
+"""Makes a difference between two programs as small as it can be, for a bug report."""
