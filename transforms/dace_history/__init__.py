@@ -1,0 +1,1 @@
+"""Turns the transformation history in a DaCe file into steps."""
