@@ -10,8 +10,8 @@ from typing import Any, cast
 from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import InvalidRecipe, Refused, SdfgError
 from sdfgtool.ir.difference import changed_part
-from sdfgtool.ir.nodes import Loop, Node, Program
-from sdfgtool.ir.tree import describe
+from sdfgtool.ir.nodes import Loop, Node, Program, While
+from sdfgtool.ir.tree import describe, path_to
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import Request
 from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, Element, Role, Selection, element
@@ -91,6 +91,8 @@ def _id_problems(request: Request, program: Program, position: int) -> Iterator[
         role = request.roles.get(role_field.name)
         if not isinstance(role, ById) or str(role.element_id) in request.legend:
             continue
+        if position and any(isinstance(each, While) for each in path_to(program.body, role.element_id)[-1:]):
+            continue  # Simplify may make a counted loop of it, with this id.
         if position == 0 or program.last_private_id <= role.element_id <= program.last_id:
             try:
                 element(program, role.element_id, role_field.kind)

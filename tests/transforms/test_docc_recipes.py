@@ -12,6 +12,7 @@ from emulating import Emulated
 from sdfgtool.formats import files
 from sdfgtool.transforms.recipe import parse_recipe
 from sdfgtool.transforms.replayer import replay
+from sdfgtool.transforms.targets.recording import recipe_of
 from support import assert_same, run
 
 TESTS = Path(__file__).parents[1]
@@ -50,6 +51,13 @@ def test_ids_and_results_are_doccs(folder):
         assert_same(run(files.read(exported, "export"), **inputs), expected)
     if backend and b"barrier_local" not in exported:
         assert_same(Emulated(files.read(json.dumps(theirs).encode(), "docc"), backend)(**inputs), expected)
+
+
+@each_case
+@pytest.mark.long
+def test_recorded_with_targets_it_gives_the_same_program(folder):
+    program = replayed(folder)
+    assert replay(program.history.origin, parse_recipe(recipe_of(program), "again")).program == program
 
 
 @each_case

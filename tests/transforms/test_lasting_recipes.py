@@ -13,6 +13,7 @@ from compatibility.interface import STORED
 from sdfgtool.errors import InvalidRecipe, Refused
 from sdfgtool.formats import files
 from sdfgtool.transforms import recipe as recipes
+from sdfgtool.transforms.graph.simplify import simplify_and_record
 from sdfgtool.transforms.recipe import parse_recipe
 from sdfgtool.transforms.reference import recipe_schema
 from sdfgtool.transforms.replayer import replay
@@ -203,6 +204,15 @@ def test_a_history_gives_one_recipe_wherever_it_has_been():
     jsonschema.Draft202012Validator(recipe_schema()).validate(recipe)
 
 
+def test_what_simplify_made_between_other_steps_is_a_target_too():
+    counted = "k = 0\nwhile k < N:\n    C[k] = 1.0\n    k = k + 1"
+    before, after = (program("k: int64", *more, TWINS[0], counted) for more in ((), (TWINS[1],)))
+    done = transformed(simplify_and_record(transformed(before, "LoopToMap i")).program, "LoopTiling k tile_size=2")
+    wanted = transformed(after, "LoopToMap i#1", "Simplify", "LoopTiling k tile_size=2")
+    assert shown(again(done, after).program) == shown(wanted)
+
+
+@pytest.mark.long
 def test_without_targets_a_recipe_has_only_what_doccs_have(tmp_path):
     (tmp_path / "p").write_bytes(files.write(done := transformed(program(*TWINS), TILE_SECOND), "native"))
     recipe = json.loads(sdfgtool("history", "p", "--record", "-", "--ids-only", cwd=tmp_path).stdout)
@@ -234,6 +244,7 @@ def test_a_stored_recipe_still_finds_its_targets():
     assert shown(result.program) == shown(files.load(folder / "replayed.sdfg.py")) and not result.remarks
 
 
+@pytest.mark.long
 def test_another_export_gets_the_same_steps():
     one, other = (files.load(EXAMPLES / "hdiff" / name) for name in ("dace2.sdfg", "dace2_raw.sdfg"))
     for source, target in ((one, other), (other, one)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
+from itertools import dropwhile
 from typing import Any
 
 from sdfgtool.ir.nodes import Program
@@ -18,10 +19,8 @@ from sdfgtool.transforms.targets.traces import TracedStep
 def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
     """All steps from the program's origin on. `earlier` is how many will stand before them in the recipe."""
     past = history_of(program)
-    if any(
-        not isinstance(step, TracedStep) and (step.get("subgraph") or step.get("parameters")) for step in past.steps
-    ):
-        past = history_of(replay_history(past).program)  # They were read from a file.
+    if not _are_traced(past.steps):
+        past = history_of(replay_history(past).program)
     recipe = [{**step} for step in past.steps]
     traces = {at: step for at, step in enumerate(past.steps) if isinstance(step, TracedStep)}
     start, base = next(((at, step.base) for at, step in traces.items() if step.base), (0, None))
@@ -44,6 +43,12 @@ def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
     if first := next((step for step in recipe if "targets" in step), None):
         first["version"] = VERSION
     return [dict(sorted(step.items(), key=lambda item: item[0] == "targets")) for step in recipe]
+
+
+def _are_traced(steps: Iterable[Mapping[str, Any]]) -> bool:
+    """Those from a file are not. That does not matter for the first ones, as long as they name nothing."""
+    rest = dropwhile(lambda step: not step.get("subgraph") and not step.get("parameters"), steps)
+    return all(isinstance(step, TracedStep) for step in rest)
 
 
 def recipe_text(steps: Iterable[Mapping[str, Any]]) -> bytes:

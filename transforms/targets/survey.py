@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from base64 import urlsafe_b64encode
+from binascii import b2a_base64
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -39,7 +39,8 @@ LASTING = Mark.ARGUMENTS | Mark.SOURCES | Mark.USES | Mark.DETAIL
 
 
 def digest(value: object, length: int = MARK_LENGTH) -> str:
-    return urlsafe_b64encode(blake2b(repr(value).encode(), digest_size=6).digest()).decode()[:length]
+    text = b2a_base64(blake2b(repr(value).encode(), digest_size=6).digest()).decode()
+    return text[:length].replace("+", "-").replace("/", "_")
 
 
 def signature_order(arguments: Iterable[str], containers: Containers) -> list[str]:
