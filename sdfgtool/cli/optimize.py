@@ -1,6 +1,7 @@
 import math
+import sys
 from collections import defaultdict
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import click
 
 from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.cli.batches import Member, members
 from sdfgtool.cli.common import (
     STANDARD,
     backend_option,
     compiler_options,
-    file_argument,
     form_option,
     json_option,
     output_option,
@@ -23,12 +24,13 @@ from sdfgtool.cli.common import (
 )
 from sdfgtool.cli.machine import machine_option
 from sdfgtool.cli.progress import status_line
-from sdfgtool.cli.recipes import record_option, write_recipe
+from sdfgtool.cli.recipes import write_recipe
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.formats.machines import load_cpu
 from sdfgtool.ir.nodes import Program
 from sdfgtool.model.estimate import in_words
+from sdfgtool.model.machine import Machine
 from sdfgtool.optimize import optimizer
 from sdfgtool.optimize.lanes import lane_remarks
 from sdfgtool.optimize.optimizer import Optimized
@@ -36,7 +38,7 @@ from sdfgtool.optimize.target import Target, target_for
 
 
 @click.command()
-@file_argument
+@click.argument("file", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True))
 @backend_option
 @click.option(
     "-D",
@@ -47,7 +49,14 @@ from sdfgtool.optimize.target import Target, target_for
 )
 @click.option("--strict-fp", is_flag=True, help="Reorder no floating-point reduction, and fuse no multiply-add.")
 @click.option(
-    "--tune", type=click.FloatRange(min=0), metavar="SECONDS", help="Measure alternatives for about this long."
+    "--tune", type=click.FloatRange(min=0), metavar="SECONDS", help="Measure alternatives for at most this long."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
+@click.option(
+    "--database",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Reuse the results of tuning in this file. --tune adds to it, and resumes from it.",
 )
 @click.option(
     "--inputs",
@@ -66,15 +75,22 @@ from sdfgtool.optimize.target import Target, target_for
 @compiler_options
 @click.option("--explain", is_flag=True, help="Tell for each nest what was done, and what stood in the way.")
 @json_option
-@record_option
+@click.option(
+    "--record",
+    type=click.Path(allow_dash=True),
+    metavar="RECIPE",
+    help="Write the program's whole history as a recipe.",
+)
 @form_option
 @output_option
 def optimize(
-    file: str,
+    file: tuple[str, ...],
     backend: str,
     definitions: tuple[str, ...],
     strict_fp: bool,
     tune: float | None,
+    scheduler: str | None,
+    database: Path | None,
     inputs: Path | None,
     capture: Path | None,
     machine_file: Path | None,
@@ -87,48 +103,110 @@ def optimize(
     """Find a fast schedule, and apply it as ordinary steps that a recipe can replay.
 
     The result is right at all sizes. Only --tune runs the program; Ctrl-C ends it early and keeps the best so far.
-    With --json the report takes standard output, and the program needs -o.
+    With --json the report takes standard output, and the program needs -o. With several files, -o, --record and
+    --inputs name folders.
 
     \b
       sdfgtool optimize in.sdfg --explain --record found.json -o fast.sdfg
       sdfgtool optimize in.sdfg -D N=2000 --tune 60 -o fast.sdfg
       sdfgtool optimize spmv.sdfg --capture data --tune 60 -o fast.sdfg
     """
-    compiling_backend(backend)
+    is_for_gpu = compiling_backend(backend).is_for_gpu
     if tune is not None and math.isnan(tune):
         raise BadArgument("--tune needs a number of seconds")
     if tune is not None and machine_file:
-        raise BadArgument("--tune measures on this computer, so it cannot plan for the one of --machine")
+        raise BadArgument("--tune plans for the computer that it measures on, and not for the one of --machine")
+    if tune is None and scheduler is not None:
+        raise BadArgument("--scheduler serves --tune SECONDS")
     if as_json and record == STANDARD:
         raise BadArgument("--json and --record - would both write to standard output")
-    with status_line() as show:
-        program = read_program(file)
-        arguments = _arguments(program, inputs, capture, definitions, is_run=tune is not None)
-        sizes = {name: int(value) for name, value in arguments.items() if _is_size(program, name)}
-        target = target_for(sizes, strict_fp, backend, load_cpu(machine_file) if machine_file else None)
-        if not (inputs or capture):
-            target = replace(target, seeded=frozenset(sizes) - {each.partition("=")[0].strip() for each in definitions})
-        result, trials = optimizer.optimize(program, target, show), list[str]()
-        if tune is not None:
-            result, trials = _tuned(program, target, arguments, result, tune, show)
+    batch = members(file, output, record, inputs, form)
+    if len(batch) > 1 and capture:
+        raise BadArgument("a capture belongs to one program; for several, give --inputs DIR")
+    labels = [f"{each.file}: " * (len(batch) > 1) for each in batch]
+    machine, results, session = load_cpu(machine_file) if machine_file else None, [], None
+    with status_line() as show, ExitStack() as stack:
+        programs = [read_program(each.file) for each in batch]
+        if tune is not None or database:
+            from sdfgtool.cli.tuning import Session  # It loads NumPy.
+
+            session = Session(tune, show, logs=not (as_json or sys.stderr.isatty()))
+            session.open(stack, database, scheduler, is_for_gpu)
+            machine = session.machine or machine
+        for member, label, program in zip(batch, labels, programs, strict=True):
+            own = _own_definitions(definitions, program, programs)
+            arguments = _arguments(program, member.inputs, capture, own, is_run=tune is not None)
+            target = _target(program, arguments, None if inputs or capture else own, strict_fp, backend, machine)
+            if session:
+                session.add(label, program, target, arguments)
+            else:
+                results.append(optimizer.optimize(program, target, show))
+        if session:
+            session.run()
+            results = [each.result for each in session.searches]
+    if session and len(batch) == 1 and (failure := session.searches[0].failure):
+        raise failure
+    reports = []
+    for at, (member, label, result) in enumerate(zip(batch, labels, results, strict=True)):
         if (explain or as_json) and backend == "cpu":
             result = replace(result, remarks=(*result.remarks, *lane_remarks(result.program)))
-        content = None if as_json and output == STANDARD else files.write(result.program, form)
-    if record:
-        write_recipe(record, result.program)
-    if content is not None:
-        write_bytes(output, content)
-    if as_json:
+        _write(member, result.program, None if as_json and output == STANDARD else form, makes_folders=len(batch) > 1)
         seconds = asdict(result.estimates) if result.estimates else None
-        print_json({"nests": _by_nest(result), "estimated_seconds": seconds, "trials": trials})
-        return
-    for nest in _by_nest(result) if explain else ():
-        lines = [*nest["done"], *(f"but {text}" for text in nest["obstacles"])]
-        click.echo("\n  ".join([nest["nest"], *lines]), err=True)
-    if explain and (whole := result.estimates):
-        click.echo(f"estimated {in_words(whole.as_read)} as read, and {in_words(whole.optimized)} optimized", err=True)
-    for trial in trials:
-        click.echo(trial, err=True)
+        report = {"nests": _by_nest(result), "estimated_seconds": seconds, "trials": []}
+        reports.append(report | (session.report(at) if session else {}))
+        if not as_json:
+            for line in [*(_explanation(result) if explain else ()), *(session.last_lines(at) if session else ())]:
+                click.echo(label + line, err=True)
+    if as_json:
+        print_json(
+            [{"file": name, **each} for name, each in zip(file, reports, strict=True)] if batch[1:] else reports[0]
+        )
+    if session:
+        session.raise_failures(labels)
+
+
+def _own_definitions(definitions: tuple[str, ...], program: Program, programs: list[Program]) -> tuple[str, ...]:
+    """Without those that are for other programs only."""
+    foreign = {name for each in programs for name in each.arguments}.difference(program.arguments)
+    return tuple(each for each in definitions if _defined(each) not in foreign)
+
+
+def _defined(definition: str) -> str:
+    return definition.partition("=")[0].strip()
+
+
+def _target(
+    program: Program,
+    arguments: dict[str, Any],
+    only_given: tuple[str, ...] | None,
+    strict_fp: bool,
+    backend: str,
+    machine: Machine | None,
+) -> Target:
+    """Unless `only_given` is None, the sizes beyond these definitions are made up."""
+    sizes = {name: int(value) for name, value in arguments.items() if _is_size(program, name)}
+    seeded = frozenset[str]() if only_given is None else frozenset(sizes).difference(map(_defined, only_given))
+    return replace(target_for(sizes, strict_fp, backend, machine), seeded=seeded)
+
+
+def _write(member: Member, program: Program, form: str | None, makes_folders: bool) -> None:
+    content = files.write(program, form) if form else None
+    for path in filter(None, (member.record, member.output) if makes_folders else ()):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if member.record:
+        write_recipe(member.record, program)
+    if content is not None:
+        write_bytes(member.output, content)
+
+
+def _explanation(result: Optimized) -> list[str]:
+    lines = [
+        "\n  ".join([nest["nest"], *nest["done"], *(f"but {text}" for text in nest["obstacles"])])
+        for nest in _by_nest(result)
+    ]
+    if whole := result.estimates:
+        lines.append(f"estimated {in_words(whole.as_read)} as read, and {in_words(whole.optimized)} optimized")
+    return lines
 
 
 def _is_size(program: Program, name: str) -> bool:
@@ -147,24 +225,6 @@ def _arguments(
     if inputs or capture or is_run:
         return call_arguments(signature, inputs, definitions, capture=capture)
     return parse_definitions(signature, definitions)[0]
-
-
-def _tuned(
-    program: Program,
-    target: Target,
-    arguments: dict[str, Any],
-    untuned: Optimized,
-    seconds: float,
-    show: Callable[[str], None],
-) -> tuple[Optimized, list[str]]:
-    from sdfgtool.optimize.tuning import Tuning
-
-    tuning, ending = Tuning(program, target, arguments, untuned), "kept"
-    try:
-        tuning.run(seconds, show)
-    except KeyboardInterrupt:
-        ending = "interrupted; kept"
-    return tuning.best, [*map(str, tuning.trials), f"{ending} {tuning.winner or 'the untuned result'}"]
 
 
 def _by_nest(result: Optimized) -> list[dict[str, Any]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import BadArgument
@@ -36,22 +35,6 @@ class Choices:
     model: bool = True
 
 
-ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
-    "model": (False,),
-    "row_bytes": (4608, 2304, 18432),
-    "tile": (48, 192, 24, 0),
-    "time_tile": (4, 16, 32),
-    "copies": (8, 1),
-    "blas": (False,),
-    "panels": (False,),
-}
-GPU_ALTERNATIVES: Mapping[str, tuple[Any, ...]] = {
-    "teams": (False,),
-    "shared_tile": (16, 64, 0),
-    "recomputing": (0, 200),
-}
-
-
 class Steering:
     """Where tuning can overrule the search. `overruled` counts the contests that the model has lost for good."""
 
@@ -70,6 +53,10 @@ class Steering:
         return choices
 
 
+def _unobserved(candidates: Mapping[str, Program], winner: str) -> None:
+    """Not a lambda, since a target travels to other processes."""
+
+
 @dataclass(frozen=True)
 class Target:
     """`sizes` has the values of the scalars that the user gave, and of the `seeded` ones, which tuning made up.
@@ -85,7 +72,7 @@ class Target:
     is_gpu: bool = False
     seeded: frozenset[str] = frozenset()
     model: Model | None = None
-    observer: Callable[[Mapping[str, Program], str], None] = lambda candidates, winner: None
+    observer: Callable[[Mapping[str, Program], str], None] = _unobserved
     steering: Steering = field(default_factory=Steering)
 
 

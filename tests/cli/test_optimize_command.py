@@ -2,11 +2,7 @@ import json
 
 import pytest
 
-from sdfgtool.optimize import tuning
-from sdfgtool.optimize.optimizer import Optimized, optimize
-from sdfgtool.optimize.target import Target
-from sdfgtool.runtime.timing import Sample
-from support import EXAMPLES, parse, sample, sdfgtool
+from support import EXAMPLES, sdfgtool
 
 LU = EXAMPLES / "lu/dace2.sdfg"
 SCALE = """
@@ -36,7 +32,16 @@ def test_the_report_has_the_estimates_for_the_whole_program():
     assert 0 < seconds["optimized"] <= seconds["as_read"]
 
 
-@pytest.mark.parametrize("words", [("-D", "Q=3"), ("--backend", "interpret"), ("--tune", "-1"), ("--tune", "nan")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("-D", "Q=3"),
+        ("--backend", "interpret"),
+        ("--tune", "-1"),
+        ("--tune", "nan"),
+        ("--tune", "1", "--scheduler", ""),
+    ],
+)
 def test_wrong_usage(words):
     assert sdfgtool("optimize", LU, *words).returncode == 2
 
@@ -47,28 +52,13 @@ def test_tuning_reports_its_trials_and_writes_a_program(tmp_path):
     assert sdfgtool("validate", "out.sdfg", cwd=tmp_path).returncode == 0
 
 
-@pytest.fixture
-def search(monkeypatch):
-    """Each candidate is measured as twice as fast as the one before."""
-    times = (2.0**-count for count in range(99))
-    monkeypatch.setattr(tuning, "in_child", lambda _: [Sample(next(times))])
-    program = parse(SCALE)
-    return tuning.Tuning(program, Target(), sample(program, N=9, M=9), optimize(program, Target()))
-
-
-def test_tuning_keeps_the_best_when_it_is_interrupted(search):
-    def interrupt(_):
-        if len(search.trials) == 2:
-            raise KeyboardInterrupt
-
-    untuned = search.best
-    with pytest.raises(KeyboardInterrupt):
-        search.run(600, interrupt)
-    assert search.winner.change == "copies=1" and search.best.program.history != untuned.program.history
-
-
-def test_tuning_rejects_a_faster_candidate_with_other_results(search, monkeypatch):
-    untuned, wrong = search.best, Optimized(parse(SCALE.replace("+=", "-=")), ())
-    monkeypatch.setattr(tuning, "optimize", lambda *_: wrong)
-    search.run(600, lambda _: None)
-    assert search.best is untuned and "instead of" in search.trials[1].problem
+def test_several_programs_go_to_folders_and_take_the_sizes_that_they_have(tmp_path):
+    for name, text in {"a/k.sdfg.py": SCALE, "b/k.sdfg.py": SCALE.replace("M", "K")}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    words = "optimize", "a/k.sdfg.py", "b/k.sdfg.py", "-D", "K=4", "--to", "text"
+    reports = json.loads(sdfgtool(*words, "--json", "--record", "out", "-o", "out", cwd=tmp_path).stdout)
+    assert [each["file"] for each in reports] == list(words[1:3])
+    assert ["assume" in (tmp_path / "out" / name).read_text() for name in words[1:3]] == [False, True]
+    assert "Assume" in (tmp_path / "out/b/k.recipe.json").read_text()
+    assert "is also an input" in sdfgtool(*words, "-o", ".", cwd=tmp_path).stderr

@@ -1,0 +1,53 @@
+"""Where the outputs and inputs of several programs lie: in folders, as the programs do below their common one."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from sdfgtool.cli.common import STANDARD
+from sdfgtool.errors import BadArgument
+from sdfgtool.formats import files
+
+_SUFFIXES = {"text": ".sdfg.py", "docc": ".json"}
+
+
+class Member(NamedTuple):
+    file: str
+    output: str
+    record: str | None
+    inputs: Path | None
+
+
+def members(names: tuple[str, ...], output: str, record: str | None, inputs: Path | None, form: str) -> list[Member]:
+    """Checks ahead of all work that no output would destroy an input or a program in another format."""
+    if len(names) < 2:
+        if record and Path(record).is_dir():
+            raise BadArgument(f"{record} is a folder; name a file for the recipe")
+        return [Member(names[0] if names else STANDARD, output, record, inputs)]
+    if STANDARD in (*names, output, record):
+        raise BadArgument("several programs need files, and a folder for the results: -o DIR")
+    folders = [Path(each) for each in (output, record) if each]
+    for folder in filter(None, (*folders, inputs)):
+        if not folder.is_dir() and (folder.exists() or folder is inputs):
+            raise BadArgument(f"with several programs, {folder} must be a folder")
+    paths = [Path(os.path.abspath(name)) for name in names]  # noqa: PTH100
+    top, found = os.path.commonpath([each.parent for each in paths]), []
+    taken = {each.resolve(): "an input" for each in paths}
+
+    def claimed(path: Path, kind: str) -> str:
+        if other := taken.get(path.resolve()):
+            raise BadArgument(f"{path} is also {other}, and would be overwritten")
+        files.keep_program_at(path, kind, "name another folder")
+        taken[path.resolve()] = "another program's output"
+        return str(path)
+
+    for name, path in zip(names, paths, strict=True):
+        stem = path.relative_to(top).with_name(Path(path.name.removesuffix(".gz").removesuffix(".py")).stem)
+        result = claimed(Path(output, f"{stem}{_SUFFIXES.get(form, '.sdfg')}"), form)
+        recipe = record and claimed(Path(record, f"{stem}.recipe.json"), "recipe")
+        found.append(Member(name, result, recipe, inputs and inputs / f"{stem}.npz"))
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    return found
