@@ -79,7 +79,7 @@ from sdfgtool.optimize.target import Target, target_for
     "--record",
     type=click.Path(allow_dash=True),
     metavar="RECIPE",
-    help="Write the program's whole history as a recipe.",
+    help="Write the program's whole history as a recipe, which still applies after edits.",
 )
 @form_option
 @output_option
@@ -120,6 +120,8 @@ def optimize(
         raise BadArgument("--scheduler serves --tune SECONDS")
     if as_json and record == STANDARD:
         raise BadArgument("--json and --record - would both write to standard output")
+    if database and database.resolve() in (Path(each).resolve() for each in (output, record) if each):
+        raise BadArgument(f"{database} is the database, and would be overwritten; name another file")
     batch = members(file, output, record, inputs, form)
     if len(batch) > 1 and capture:
         raise BadArgument("a capture belongs to one program; for several, give --inputs DIR")

@@ -7,10 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from math import isclose
 from typing import Any
 
-from sdfgtool import __version__
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import RunFailed
 from sdfgtool.ir.nodes import Loop, Node, Program, While
@@ -74,10 +74,18 @@ class Verdict:
     result: Optimized | None = None
 
 
+def _version() -> str:
+    return str(import_module("sdfgtool").__version__)  # The package's top lies above this layer.
+
+
 @dataclass(frozen=True)
 class Introduction:
-    def run(self, studies: Studies) -> tuple[str, Machine]:
-        return __version__, this_machine()
+    version: str = field(default_factory=_version)
+
+    def run(self, studies: Studies) -> Machine:
+        if self.version != _version():
+            raise RunFailed(f"the workers have version {_version()}, and this is {self.version}")
+        return this_machine()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Any
 
-from sdfgtool import __version__
 from sdfgtool.errors import MissingFromMachine, RunFailed, SdfgError
 from sdfgtool.model.machine import Machine
 from sdfgtool.tuning.jobs import Introduction
@@ -25,11 +24,8 @@ def machine_of(pool: Pool, deadline: float) -> Machine:
             raise MissingFromMachine("no worker of the cluster answered in the time of --tune")
     if isinstance(answer := _answer(future), SdfgError):
         raise MissingFromMachine(f"the cluster cannot run sdfgtool: {answer}")
-    version, machine = answer
-    if version != __version__:
-        raise MissingFromMachine(f"the workers have sdfgtool {version}, and this is {__version__}")
-    assert isinstance(machine, Machine)
-    return machine
+    assert isinstance(answer, Machine)
+    return answer
 
 
 def tune(searches: list[Search], pool: Pool, deadline: float, progress: Callable[[str], None]) -> None:
