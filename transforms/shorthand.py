@@ -43,7 +43,7 @@ def _role(word: str, field: Field) -> dict[str, Any]:
         return {"element_id": int(word.lstrip("@"))}
     if word.startswith(":"):
         return {"select": word[1:]}
-    if "." in word:
+    if "." in word and field.kind is not AccessNode:  # There it is a member of a structure.
         return {"result": word}
     if found := re.fullmatch(r"(.+)#(\d{1,9})", word):
         return {"loop": found[1], "nth": int(found[2])}

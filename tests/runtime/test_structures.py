@@ -277,3 +277,11 @@ def test_other_languages_pass_structures(compiler, files, source, arch, tmp_path
     assert subprocess.run(["./a.out"], cwd=tmp_path, capture_output=True, text=True).stdout == "162 56 5"
     api.load_built(tmp_path)(own := from_ctypes(rows := [np.ones(2)]), np.zeros(2, POINT))
     assert (own.total, rows[0].tolist()) == (4, [2, 2])
+
+
+def test_a_step_on_one_line_can_name_a_member():
+    program = api.loads(BODY).transform("LoopTiling i tile_size=2", "InLocalStorage i body.mass")
+    out = np.zeros(3)
+    program.compile("interpret")(body={"scale": 2.0, "mass": np.arange(3.0)}, out=out)
+    assert out.tolist() == [0, 2, 4]
+    assert program.history[-1]["transformation_type"] == "InLocalStorage"
