@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from sdfgtool.api.builder import Builder
     from sdfgtool.api.program import Program, load, load_built, loads, validate
     from sdfgtool.frontends.jit.function import jit
+    from sdfgtool.runtime.gpu_streams import on_stream
 
 __version__ = "0.1.0"
-__all__ = ["Builder", "Program", "SdfgError", "jit", "load", "load_built", "loads", "validate"]
-_MODULES = {"Builder": "api.builder", "jit": "frontends.jit.function"}
+__all__ = ["Builder", "Program", "SdfgError", "jit", "load", "load_built", "loads", "on_stream", "validate"]
+_MODULES = {"Builder": "api.builder", "jit": "frontends.jit.function", "on_stream": "runtime.gpu_streams"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """sdfgtool as a backend of GT4Py.
 
-Importing this registers "sdfgtool:cpu" with `gt4py.cartesian`. `run_cpu` is the backend for `gt4py.next`, and
-`make_backend` makes one with options.
+Importing this registers "sdfgtool:cpu" and "sdfgtool:gpu" with `gt4py.cartesian`. `run_cpu` and `run_gpu` are the
+backends for `gt4py.next`, and `make_backend` makes one with options.
 """
 
 from sdfgtool.frontends.extras import import_extra
@@ -10,10 +10,11 @@ import_extra("gt4py", "sdfgtool.gt4py")
 
 from gt4py.cartesian.backend import register  # noqa: E402
 
-from sdfgtool.frontends.gt4py.cartesian import CpuBackend  # noqa: E402
+from sdfgtool.frontends.gt4py.cartesian import CpuBackend, GpuBackend  # noqa: E402
 from sdfgtool.frontends.gt4py.next import make_backend  # noqa: E402
 
-__all__ = ["make_backend", "run_cpu"]
+__all__ = ["make_backend", "run_cpu", "run_gpu"]
 
 register(CpuBackend)
-run_cpu = make_backend()
+register(GpuBackend)
+run_cpu, run_gpu = make_backend(), make_backend(gpu=True)

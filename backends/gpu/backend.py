@@ -80,6 +80,9 @@ class GpuBackend(CompilingBackend):
             declarations=[function.declaration for function in printer.tasklet_functions],
             kernels=printer.kernels,
             parameters=printer.parameters(types={}),
+            arguments=[printer.names[each] for each in printer.program.arguments],
+            mirrors=printer.mirrors,
+            can_be_queued=printer.can_be_queued,
             body=body,
             epilogue=[*overloads, *epilogue(pieces, for_gpu=True)],
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 from sdfgtool.analysis.runnable import calls_blas
@@ -16,10 +17,11 @@ from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.devices import is_on_device
-from sdfgtool.ir.expr import Ref, names, parts
+from sdfgtool.ir.expr import Expr, Ref, names, parts
+from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.lowered import Allocate, Call, Kernel, Launch, Lowered, Release
 from sdfgtool.ir.nodes import Container, Effect, Foreign, Node, Operation, Sequence, Statement, Tasklet, While
-from sdfgtool.ir.tree import describe, every, expressions, walk
+from sdfgtool.ir.tree import describe, every, expressions, walk, written
 
 
 class HostPrinter(CpuPrinter):
@@ -40,8 +42,30 @@ class HostPrinter(CpuPrinter):
         polled = names(*(node.condition for node in host_nodes if isinstance(node, While)))
         self.under_way = moved.intersection(arguments) - polled
         self.has_waited = False
+        self.mirrors: list[str] = []
         for name in filter(touched.__contains__, arguments):
-            self.line(f'sdfg::require_on_host({self.names[name]}, "{self.names[name]}");')
+            self.provide_on_host(self.containers[name])
+        # C++ code that gets a device pointer knows nothing of the caller's stream.
+        self.can_be_queued = not any(
+            is_on_device(self.containers[name])
+            for node in host_nodes
+            if isinstance(node, Foreign)
+            for name in self.touched(node)
+        )
+
+    def provide_on_host(self, array: Container) -> None:
+        name = self.names[array.name]
+        if (shape := known_shape(array)) is None:
+            self.line(f'sdfg::require_on_host({name}, "{name}");')
+            return
+        kind = "const " * (array.name not in written(self.program.body)) + c_type(array.dtype)
+        dimensions = self.braced(zip(shape, array.strides, array.strides, strict=True))
+        self.mirrors.append(
+            f'sdfg::HostMirror<{kind}, {len(shape)}>{{{name}, "{name}", {self.length(array)}, {dimensions}}}'
+        )
+
+    def braced(self, rows: Iterable[Iterable[Expr]]) -> str:
+        return "{" + ", ".join("{" + ", ".join(map(self.expr.index, row)) + "}" for row in rows) + "}"
 
     def touched(self, node: Node) -> set[str]:
         """The containers that the host itself reads or writes for this node."""
@@ -73,7 +97,7 @@ class HostPrinter(CpuPrinter):
             self.line(f"static sdfg::DevicePersistent<{kind}, {len(layout)}> {memory};")
             self.line(f"{kind}* const {name} = {memory}.get({length}, {{{', '.join(layout)}}});")
             return
-        stand_in = f", {self.names[self.stand_ins[array.name]]}" if array.name in self.stand_ins else ""
+        stand_in = ', {0}, "{0}"'.format(self.names[self.stand_ins[array.name]]) if array.name in self.stand_ins else ""
         self.line(f"sdfg::DeviceBuffer<{kind}> {memory}({length}{stand_in});")
         self.line(f"{kind}* const {name} = {memory}.data;")
 
@@ -96,8 +120,7 @@ class HostPrinter(CpuPrinter):
 
     def transfer(self, copy: Transfer) -> None:
         ends = ", ".join(f"&{self.expr.element(ref)}" for ref in (copy.target, copy.source))
-        dimensions = ", ".join(f"{{{', '.join(map(self.expr.index, each))}}}" for each in copy.dimensions)
-        self.line(f"sdfg::transfer({ends}, {{{dimensions}}});")
+        self.line(f"sdfg::transfer({ends}, {self.braced(copy.dimensions)});")
         uses_host = not all(is_on_device(self.containers[ref.name]) for ref in (copy.target, copy.source))
         if uses_host and self.under_way.isdisjoint((copy.target.name, copy.source.name)):
             self.line("sdfg::await_transfers();")

@@ -28,13 +28,15 @@ from sdfgtool.backends.interface import (
 )
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
 from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import ONE
 from sdfgtool.ir.nodes import Container, Program
 from sdfgtool.ir.parameters import STEP, parameters_of, tabled
 from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
+from sdfgtool.runtime.foreign_arrays import DeviceView, is_foreign_array, library_of, owner_of, viewed, zeros_beside
 from sdfgtool.runtime.gate_library import compiled_gate
-from sdfgtool.runtime.gpu import GpuCall, device_view, is_device_array
+from sdfgtool.runtime.gpu import GpuCall
 from sdfgtool.runtime.loading import LOADING, last_failure, load_library, load_package
 from sdfgtool.runtime.structures import Flat, InPlace, Unpacker
 
@@ -119,6 +121,7 @@ class Executable:
         self.opaque = {name for name in program.arguments if program.containers[name].opaque}
         self.is_for_gpu, self.find_gate = is_for_gpu, None if self.opaque else find_gate
         self.order = [each.name for each in parameters_of(program)]
+        self.keeps_results_on_device = False
         self.unpacker = Unpacker(self.signature, takes_addresses) if program.parameters else None
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
@@ -139,21 +142,38 @@ class Executable:
 
     def prepare_flat(self, flat: Flat) -> tuple[Call, dict[str, Any]]:
         given = flat.given
-        on_device = {name: value for name, value in given.items() if name not in self.opaque and is_device_array(value)}
-        for name in on_device:
+        foreign = {name: value for name, value in given.items() if name not in self.opaque and is_foreign_array(value)}
+        given = given | {name: viewed(name, each) for name, each in foreign.items()}
+        views = {name: each for name, each in given.items() if isinstance(each, DeviceView)}
+        for name in views:
             if not self.is_for_gpu or name in self.signature.scalars:
                 reason = "it must be a number" if self.is_for_gpu else "this code is for the CPU"
                 raise BadArgument(f"{name} is on a GPU, but {reason}")
-        views = {name: device_view(name, each) for name, each in on_device.items()}
-        arguments = self.signature.bind(given | views, False, flat.copies, flat.in_place) | flat.in_place
-        call = self.launcher(arguments)
+        for name in sorted(self.signature.written & {*foreign, *views}):
+            if library_of(owner_of(foreign.get(name, given[name]))) == "jax.numpy":
+                raise BadArgument(f"{name} is a JAX array, which is immutable, but the program writes to it")
+        arguments = self.signature.bind(given, False, flat.copies, flat.in_place) | flat.in_place
+        if views and self.keeps_results_on_device:
+            foreign |= (results := self._device_results(next(iter(views.values())), given, arguments))
+            views |= {name: viewed(name, each) for name, each in results.items()}
+            arguments |= {name: views[name] for name in results}
+        if isinstance(call := self.launcher(arguments), GpuCall):
+            call.take(views)
 
         def call_and_hand_back() -> None:
             call()
             for step in flat.afterwards:
                 step(arguments)
 
-        return call_and_hand_back if flat.afterwards else call, arguments | on_device
+        return call_and_hand_back if flat.afterwards else call, arguments | foreign
+
+    def _device_results(
+        self, beside: DeviceView, given: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """A result of one element stands for a number, which the host wants."""
+        wanted = (name for name in self.signature.results if name not in given)
+        arrays = (name for name in wanted if self.signature.arrays[name].shape != (ONE,))
+        return {name: made for name in arrays if (made := zeros_beside(beside, arguments[name])) is not None}
 
     def results(self, arguments: Mapping[str, Any]) -> Any:
         results = tuple(

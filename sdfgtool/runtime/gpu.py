@@ -1,19 +1,20 @@
-"""Calls of GPU code: their errors, their times by the device's clock, and arrays that are on the device already."""
+"""Calls of GPU code: their errors, their streams, and their times by the device's clock."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
-from types import SimpleNamespace
 from typing import Any
-
-import numpy as np
 
 from sdfgtool.backends.interface import NO_GPU
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
+from sdfgtool.runtime.foreign_arrays import DeviceView
+from sdfgtool.runtime.gpu_streams import chosen_stream, under_way
 
+_VENDORS = {"cuda": "NVIDIA", "hip": "AMD"}
 _EMULATOR = Lock()  # It has one device, and handles the process's faults.
 
 
@@ -33,11 +34,33 @@ class _Record(ctypes.Structure):
 class GpuCall:
     """After an emulated call, `launches` tells what ran."""
 
-    def __init__(self, library: ctypes.CDLL, entry: str, name: str, run: Callable[[], int]) -> None:
+    def __init__(self, library: ctypes.CDLL, entry: str, name: str, run: partial[int]) -> None:
         self.library, self.entry, self.name, self.run = library, entry, name, run
         self.launches: list[Launch] = []
 
+    def take(self, views: Mapping[str, DeviceView]) -> None:
+        """Learns which arguments are on the device, and moves to the chosen stream if the code has streams."""
+        if not hasattr(self.library, name := f"{self.entry}_on_stream"):
+            return
+        self.library.sdfg_gpu_backend.restype = ctypes.c_char_p
+        own = self.library.sdfg_gpu_backend().decode()
+        for argument, view in views.items():
+            if view.backend not in ("", own):
+                problem = f"{argument} is on an {_VENDORS[view.backend]} GPU, but this code is for {_VENDORS[own]}'s"
+                raise BadArgument(f"{problem}; use the backend {view.backend}")
+        if (stream := chosen_stream.get()) is not None and all(view.is_ordered for view in views.values()):
+            self.run = partial(self._queue, getattr(self.library, name), self.run, stream, list(views.values()))
+
+    def _queue(self, on_stream: Any, plain: Any, stream: int, views: list[DeviceView]) -> int:
+        on_stream.argtypes = [ctypes.c_void_p, *plain.func.argtypes]
+        status: int = on_stream(stream, *plain.args)
+        if views and not status:
+            under_way.add(self.library, stream, views)
+        return status
+
     def __call__(self) -> None:
+        if chosen_stream.get() is None:
+            under_way.drop_finished()
         if not (status := self._emulated() if hasattr(self.library, "sdfg_emulator_leave") else self.run()):
             return
         error = self.library[f"{self.entry}_error"]
@@ -67,26 +90,3 @@ class GpuCall:
         finally:
             timing(None)
         return milliseconds[0], milliseconds[1]
-
-
-class _DeviceView(np.ndarray[Any, Any]):
-    """It has the address, type and layout of an array on the device, so that it can be checked. Never look inside."""
-
-    def __repr__(self) -> str:
-        return f"<array of {self.dtype} with the shape {self.shape} on the GPU>"
-
-    __str__ = __repr__
-
-
-def is_device_array(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
-
-
-def device_view(name: str, array: Any) -> np.ndarray[Any, Any]:
-    described = array.__cuda_array_interface__
-    if described.get("mask") is not None:
-        raise BadArgument(f"{name} has a mask")
-    if 0 in described["shape"]:  # It may have no address.
-        return np.empty(described["shape"], described["typestr"])
-    interface = {key: described.get(key) for key in ("shape", "typestr", "data", "strides")} | {"version": 3}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)).view(_DeviceView)

@@ -38,7 +38,7 @@ assert not {{"numpy", "click", "jinja2", "sdfgtool.transforms"}} & sys.modules.k
 
 
 def test_the_exported_names():
-    assert sdfgtool.__all__ == ["Builder", "Program", "SdfgError", "jit", "load", "load_built", "loads", "validate"]
+    assert " ".join(sdfgtool.__all__) == "Builder Program SdfgError jit load load_built loads on_stream validate"
     assert all(getattr(sdfgtool, name).__name__ == name for name in sdfgtool.__all__)
 
 

@@ -1,4 +1,4 @@
-"""Device arrays, device times, the vendors' compilers and BLAS, and the commands."""
+"""Device times, the vendors' compilers and BLAS, and the commands."""
 
 import ctypes
 import json
@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +13,7 @@ import pytest
 import sdfgtool as api
 from emulating import MATMUL, ON_GRID, Emulated
 from sdfgtool.backends.interface import compiling_backend
-from sdfgtool.errors import BadArgument, RunFailed
 from sdfgtool.runtime.arguments import Signature
-from sdfgtool.runtime.executable import Executable
 from sdfgtool.runtime.timing import time_calls
 from support import EXAMPLES, parse, sample, sdfgtool
 from transforming import transformed
@@ -47,54 +44,6 @@ extern "C" bool try_vendor(int64_t* n, double* a, double* b, double* c) {
       n[0], n[1], n[2], n[3], 2, {a, n[4], n[5], n[6]}, {b, n[7], n[8], n[9]}, 0.5, {c, n[10], n[11], n[12]});
 }
 """
-
-
-class Device:
-    """Arrays in the emulated device's memory."""
-
-    def __init__(self, emulated):
-        self.library = emulated.launcher(Signature(emulated.program).bind(sample(emulated.program, N=1))).library
-
-    def copy(self, to, source, size):
-        self.library.cudaMemcpyAsync(ctypes.c_void_p(to), ctypes.c_void_p(source), ctypes.c_size_t(size), 4, 0)
-        self.library.cudaDeviceSynchronize()
-
-    def upload(self, array):
-        self.library.cudaMalloc(ctypes.byref(address := ctypes.c_void_p()), ctypes.c_size_t(array.nbytes))
-        self.copy(address.value, array.ctypes.data, array.nbytes)
-        interface = {"shape": array.shape, "typestr": array.dtype.str, "data": (address.value, False), "version": 3}
-        return SimpleNamespace(__cuda_array_interface__=interface)
-
-    def download(self, array):
-        interface = array.__cuda_array_interface__
-        result = np.empty(interface["shape"], interface["typestr"])
-        self.copy(result.ctypes.data, interface["data"][0], result.nbytes)
-        return result
-
-
-@pytest.mark.parametrize("step", ["GPUTransformSDFG", "CUDATransform i block_size=32"])
-def test_device_arrays_are_used_without_a_copy(step):
-    emulated = Emulated(transformed(parse(SCALE), step))
-    device, function = Device(emulated), Executable(emulated.program, emulated.launcher, is_for_gpu=True)
-    A, B = device.upload(np.arange(5.0)), device.upload(np.ones(5))
-    function(A=A, B=B)
-    function(A=np.ones(5), B=B)
-    assert list(device.download(B)) == [3, 5, 7, 9, 11]
-    views = {name: api.runtime.gpu.device_view(name, array) for name, array in {"A": A, "B": B}.items()}
-    whole, transfers = emulated.launcher(Signature(emulated.program).bind(views)).timed()
-    assert whole > transfers == 0
-    with pytest.raises(BadArgument, match="overlap"):
-        function(A=B, B=B)
-    with pytest.raises(BadArgument, match="A is on a GPU, but this code is for the CPU"):
-        Executable(emulated.program, emulated.launcher)(A=A, B=B)
-
-
-def test_a_device_array_is_refused_where_the_host_works_on_it():
-    emulated = Emulated(parse(SCALE))
-    with pytest.raises(RunFailed, match="A: it lies on the GPU"):
-        Executable(emulated.program, emulated.launcher, is_for_gpu=True)(
-            A=Device(emulated).upload(np.ones(2)), B=np.ones(2)
-        )
 
 
 def test_transfers_are_timed_apart():

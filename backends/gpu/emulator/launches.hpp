@@ -80,8 +80,9 @@ static List<Operand> operands;
 template <class T> static void note_argument(T) {}
 template <class T> static void note_argument(T* pointer) {
   constexpr bool is_written = !__is_same(T, const T);
-  const Region* region = region_near(pointer);
+  Region* region = region_near(pointer);
   if (!region) return (void)report("%s is given a pointer to the host's memory", kernel_name);
+  region->note_use(is_written);
   for (auto& operand : operands)
     if (operand.region.data == region->data) return (void)(operand.is_written |= is_written);
   operands.add({*region, sizeof(T), is_written, comparison_of(pointer, 0)});

@@ -1,4 +1,4 @@
-// The emulated device's memory and its one stream.
+// The emulated device's memory, and the runtime's functions.
 //
 // Each allocation has pages of its own, which can be touched only by a copy or by a kernel that was given them.
 #pragma once
@@ -13,10 +13,12 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "streams.hpp"
+
 #define SDFG_EMULATED 1
 
 namespace sdfg::emulator {
-enum Error { success, faulty, no_memory };
+enum Error { success, faulty, no_memory, not_ready };
 enum MemoryType { on_host, on_device };
 struct PointerAttributes {
   MemoryType type;
@@ -58,7 +60,11 @@ static void fill(char* data, size_t bytes, uint32_t word) {
 struct Region {
   char *pages, *data;
   size_t bytes;
+  Uses uses;
 
+  void note_use(bool is_write) {
+    if (!uses.add(is_write)) report("two streams use an array on the device, and neither waits for the other");
+  }
   size_t room() const { return data + bytes - pages; }
   bool holds(const void* start, size_t length) const { return start >= data && static_cast<const char*>(start) + length <= data + bytes; }
   bool is_near(const void* place) const { return place >= pages - guard && place < data + bytes + guard; }
@@ -136,8 +142,8 @@ static Error copy_rows(char* to, size_t to_pitch, const char* from, size_t from_
       deliver();
       break;
     }
-  if (target) target->allow(PROT_READ | PROT_WRITE);
-  if (source) source->allow(PROT_READ | PROT_WRITE);
+  if (target) target->note_use(true), target->allow(PROT_READ | PROT_WRITE);
+  if (source) source->note_use(false), source->allow(PROT_READ | PROT_WRITE);
   for (size_t row = 0; row < rows; ++row, to += to_pitch, from += from_pitch) {
     if (source && !target && has_poison(from, width)) report("a download has values that were never written, or were made from such; is an upload missing?");
     memmove(target ? to : downloads.add({to, static_cast<char*>(malloc(width)), width}).content, from, width);
@@ -149,10 +155,14 @@ static Error copy_rows(char* to, size_t to_pitch, const char* from, size_t from_
 }  // namespace sdfg::emulator
 
 using SDFG_API(Error_t) = sdfg::emulator::Error;
-using SDFG_API(Event_t) = double*;
+using SDFG_API(Event_t) = sdfg::emulator::Marker*;
+using SDFG_API(Stream_t) = void*;
+using SDFG_API(StreamCaptureStatus) = sdfg::emulator::CaptureStatus;
+constexpr auto SDFG_API(StreamCaptureStatusNone) = sdfg::emulator::not_capturing;
+constexpr auto SDFG_API(ErrorNotReady) = sdfg::emulator::not_ready;
 constexpr auto SDFG_API(Success) = sdfg::emulator::success;
 constexpr auto SDFG_API(MemoryTypeDevice) = sdfg::emulator::on_device;
-constexpr int SDFG_API(MemcpyDefault) = 4;
+constexpr int SDFG_API(MemcpyDefault) = 4, SDFG_API(EventDisableTiming) = 2;
 
 namespace sdfg::emulator {
 extern "C" {
@@ -160,7 +170,13 @@ Error SDFG_API(GetDeviceCount)(int* count) { return fault[0] = 0, catch_faults()
 Error SDFG_API(GetDevice)(int* device) { return *device = 0, success; }
 Error SDFG_API(GetLastError)() { return status(); }
 const char* SDFG_API(GetErrorString)(Error error) { return error == no_memory ? "out of memory" : fault; }
-Error SDFG_API(DeviceSynchronize)() { return deliver(); }
+Error SDFG_API(DeviceSynchronize)() {
+  for (auto& clock : stream_clocks) host_clock.follow(clock);
+  return deliver();
+}
+Error SDFG_API(StreamSynchronize)(void* stream) { return host_clock.follow(clock_of(stream)), deliver(); }
+Error SDFG_API(StreamWaitEvent)(void* stream, Marker* event, int) { return clock_of(stream).follow(event->clock), success; }
+Error SDFG_API(StreamIsCapturing)(void*, CaptureStatus* status) { return *status = not_capturing, success; }
 
 Error SDFG_API(Malloc)(void** data, size_t bytes) {
   const size_t room = (bytes + page - 1) / page * page;
@@ -186,26 +202,31 @@ Error SDFG_API(PointerGetAttributes)(PointerAttributes* attributes, const void* 
   return *attributes = {region_near(pointer) ? on_device : on_host, 0}, success;
 }
 
-Error SDFG_API(Memcpy2DAsync)(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t rows, int, int) {
+Error SDFG_API(Memcpy2DAsync)(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t rows, int, void* stream) {
+  enqueue_on(stream);
   return copy_rows(static_cast<char*>(to), to_pitch, static_cast<const char*>(from), from_pitch, width, rows);
 }
-Error SDFG_API(MemcpyAsync)(void* to, const void* from, size_t bytes, int, int) {
+Error SDFG_API(MemcpyAsync)(void* to, const void* from, size_t bytes, int, void* stream) {
+  enqueue_on(stream);
   return copy_rows(static_cast<char*>(to), bytes, static_cast<const char*>(from), bytes, bytes, 1);
 }
-Error SDFG_API(MemsetAsync)(void* to, int byte, size_t bytes, int) {
+Error SDFG_API(MemsetAsync)(void* to, int byte, size_t bytes, void* stream) {
+  enqueue_on(stream);
   char* content = static_cast<char*>(memset(malloc(bytes), byte, bytes));
   const Error error = copy_rows(static_cast<char*>(to), bytes, content, bytes, bytes, 1);
   return free(content), error;
 }
 
-Error SDFG_API(EventCreate)(double** event) { return *event = new double, success; }
-Error SDFG_API(EventDestroy)(double* event) { return delete event, success; }
-Error SDFG_API(EventSynchronize)(double*) { return deliver(); }
-Error SDFG_API(EventElapsedTime)(float* elapsed, double* start, double* stop) { return *elapsed = *stop - *start, success; }
-Error SDFG_API(EventRecord)(double* event, int) {
+Error SDFG_API(EventCreate)(Marker** event) { return *event = new Marker(), success; }
+Error SDFG_API(EventCreateWithFlags)(Marker** event, int) { return SDFG_API(EventCreate)(event); }
+Error SDFG_API(EventDestroy)(Marker* event) { return delete event, success; }
+Error SDFG_API(EventQuery)(Marker* event) { return host_clock.follows(event->clock) ? success : not_ready; }
+Error SDFG_API(EventSynchronize)(Marker* event) { return host_clock.follow(event->clock), deliver(); }
+Error SDFG_API(EventElapsedTime)(float* elapsed, Marker* start, Marker* stop) { return *elapsed = stop->milliseconds - start->milliseconds, success; }
+Error SDFG_API(EventRecord)(Marker* event, void* stream) {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return *event = now.tv_sec * 1e3 + now.tv_nsec / 1e6, success;
+  return *event = {now.tv_sec * 1e3 + now.tv_nsec / 1e6, clock_of(stream)}, success;
 }
 }
 }  // namespace sdfg::emulator
@@ -215,3 +236,5 @@ SDFG_EXPORT(GetDeviceCount) SDFG_EXPORT(GetDevice) SDFG_EXPORT(GetLastError) SDF
 SDFG_EXPORT(DeviceSynchronize) SDFG_EXPORT(Malloc) SDFG_EXPORT(Free) SDFG_EXPORT(PointerGetAttributes)
 SDFG_EXPORT(Memcpy2DAsync) SDFG_EXPORT(MemcpyAsync) SDFG_EXPORT(MemsetAsync) SDFG_EXPORT(EventCreate)
 SDFG_EXPORT(EventDestroy) SDFG_EXPORT(EventSynchronize) SDFG_EXPORT(EventElapsedTime) SDFG_EXPORT(EventRecord)
+SDFG_EXPORT(EventCreateWithFlags) SDFG_EXPORT(EventQuery) SDFG_EXPORT(StreamSynchronize) SDFG_EXPORT(StreamWaitEvent)
+SDFG_EXPORT(StreamIsCapturing)

@@ -24,6 +24,7 @@ from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import checked_scalar
 from sdfgtool.runtime.folder import build_folder
+from sdfgtool.runtime.foreign_arrays import copy_of, on_host, owner_of, viewed
 
 Array = np.ndarray[Any, Any]
 Origins = Sequence[tuple[int, ...]]
@@ -57,11 +58,12 @@ class Kernel:
     """
 
     def __init__(
-        self, lower: Callable[[Variant], Lowered], folder: Path, strict_fp: bool, reads_first: bool = False
+        self, lower: Callable[[Variant], Lowered], folder: Path, strict_fp: bool, backend: str, reads_first: bool = False
     ) -> None:
         self._lower, self._folder, self._strict_fp, self._reads_first = lower, folder, strict_fp, reads_first
+        self._backend, self._usual_variant = backend, Variant(is_for_gpu=backend != "cpu")
         with guarded():
-            self.usual = usual = lower(Variant())
+            self.usual = usual = lower(self._usual_variant)
         self.fields, self.scalars = list(usual.fields), list(usual.scalars)
         self._tables = [at for at, field in enumerate(usual.fields.values()) if field.is_table]
         self._deciding = [at for at, name in enumerate(usual.scalars.values()) if name in usual.deciding]
@@ -74,7 +76,8 @@ class Kernel:
         """By default for the layout in which the backend allocates."""
         program, typical = (lowered or self.usual).program, (lowered or self.usual).typical
         with _BUILDING, guarded():
-            key = folder_for(files.write(program, "native"), self._strict_fp).name  # Also of the tools and the machine.
+            # Also of the tools and the machine.
+            key = folder_for(files.write(program, "native"), self._strict_fp, self._backend).name
             built = self._folder / f"{program.name[:100]}_{key}"
             if not built.exists():
                 from sdfgtool.optimize.optimizer import optimize  # A warm start does without.
@@ -82,9 +85,9 @@ class Kernel:
 
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(prefix="building-", dir=self._folder) as scratch:
-                    target = replace(target_for(typical, self._strict_fp), seeded=frozenset(typical))
+                    target = replace(target_for(typical, self._strict_fp, self._backend), seeded=frozenset(typical))
                     optimized = optimize(program, target).program
-                    build_folder(optimized, Path(scratch, "built"), is_standalone=False)
+                    build_folder(optimized, Path(scratch, "built"), self._backend, is_standalone=False)
                     try:
                         Path(scratch, "built").rename(built)
                     except OSError:
@@ -94,6 +97,8 @@ class Kernel:
 
     def call(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
         """The element of an array for an index is the sum of that and the origin."""
+        if self._usual_variant.is_for_gpu:
+            arrays = list(map(viewed, self.fields, arrays))
         key = self._key(arrays, origins, scalars)
         if not (plan := self._plans.get(key)):
             if any(map(_runs_backwards, arrays)):
@@ -111,7 +116,7 @@ class Kernel:
     def _key(self, arrays: list[Array], origins: Origins, scalars: list[Any]) -> Hashable:
         key = *map(_layout, arrays), *origins
         if self._deciding or self._tables:
-            return key, *[scalars[at] for at in self._deciding], *[id(arrays[at]) for at in self._tables]
+            return key, *[scalars[at] for at in self._deciding], *[id(owner_of(arrays[at])) for at in self._tables]
         return key
 
     def _overlapping(self, arrays: list[Array]) -> list[tuple[int, int]]:
@@ -125,13 +130,16 @@ class Kernel:
                 raise BadArgument(
                     f"{self.fields[at]} and {self.fields[to]} overlap in memory, and one has a negative stride; pass a copy"
                 )
-        copies = [array.copy(order="K") if at in flipped else array for at, array in enumerate(arrays)]
+        copies = self._with_copies(arrays, flipped)
         for at in flipped:
             copies[at].flags.writeable = arrays[at].flags.writeable
         self.call(copies, origins, scalars)
         for at in flipped:
             if self._written[at]:
-                arrays[at][...] = copies[at]
+                owner_of(arrays[at])[...] = owner_of(copies[at])
+
+    def _with_copies(self, arrays: list[Array], copied: list[int]) -> list[Array]:
+        return [copy_of(self.fields[at], array, "K") if at in copied else array for at, array in enumerate(arrays)]
 
     def _call_overlapping(self, key: Hashable, arrays: list[Array], origins: Origins, scalars: list[Any]) -> None:
         """One field under two names gets a variant of its own. Any other overlap takes a copy, or is refused."""
@@ -142,7 +150,7 @@ class Kernel:
             self._overlaps[places] = found = self._aliases_and_copies(arrays, origins)
         aliases, copied = found
         if copied:
-            arrays = [array.copy(order="K") if at in copied else array for at, array in enumerate(arrays)]
+            arrays = self._with_copies(arrays, copied)
             key = self._key(arrays, origins, scalars)
         plan = self._plans.get((key, aliases)) or self._plan((key, aliases), arrays, origins, scalars, aliases)
         plan.run(arrays + scalars)
@@ -168,10 +176,11 @@ class Kernel:
         by_name = dict(zip(self.fields, arrays, strict=True))
         contiguous = tuple(pair for name in self.fields for pair in self._unusual(name, by_name[name]))
         domains = {field: (origins[at], arrays[at].shape) for at, field in enumerate(self.usual.fields.values())}
-        variant = Variant(contiguous, aliases, all(domains.get(one) == domains.get(two) for one, two in self.usual.twins))
+        has_equal_outputs = all(domains.get(one) == domains.get(two) for one, two in self.usual.twins)
+        variant = Variant(contiguous, aliases, has_equal_outputs, self._usual_variant.is_for_gpu)
         with guarded():
             if variant not in self._variants:
-                lowered = self.usual if variant == Variant() else self._lower(variant)
+                lowered = self.usual if variant == self._usual_variant else self._lower(variant)
                 self._variants[variant] = lowered, load_built(self.build(lowered))
             lowered, function = self._variants[variant]
             values: Values = {
@@ -179,7 +188,8 @@ class Kernel:
                 for name, own in lowered.scalars.items()
             }
             for name, field in lowered.fields.items():
-                values[field.name] = array = by_name[name]
+                array = by_name[name]
+                values[field.name] = on_host(array) if field.is_table else array
                 for symbols, given in ((field.origins, origins[self.fields.index(name)]), (field.shape, array.shape)):
                     pairs = zip(symbols, given, strict=False)
                     values |= {symbol.name: int(value) for symbol, value in pairs if isinstance(symbol, Ref)}
@@ -199,7 +209,7 @@ class Kernel:
             raise BadArgument(f"{name} must be held in a NumPy array, not in a {type(array).__name__}")
         if array.ndim != max(len(dims), 1):
             raise BadArgument(f"{name} must have the dimensions {', '.join(dims)}, not the shape {array.shape}")
-        order = preferred_order([self.usual.kinds[dim] for dim in dims])[::-1]
+        order = preferred_order([self.usual.kinds[dim] for dim in dims], self._usual_variant.is_for_gpu)[::-1]
         if not order or not array.size or array.shape[order[0]] == 1 or array.strides[order[0]] == array.itemsize:
             return []
         return [(name, next((dims[at] for at in order if array.strides[at] == array.itemsize), None))]

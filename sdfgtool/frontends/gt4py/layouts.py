@@ -12,23 +12,26 @@ from sdfgtool.frontends.gt4py.terms import Field
 Kind = Literal["horizontal", "vertical", "local", "data"]
 
 
-def preferred_order(kinds: Sequence[Kind]) -> list[int]:
+def preferred_order(kinds: Sequence[Kind], is_for_gpu: bool = False) -> list[int]:
     """The positions of a field's dimensions, from the largest stride to the smallest.
 
     On a grid, rows are contiguous, so that lanes serve vertical solvers too, and the rows of a column follow each
-    other. On a mesh, columns are contiguous, so that a neighbour's is a plain load.
+    other. On a mesh, columns are contiguous, so that a neighbour's is a plain load. On a GPU, neighbouring
+    threads take neighbouring columns, as in GT4Py's own backends.
     """
     horizontal, vertical, local, data = (
         [at for at, each in enumerate(kinds) if each == kind] for kind in ("horizontal", "vertical", "local", "data")
     )
+    if is_for_gpu:
+        return [*data, *local, *vertical, *horizontal[::-1]]
     if len(horizontal) > 1:
         return [*data, *local, *horizontal[:0:-1], *vertical, horizontal[0]]
     return [*data, *horizontal, *local, *vertical]
 
 
-def layout_map(kinds: Sequence[Kind]) -> tuple[int, ...]:
+def layout_map(kinds: Sequence[Kind], is_for_gpu: bool = False) -> tuple[int, ...]:
     """As GT4Py spells it: for each dimension, its place in that order."""
-    return tuple(map(preferred_order(kinds).index, range(len(kinds))))
+    return tuple(map(preferred_order(kinds, is_for_gpu).index, range(len(kinds))))
 
 
 @dataclass(frozen=True)
@@ -43,16 +46,19 @@ class Variant:
     contiguous: tuple[tuple[str, str | None], ...] = ()
     aliases: tuple[tuple[str, str], ...] = ()
     has_equal_outputs: bool = True
+    is_for_gpu: bool = False
 
 
-def loop_order(contiguous: Mapping[Field, str | None], kinds: Mapping[str, Kind], dims: Iterable[str]) -> list[str]:
+def loop_order(
+    contiguous: Mapping[Field, str | None], kinds: Mapping[str, Kind], dims: Iterable[str], is_for_gpu: bool
+) -> list[str]:
     """From the outermost loop inwards: the dimension that is contiguous in most fields goes last."""
     dims = sorted(dims, key=lambda dim: (kinds[dim], dim))
     votes = Counter[str]()
     for field, unit in contiguous.items():
         if unit in dims and sum(dim in dims for dim in field.dims) > 1:
             votes[unit] += len(field.dims) ** 3
-    order = [dims[at] for at in preferred_order([kinds[dim] for dim in dims])]
+    order = [dims[at] for at in preferred_order([kinds[dim] for dim in dims], is_for_gpu)]
     inner = max(reversed(order), key=votes.__getitem__, default=None)
     if inner and kinds[inner] == "vertical":  # As in NumPy's order.
         order = dims

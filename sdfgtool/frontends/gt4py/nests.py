@@ -134,14 +134,17 @@ class _Nester:
         return flatten(Sequence(tuple(statements), owned, id=self.draft.private_id()))
 
     def _outer_dims(self, item: Item, around: frozenset[str]) -> list[str]:
-        """Those whose loop may come next: all but the contiguous one, which waits until it is alone."""
+        """Those whose loop may come next: all but the contiguous one, which waits until it is alone.
+
+        On a GPU, that too goes around a sweep, so that each column gets a thread.
+        """
         if isinstance(item, Stage):
             order = self.signature.order(around | item.ranges.keys())
             left = [dim for dim in order if dim in item.ranges]
             return left[:-1] or left
         free = item.ranges
         order = self.signature.order(around | {item.axis, *item.stages[0].ranges})
-        return [dim for dim in order[:-1] if dim in free]
+        return [dim for dim in (order if self.signature.is_for_gpu else order[:-1]) if dim in free]
 
     def _run(self, items: list[Item], dim: str, around: frozenset[str]) -> list[Item]:
         """As many from the start as can share the loop."""
@@ -150,6 +153,8 @@ class _Nester:
         for count, item in enumerate(items[1:], 1):
             accesses += item.accesses
             fits = dim in self._outer_dims(item, around) and (may_differ or item.ranges[dim] == span)
+            if self.signature.is_for_gpu:  # Only a perfect nest gives each point a thread.
+                fits &= item.ranges == items[0].ranges and not any(entangled(accesses, each) for each in item.ranges)
             if not fits or entangled(accesses, dim):
                 return items[:count]
         return items

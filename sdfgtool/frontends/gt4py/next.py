@@ -14,6 +14,7 @@ from gt4py.next.otf.compilation.cache import get_cache_base_path
 from gt4py.next.type_system import type_specifications as ts
 
 from sdfgtool.errors import BadArgument
+from sdfgtool.frontends.gt4py.devices import backend_for
 from sdfgtool.frontends.gt4py.kernel import Kernel
 from sdfgtool.frontends.gt4py.layouts import layout_map
 from sdfgtool.frontends.gt4py.next_stages import Source
@@ -21,14 +22,17 @@ from sdfgtool.frontends.gt4py.next_terms import Table, leaf_types, leaves, table
 from sdfgtool.ir.dtypes import DType
 
 
-def make_backend(*, strict_fp: bool = False) -> Any:
+def make_backend(*, gpu: bool = False, strict_fp: bool = False) -> Any:
     """With `strict_fp`, each operation is rounded as written, so results do not depend on the domain or the machine."""
-    standard = custom_layout_allocators.StandardCPUFieldBufferAllocator()
-    allocator = custom_layout_allocators.BaseFieldBufferAllocator(
-        standard.device_type, standard.array_utils, _layout_map, standard.byte_alignment
-    )
-    name = f"run_sdfgtool_cpu{'_strict_fp' * strict_fp}"
-    return backend.Backend(name, _Compiler(strict_fp), allocator, backend.DEFAULT_TRANSFORMS)
+    if gpu:
+        allocator = custom_layout_allocators.StandardGPUFieldBufferAllocator()
+    else:
+        standard = custom_layout_allocators.StandardCPUFieldBufferAllocator()
+        allocator = custom_layout_allocators.BaseFieldBufferAllocator(
+            standard.device_type, standard.array_utils, _layout_map, standard.byte_alignment
+        )
+    name = f"run_sdfgtool_{'gpu' if gpu else 'cpu'}{'_strict_fp' * strict_fp}"
+    return backend.Backend(name, _Compiler(strict_fp, backend_for(gpu)), allocator, backend.DEFAULT_TRANSFORMS)
 
 
 def _layout_map(dims: Sequence[Any]) -> tuple[int, ...]:
@@ -40,13 +44,16 @@ class _Compiler:
     """GT4Py may pickle this and what it gives, to compile in another process."""
 
     strict_fp: bool
+    backend: str
 
     def __call__(self, compilable: Any) -> _Artifact:
         provider = compilable.args.offset_provider
         tables = {name: _table(each) for name, each in provider.items() if common.is_neighbor_table(each)}
         axis = compilable.args.column_axis
         source = Source(compilable.data, tables, axis.value if axis else None)
-        artifact = _Artifact(source, get_cache_base_path(config.BUILD_CACHE_LIFETIME) / "sdfgtool", self.strict_fp)
+        artifact = _Artifact(
+            source, get_cache_base_path(config.BUILD_CACHE_LIFETIME) / "sdfgtool", self.strict_fp, self.backend
+        )
         artifact.kernel().build()
         return artifact
 
@@ -63,9 +70,12 @@ class _Artifact:
     source: Source
     folder: Path
     strict_fp: bool
+    backend: str
 
     def kernel(self) -> Kernel:
-        return Kernel(self.source.lower, self.folder, self.strict_fp, reads_first=len(self.source.program.body) == 1)
+        return Kernel(
+            self.source.lower, self.folder, self.strict_fp, self.backend, reads_first=len(self.source.program.body) == 1
+        )
 
     def load(self) -> _Runner:
         return _Runner(self.kernel(), self.source)

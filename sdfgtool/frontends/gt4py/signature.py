@@ -49,6 +49,7 @@ class Signature:
         self.scalars: dict[str, str] = {}
         self.integers: list[str] = []
         self._aliases, self._given = dict(variant.aliases), dict(variant.contiguous)
+        self.is_for_gpu = variant.is_for_gpu
         self._contiguous: dict[Field, str | None] = {}
         self._counters: dict[str, str] = {}
         self._extents: dict[str, str] = {}  # The symbols that are about as large as a dimension, with that.
@@ -66,7 +67,7 @@ class Signature:
             return self.fields[self._aliases[name]]
         self.kinds.update(dims)
         own = self.declare(name, dtype)
-        preferred = next((list(dims)[at] for at in preferred_order(list(dims.values()))[-1:]), None)
+        preferred = next((list(dims)[at] for at in preferred_order(list(dims.values()), self.is_for_gpu)[-1:]), None)
         unit = self._given.get(name, preferred)
         shape = tuple(const(fixed[dim]) if dim in fixed else self._symbol(f"{own}_{dim}_size", dim) for dim in dims)
         strides = tuple(ONE if dim == unit else self._symbol(f"{own}_{dim}_stride") for dim in dims)
@@ -106,7 +107,7 @@ class Signature:
     def order(self, dims: set[str] | frozenset[str]) -> list[str]:
         """Of loops, and of a temporary's strides."""
         spatial = {dim for dim in dims if self.kinds[dim] in ("horizontal", "vertical")}
-        return sorted(dims - spatial) + loop_order(self._contiguous, self.kinds, spatial)
+        return sorted(dims - spatial) + loop_order(self._contiguous, self.kinds, spatial, self.is_for_gpu)
 
     def finish(self, name: str, body: Sequence) -> Lowered:
         """Parameters that it has no use for are left out, and a call may pass anything for them."""

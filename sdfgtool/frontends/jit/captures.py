@@ -15,13 +15,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from sdfgtool.runtime.foreign_arrays import DeviceView, is_foreign_array, on_host, viewed
+
 _CONSTANTS = (bool, int, float, complex, str, np.generic, np.dtype, Enum, type(None), type(...))
 _INTO_FUNCTION = re.compile(r"\.__(globals|closure|defaults|kwdefaults)__")
 _annotations = WeakKeyDictionary[FunctionType, str]()
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or hasattr(type(value), "__cuda_array_interface__")
+    return isinstance(value, np.ndarray) or is_foreign_array(value)
 
 
 def is_input(path: str, value: Any) -> bool:
@@ -30,10 +32,10 @@ def is_input(path: str, value: Any) -> bool:
     return is_array(value) or (is_number and path.startswith("a[") and not _INTO_FUNCTION.search(path))
 
 
-def needs_copy(array: Any) -> bool:
+def needs_copy(array: np.ndarray[Any, Any]) -> bool:
     """Compiled code takes neither negative strides nor unusual ones."""
     is_odd = any(n > 1 and (stride < 0 or stride % array.itemsize) for n, stride in zip(array.shape, array.strides))  # noqa: B905
-    return isinstance(array, np.ndarray) and (is_odd or not array.flags.aligned or not array.dtype.isnative)
+    return is_odd or not array.flags.aligned or not array.dtype.isnative
 
 
 def layout_of(array: Any) -> str | int | None:
@@ -45,10 +47,14 @@ def layout_of(array: Any) -> str | int | None:
 
 
 class Describer:
-    """Numbers the inputs as it meets them. An array that is reached by two paths is one input."""
+    """Numbers the inputs as it meets them. An array that is reached by two paths is one input.
+
+    Another library's array is among the `originals`, and a view of it among the `inputs`.
+    """
 
     def __init__(self) -> None:
         self.inputs: list[Any] = []
+        self.originals: list[Any] = []
         self.numbers: dict[str, int] = {}
         self.constants: dict[str, Any] = {}
 
@@ -56,11 +62,32 @@ class Describer:
         if not is_input(path, value):
             self.constants[path] = value
             return describe_constant(value)
-        earlier = (number for number, each in enumerate(self.inputs) if each is value and is_array(value))
+        earlier = (number for number, each in enumerate(self.originals) if each is value and is_array(value))
         number = self.numbers[path] = next(earlier, len(self.inputs))
-        self.inputs[number : number + 1] = [value]
-        layout = f" {value.dtype.name} {value.ndim} {layout_of(value)}" if is_array(value) else ""
-        return f"input {number}: {type(value).__name__}{layout}"
+        if number == len(self.inputs):
+            self.originals.append(value)
+            self.inputs.append(_as_input(path, value))
+        if not is_array(seen := self.inputs[number]):
+            return f"input {number}: {type(value).__name__}"
+        kind = (
+            type(value).__name__ + f" on {seen.backend or 'cuda'}"
+            if isinstance(seen, DeviceView)
+            else type(value).__name__
+        )
+        return f"input {number}: {kind} {seen.dtype.name} {seen.ndim} {layout_of(seen)}"
+
+    @property
+    def backend(self) -> str:
+        """That of the side on which the arrays are."""
+        return next((each.backend or "cuda" for each in self.inputs if isinstance(each, DeviceView)), "cpu")
+
+
+def _as_input(path: str, value: Any) -> Any:
+    """An array without dimensions is a number, which the host passes."""
+    if not is_foreign_array(value):
+        return value
+    view = viewed(re.sub(r"^a\[(\d+)\]", lambda found: f"argument {int(found[1]) + 1}", path), value)
+    return view if view.ndim else on_host(view)
 
 
 def describe_constant(value: Any) -> str:

@@ -13,13 +13,15 @@ from threading import RLock
 from types import FunctionType, MethodType
 from typing import Any, overload
 
+from sdfgtool.api.function import Function
 from sdfgtool.api.guard import guarded
-from sdfgtool.api.program import PathName, Program, load, load_built, wrap
+from sdfgtool.api.program import PathName, Program, load, wrap
 from sdfgtool.errors import BadArgument, InvalidProgram, MissingFromMachine
 from sdfgtool.frontends.extras import import_extra
 from sdfgtool.frontends.jit import store
 from sdfgtool.frontends.jit.captures import Describer, dace_annotations, digest_of, wrapped_attribute
 from sdfgtool.frontends.jit.variant import Contract, Variant, covered
+from sdfgtool.runtime.built import load_built
 from sdfgtool.runtime.folder import PROGRAM
 
 Recipe = PathName | Iterable[Mapping[str, Any]]
@@ -29,22 +31,23 @@ os.register_at_fork(before=_BUILDING.acquire, after_in_parent=_BUILDING.release,
 
 @overload
 def jit(
-    function: Callable[..., Any], /, *, backend: str = ..., recipe: Recipe | None = ..., strict_fp: bool = ...
+    function: Callable[..., Any], /, *, backend: str | None = ..., recipe: Recipe | None = ..., strict_fp: bool = ...
 ) -> Jitted: ...
 @overload
 def jit(
-    *, backend: str = ..., recipe: Recipe | None = ..., strict_fp: bool = ...
+    *, backend: str | None = ..., recipe: Recipe | None = ..., strict_fp: bool = ...
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     /,
     *,
-    backend: str = "cpu",
+    backend: str | None = None,
     recipe: Recipe | None = None,
     strict_fp: bool = False,
 ) -> Any:
     """Compiles a NumPy function or a `@dace.program` at its first call. A `recipe` takes the optimizer's place.
 
+    Without a `backend`, it runs where its arrays are: on their GPU, or else on the CPU.
     With `strict_fp`, floating-point updates keep their order, and each operation is rounded.
     """
     if function is None:
@@ -55,7 +58,7 @@ def jit(
         function = inspect.getclosurevars(type(function).__get__).nonlocals["f"]  # type: ignore[union-attr]
     if not isinstance(function, FunctionType):
         raise BadArgument(f"jit takes a Python function or a DaCe program, not {type(function).__name__}")
-    if not isinstance(backend, str):
+    if not isinstance(backend, str | None):
         raise BadArgument(f"backend must be a string, not {type(backend).__name__}")
     with guarded():
         return Jitted(function, backend, None if recipe is None else _steps_of(recipe), bool(strict_fp))
@@ -79,7 +82,7 @@ class Jitted:
     __wrapped__: Any
     __qualname__: str
 
-    def __init__(self, function: FunctionType, backend: str, recipe: list[Any] | None, strict_fp: bool) -> None:
+    def __init__(self, function: FunctionType, backend: str | None, recipe: list[Any] | None, strict_fp: bool) -> None:
         update_wrapper(self, function, updated=())
         self._backend, self._recipe, self._strict_fp = backend, recipe, strict_fp
         self._adopt()
@@ -143,7 +146,7 @@ class Jitted:
             if covered(contract, self.__wrapped__, arguments, scans):
                 store.note_use(build)
                 try:
-                    return Variant(contract, load_built(build), cache(partial(load, build / PROGRAM)))
+                    return Variant(contract, _function_in(build), cache(partial(load, build / PROGRAM)))
                 except (InvalidProgram, MissingFromMachine):  # It is damaged, or was removed meanwhile.
                     shutil.rmtree(build, ignore_errors=True)
         return None
@@ -159,12 +162,13 @@ class Jitted:
         from sdfgtool.api.recipes import decode_recipe
         from sdfgtool.backends.interface import CompilingBackend, backend_named
 
-        backend = backend_named(self._backend)
+        program, contract = self._parse(arguments)
+        read = covered(contract, self.__wrapped__, arguments, False)
+        backend = backend_named(name := self._backend or (read.backend if read else "cpu"))
         if isinstance(backend, CompilingBackend):
             backend.require_device()
-        program, contract = self._parse(arguments)
         if self._recipe is None:
-            target = self._backend if isinstance(backend, CompilingBackend) else "cpu"
+            target = name if isinstance(backend, CompilingBackend) else "cpu"
             program = program.optimize(target, strict_fp=self._strict_fp)
         else:
             program = program.transform("StrictFloatingPoint") if self._strict_fp else program
@@ -173,9 +177,9 @@ class Jitted:
                 program._after(decode_recipe(*self._recipe), False) if is_file else program.transform(*self._recipe)
             )
         if not isinstance(backend, CompilingBackend):
-            return Variant(contract, program.compile(self._backend), lambda: program)
+            return Variant(contract, program.compile(name), lambda: program)
         return Variant(
-            contract, load_built(store.add(self._folder(), contract, program._tree, self._backend)), lambda: program
+            contract, _function_in(store.add(self._folder(), contract, program._tree, name)), lambda: program
         )
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -186,6 +190,13 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"<jit of {self.__qualname__}>"
+
+
+def _function_in(build: Path) -> Function:
+    with guarded():
+        executable = load_built(build)
+    executable.keeps_results_on_device = True
+    return Function(executable)
 
 
 def _binder(function: FunctionType) -> tuple[inspect.Signature, Callable[..., tuple[Any, ...]]]:

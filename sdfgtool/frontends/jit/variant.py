@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,6 +17,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from sdfgtool.errors import BadArgument, RunFailed
 from sdfgtool.frontends.jit.captures import Describer, annotation_text, describe_constant, is_array, needs_copy
+from sdfgtool.runtime.foreign_arrays import DeviceView, copy_of, library_of, on_host, owner_of, strided_view, viewed
+from sdfgtool.runtime.gpu_streams import under_way
 
 FIRST_FAULT, UNFIT = 1_000_000, -1  # Of several faults the highest is kept, since later ones may be mere consequences.
 
@@ -40,8 +43,27 @@ class Contract:
 
 
 def _view(base: Any, starts: list[int], shape: list[int], dimensions: list[int | None], steps: list[int]) -> Any:
-    strides = [0 if each is None else base.strides[each] * step for each, step in zip(dimensions, steps, strict=True)]
-    return as_strided(base[tuple(slice(start, None) for start in starts)], shape, strides)
+    seen, library = viewed("the result", base), library_of(base)
+    strides = [0 if each is None else seen.strides[each] * step for each, step in zip(dimensions, steps, strict=True)]
+    corner = tuple(slice(start, None) for start in starts)
+    if not library and not isinstance(seen, DeviceView):
+        return as_strided(seen[corner], shape, strides)
+    if library == "cupy" or (library == "torch" and min(strides, default=0) >= 0):
+        return strided_view(base[corner], tuple(shape), tuple(stride // seen.itemsize for stride in strides))
+    # The library has no such view, and would copy too.
+    under_way.finish()
+    axes = list(zip(np.indices(shape, sparse=True), dimensions, steps, strict=True))
+    places = (start + sum(at * step for at, each, step in axes if each == dim) for dim, start in enumerate(starts))
+    return base[tuple(np.broadcast_to(each, shape).copy() for each in places)]
+
+
+def _extreme(array: Any, which: str, of_none: int) -> int:
+    if not array.size:
+        return of_none
+    if not isinstance(array, DeviceView) or not library_of(array.owner):
+        return int(getattr(on_host(array), which)())
+    under_way.finish()
+    return int(getattr(array.owner, which)())
 
 
 _NAMES = {
@@ -49,10 +71,10 @@ _NAMES = {
     "Max": max,
     "py_floor": operator.floordiv,
     "view": _view,
-    "least": lambda array: int(array.min()) if array.size else np.iinfo(array.dtype).max,
-    "greatest": lambda array: int(array.max()) if array.size else np.iinfo(array.dtype).min,
+    "least": lambda array: _extreme(array, "min", np.iinfo(array.dtype).max),
+    "greatest": lambda array: _extreme(array, "max", np.iinfo(array.dtype).min),
     "describe": describe_constant,
-    "einsum": np.einsum,
+    "einsum": lambda letters, array: sys.modules[library_of(array) or "numpy"].einsum(letters, array),
     "builtins": builtins,
     "annotation_text": annotation_text,
 }
@@ -121,17 +143,16 @@ class Variant:
         """For a call that the contract covers."""
         inputs = read.inputs
         passed = inputs if self.contract.passed is None else [inputs[number] for number in self.contract.passed]
-        copies = {
-            at: np.array(x, x.dtype.name, order="C") for at, x in enumerate(passed) if is_array(x) and needs_copy(x)
-        }
+        copies = {at: copy_of("an array", x, "C") for at, x in enumerate(passed) if is_array(x) and needs_copy(x)}
         changed = [at for at in self.contract.written if at < len(passed) and is_array(passed[at])]
         if copies:
             self._check_originals(passed, changed)
         results = self._compiled(*(copies.get(at, each) for at, each in enumerate(passed)))
         for at in copies.keys() & changed:
-            passed[at][...] = copies[at]
-        self._remember(read)
-        return self._returned(inputs, results)
+            owner_of(passed[at])[...] = owner_of(copies[at])
+        if all(map(operator.is_, inputs, read.originals)):
+            self._remember(read)
+        return self._returned(read.originals, results)
 
     def _check_originals(self, passed: list[Any], changed: list[int]) -> None:
         names, arrays = self.program().arguments, [at for at, each in enumerate(passed) if isinstance(each, np.ndarray)]

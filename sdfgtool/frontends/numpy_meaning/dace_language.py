@@ -18,7 +18,7 @@ from dace.frontend.python.newast import ProgramVisitor
 
 from sdfgtool.analysis.bounds import interval
 from sdfgtool.errors import InvalidProgram, Unsupported
-from sdfgtool.frontends.jit.captures import wrapped_attribute
+from sdfgtool.frontends.jit.captures import is_array, wrapped_attribute
 from sdfgtool.frontends.jit.variant import Contract
 from sdfgtool.frontends.numpy_meaning.aliases import Place
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, legal_name
@@ -82,7 +82,7 @@ def parse_as_dace(
     names = {name: numbers[f"a[{at}]"] for at, name in enumerate(given) if f"a[{at}]" in numbers}
     names |= {each.name: number for number, each in enumerate(outside.inputs) if each.name in _symbols(given)}
     for name, (_, _, find, _) in program.resolver.closure_arrays.items():
-        names[name] = next(number for number, each in enumerate(outside.describe.inputs) if each is find())
+        names[name] = next(number for number, each in enumerate(outside.describe.originals) if each is find())
     sdfg.name, used = legal_name(function.__name__), sdfg.arglist()
     names = {name: number for name, number in names.items() if name in used}
     sdfg.arg_names = list(names)
@@ -107,6 +107,8 @@ def _symbols(given: dict[str, Any]) -> dict[str, Any]:
 
 def _described(graph: Graph, outside: Outside, path: str, value: Any) -> Any:
     """An array gets symbols for its sizes. DaCe cannot ask which must be equal, so those are that are equal now."""
+    if is_array(value):
+        value = outside.describe.inputs[outside.describe.numbers[path]]
     if not isinstance(value, np.ndarray) or not value.ndim:
         return value[()] if isinstance(value, np.ndarray) else value
     sizes, own = outside.sizes, outside.inputs[outside.describe.numbers[path]]

@@ -130,8 +130,8 @@ class Outside:
             self.inputs.append(new := Input(self.graph.fresh(wanted)))
             if type(found) is int:
                 self._size(new.name, f"int(x[{number}])", False)
-            elif is_array(found) and found.ndim:
-                self._lay_out(new, found, number)
+            elif is_array(found) and (view := self.describe.inputs[number]).ndim:
+                self._lay_out(new, view, number)
             self._declare(number)
         name = self.inputs[number].name
         return dace.symbol(name) if type(found) is int else name

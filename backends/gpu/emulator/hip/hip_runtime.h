@@ -9,7 +9,8 @@ constexpr hipError_t hipErrorOutOfMemory = sdfg::emulator::no_memory;
 using hipPointerAttribute_t = sdfg::emulator::PointerAttributes;
 
 template <class... Parameters>
-static void hipLaunchKernelGGL(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t, int, Parameters... arguments) {
+static void hipLaunchKernelGGL(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t, void* stream, Parameters... arguments) {
+  sdfg::emulator::enqueue_on(stream);
   sdfg::emulator::Launch{kernel, grid, block, arguments...};
 }
 
