@@ -154,6 +154,10 @@ class CompilingBackend(Backend, ABC):
         """Builds the same code so that it runs on the CPU."""
         raise BadArgument("this backend has no emulator")
 
+    def targets(self) -> list[str]:
+        """Those of the devices here."""
+        return []
+
     def require_device(self) -> None:
         """Raises MissingFromMachine if the code could not run here."""
 

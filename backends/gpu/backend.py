@@ -14,7 +14,7 @@ from sdfgtool.backends.gpu.host import HostPrinter
 from sdfgtool.backends.gpu.host_calls import refuse_host_calls
 from sdfgtool.backends.gpu.lowering import GPU_PASSES
 from sdfgtool.backends.gpu.timers import outside_kernels_only
-from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, toolchain, version_of
+from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, targets_of, toolchain, version_of
 from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
 from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.backends.lowering.probes import with_timers
@@ -122,6 +122,9 @@ class GpuBackend(CompilingBackend):
         if _DEVICE_TASKLET in code.calls:
             refuse_host_calls(code, self.dialect)
         return emulation(code.strict_fp)
+
+    def targets(self) -> list[str]:
+        return targets_of(self.dialect, None)
 
     def require_device(self) -> None:
         if not self.dialect.devices():

@@ -12,7 +12,8 @@ from pathlib import Path
 class Dialect(ABC):
     """`name` starts the names of the runtime's functions. `variable` names another compiler than `compiler`.
 
-    With the flags `device_only`, the compiler stops once it has checked the device code.
+    With the flags `device_only`, the compiler stops once it has checked the device code. With `assembly_only`,
+    it compiles that alone, and tells what each kernel needs.
     """
 
     name: str
@@ -28,6 +29,8 @@ class Dialect(ABC):
     how_to_get: str
     extra: str
     device_only: tuple[str, ...]
+    assembly_only: tuple[str, ...]
+    warp_size: int
 
     @abstractmethod
     def devices(self) -> list[tuple[str, str]]:
@@ -42,7 +45,7 @@ class Cuda(Dialect):
     compiler, variable, usual_arch, arch_pattern = "nvcc", "NVCC", "sm_80", r"sm_\d{2,3}[af]?"
     blas, blas_libraries = "cuBLAS", ("libcublas.so", "libcublas.so.13", "libcublas.so.12")
     how_to_get, extra = "install the CUDA toolkit", "cuda"
-    device_only = ("-ptx",)
+    device_only, assembly_only, warp_size = ("-ptx",), ("-fatbin", "-Xptxas=-v"), 32
 
     def devices(self) -> list[tuple[str, str]]:
         if not shutil.which("nvidia-smi"):
@@ -66,7 +69,7 @@ class Hip(Dialect):
     compiler, variable, usual_arch, arch_pattern = "hipcc", "HIPCC", "gfx90a", r"gfx[0-9a-f]{3,4}(:\w+[+-])*"
     blas, blas_libraries = "hipBLAS", ("libhipblas.so", "libhipblas.so.3", "libhipblas.so.2")
     how_to_get, extra = "install ROCm, or the package hipcc", "rocm"
-    device_only = ("--cuda-device-only", "-fsyntax-only")
+    device_only, assembly_only, warp_size = ("--cuda-device-only", "-fsyntax-only"), ("--cuda-device-only", "-S"), 64
     topology = Path("/sys/class/kfd/kfd/topology/nodes")
 
     def devices(self) -> list[tuple[str, str]]:

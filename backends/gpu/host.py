@@ -98,7 +98,7 @@ class HostPrinter(CpuPrinter):
             self.line(f"{kind}* const {name} = {memory}.get({length}, {{{', '.join(layout)}}});")
             return
         stand_in = ', {0}, "{0}"'.format(self.names[self.stand_ins[array.name]]) if array.name in self.stand_ins else ""
-        self.line(f"sdfg::DeviceBuffer<{kind}> {memory}({length}{stand_in});")
+        self.line(f"auto {memory} = sdfg::DeviceBuffer<{kind}>({length}{stand_in});")
         self.line(f"{kind}* const {name} = {memory}.data;")
 
     def tasklet(self, tasklet: Tasklet) -> None:

@@ -19,12 +19,12 @@ from sdfgtool.ir import nodes
 from sdfgtool.ir.expr import ONE, ZERO, Op, Ref, names
 from sdfgtool.ir.lowered import Atomic, Kernel, Launch, Lowered, Total
 from sdfgtool.ir.nodes import Container, Effect, Foreign, Loop, Operation, Tasklet
-from sdfgtool.ir.tree import mentioned, owned_by, written
+from sdfgtool.ir.tree import every, mentioned, owned_by, written
 
 BARRIER = "__syncthreads();"
 FIRST_IN_BLOCK = "sdfg::thread_in_block() == 0"
 _UNSHARED = "__restrict__ "
-_USUAL_THREADS = 256
+USUAL_THREADS = 256
 
 
 @dataclass
@@ -50,7 +50,7 @@ class KernelPrinter(StatementPrinter):
         self.expr = DeviceExpressions(self.containers, self.names)
         self.expr.counters |= around.counters & set(kernel.parameters)
         self.is_hand_written = cooperates(body)
-        self.most_threads = prod(launch.block) if self.grid.is_fixed else _USUAL_THREADS
+        self.most_threads = prod(launch.block) if self.grid.is_fixed else USUAL_THREADS
         self.workspaces = {
             each.array: (each, self.names.fresh(f"{each.array}_memory"), self.names.fresh(f"{each.array}_length"))
             for each in kernel.workspaces
@@ -166,6 +166,9 @@ class KernelPrinter(StatementPrinter):
             self.constant(array)
         elif array.name in self.workspaces:
             workspace, memory, pitch = self.workspaces[array.name]
+            if workspace.is_per_thread and not any(array.name in mentioned(each) for each in every(Foreign, self.kernel.body)):
+                self.line(f"const sdfg::Interleaved<{kind}> {name}({memory}, {pitch});")
+                return
             slot = "sdfg::thread_in_grid()" if workspace.is_per_thread else "sdfg::block_in_grid()"
             self.line(f"{kind}* const {name} = {memory} + {slot} * {pitch};")
         else:

@@ -33,14 +33,17 @@ def version_of(dialect: Dialect) -> str:
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
 
-def toolchain(dialect: Dialect, arch: str | None, is_strict: bool) -> Toolchain:
-    compiler, targets = (
-        compiler_of(dialect),
-        arch.split(",") if arch else sorted({each for _, each in dialect.devices()}),
-    )
+def targets_of(dialect: Dialect, arch: str | None) -> list[str]:
+    """Those that `arch` names, or else those of the devices here."""
+    targets = arch.split(",") if arch else sorted({each for _, each in dialect.devices()})
     for target in targets:
         if not re.fullmatch(dialect.arch_pattern, target):
             raise BadArgument(f"{target} is no target of {dialect.compiler}; those look like {dialect.usual_arch}")
+    return targets
+
+
+def toolchain(dialect: Dialect, arch: str | None, is_strict: bool) -> Toolchain:
+    compiler, targets = compiler_of(dialect), targets_of(dialect, arch)
     if not targets:
         warnings.warn(
             f"there is no {dialect.vendor} GPU here, so this is built for {dialect.usual_arch}; --arch chooses",
@@ -50,10 +53,11 @@ def toolchain(dialect: Dialect, arch: str | None, is_strict: bool) -> Toolchain:
     return Toolchain(tuple(command), ("-ldl",), version_of(dialect), ())
 
 
-def emulation(is_strict: bool) -> Toolchain:
+def emulation(is_strict: bool, counts: bool = False) -> Toolchain:
     """Threads are fibers, whose jumps between stacks a fortified `longjmp` would take for an attack."""
     host = cpu.toolchain(None, needs_blas=False, needs_exceptions=True, is_strict=is_strict)
     flags = [
+        *(_tracing_flags("__clang__" in host.fingerprint) if counts else ()),
         "-O1",
         "-w",
         "-U_FORTIFY_SOURCE",
@@ -66,3 +70,14 @@ def emulation(is_strict: bool) -> Toolchain:
     headers = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_EMULATOR.rglob("*.h*")))).hexdigest()
     libraries = ("-ldl", "-Wl,-Bsymbolic", *host.libraries)
     return replace(host, command=(*host.command, *flags), libraries=libraries, fingerprint=host.fingerprint + headers)
+
+
+def _tracing_flags(is_clang: bool) -> list[str]:
+    """They call `counting.hpp` at each access and each block of code, and keep the blocks in the source's order."""
+    options = {"instrumentation-with-call-threshold": 0, "stack": 0, "globals": 0}
+    common = ["-DSDFG_COUNTING", "-fsanitize=kernel-address", "-fsanitize-coverage=trace-pc", "-fno-omit-frame-pointer"]
+    if is_clang:
+        own = [*(f"-asan-{name}={value}" for name, value in options.items()), "-disable-block-placement"]
+        return [*common, *(word for option in own for word in ("-mllvm", option))]
+    ordered = ["-fno-reorder-blocks", "-fno-thread-jumps", "-fno-tree-ch", "-fno-guess-branch-probability"]
+    return [*common, *ordered, *(f"--param=asan-{name}={value}" for name, value in options.items())]

@@ -8,7 +8,7 @@ from math import prod
 from typing import get_args
 
 from sdfgtool.analysis.extremes import extreme, value_range
-from sdfgtool.ir.algebra import Poly, may_fail, poly
+from sdfgtool.ir.algebra import Poly, may_fail, poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
@@ -22,6 +22,7 @@ from sdfgtool.ir.tree import (
     every,
     expressions,
     only_inner_loop,
+    outermost_loops,
     owned_by,
     path_to,
     walk,
@@ -33,6 +34,7 @@ AXES: tuple[Axis, ...] = get_args(Axis)
 MOST_THREADS, MOST_ALONG_Z = 1024, 64  # In a block.
 _USUAL_BLOCKS = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _DACE_BLOCK = (32, 1, 1)
+_FEW_TRIPS = 7
 
 
 @dataclass(frozen=True)
@@ -90,25 +92,67 @@ def grid_of(kernel: Loop, containers: Containers) -> Grid:
         return Grid(loops, tuple((asked[axis][0],) if axis in asked else () for axis in AXES), block, is_fixed=True)
     order, is_dace_code = list(reversed(loops)), cooperates(kernel)
     if not is_dace_code:
-        closest = min(order, key=lambda loop: scatter(loop, containers))
+        closest = closest_loop(loops, containers)
         order.sort(key=lambda loop: loop is not closest)
     axes = tuple(order[:1]), tuple(order[1:2]), tuple(reversed(order[2:]))
     return Grid(loops, axes, _DACE_BLOCK if is_dace_code else _USUAL_BLOCKS[min(len(loops), len(AXES))], is_dace_code)
+
+
+def _is_short(loop: Loop, containers: Containers | None = None) -> bool:
+    trips = trip_count(loop.start, loop.stop, loop.step)
+    count = (as_assumed(trips, containers) if containers else trips).constant
+    return count is not None and count <= _FEW_TRIPS
+
+
+def only_repeats_maps(loop: Loop) -> bool:
+    """A short loop around several long maps would leave the GPU with a few threads."""
+    has_maps = any(each.kind != "for" and not _is_short(each) for each in every(Loop, loop.body))
+    inner = only_inner_loop(loop)
+    return _is_short(loop) and has_maps and (not inner or inner.kind == "for" or only_repeats_maps(inner))
+
+
+def team_loops(body: Node, containers: Containers) -> list[list[Loop]]:
+    """The ways in which a block's threads could share the long parallel loops in a kernel's body.
+
+    Of each perfect nest, the first way takes the innermost, and the second the maps as one loop.
+    """
+
+    def found(node: Node, is_whole: bool) -> list[Loop]:
+        teams = []
+        for loop in outermost_loops(node):
+            inner, is_wide = found(loop.body, is_whole), loop.kind != "for" and not _is_short(loop, containers)
+            below = only_inner_loop(loop)
+            if not is_wide or (below and inner and not is_whole):
+                teams += inner
+            elif below and inner[:1] == [below] and is_rectangular([loop, below]):
+                teams += [loop, *inner] if below.kind == "map" == loop.kind else [loop] if loop.kind == "map" else inner
+            else:
+                teams.append(loop)
+        return teams
+
+    innermost, whole = found(body, False), found(body, True)
+    return [each for each in (innermost, whole if whole != innermost else []) if each]
 
 
 def fits_block(block: tuple[int, ...]) -> bool:
     return prod(block) <= MOST_THREADS and all(size <= MOST_ALONG_Z for size in block[2:])
 
 
-def scatter(loop: Loop, containers: Containers) -> int:
-    """The lower, the better neighbouring threads that take neighbouring iterations would use each line of memory."""
-    own, total = owned_by(loop), 0
-    for node, depth in _with_depths(loop.body, 0):
-        for ref in {ref for expr in expressions(node) for ref in refs(expr) if ref.index and ref.name not in own}:
-            linear = address(ref, containers[ref.name]).linear_in(loop.var)
-            stride = as_assumed(poly(loop.step) * linear[0], containers).constant if linear else None
-            total += 8**depth * (4 if stride is None or abs(stride) > 4 else -(stride != 0))
-    return total
+def closest_loop(loops: tuple[Loop, ...], containers: Containers) -> Loop:
+    """Of a perfect nest, the one whose neighbouring iterations use each line of memory best. Ties go inwards."""
+    own = owned_by(loops[0])
+    elements = [
+        (address(ref, containers[ref.name]), 8**depth)
+        for node, depth in _with_depths(loops[-1].body, 0)
+        for ref in {ref for expr in expressions(node) for ref in refs(expr) if ref.index and ref.name not in own}
+    ]
+
+    def cost(loop: Loop, place: Poly) -> int:
+        linear = place.linear_in(loop.var)
+        stride = as_assumed(poly(loop.step) * linear[0], containers).constant if linear else None
+        return 8 if stride is None else 0 if not stride else min(2 * abs(stride) - 4, 8)
+
+    return min(reversed(loops), key=lambda loop: sum(weight * cost(loop, place) for place, weight in elements))
 
 
 def _with_depths(node: Node, depth: int) -> list[tuple[Node, int]]:

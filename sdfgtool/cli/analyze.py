@@ -35,19 +35,35 @@ _COUNTS = ("flops", "bytes_read", "bytes_written", "distinct_bytes", "work", "de
 )
 @click.option("--all", "everything", is_flag=True, help="List every loop, branch and block, however little it costs.")
 @machine_option
+@click.option("--backend", metavar="NAME", help="With cuda or hip, also count what each kernel does, in the emulator.")
+@click.option("--arch", metavar="TARGET", help="The GPU whose registers are counted, such as sm_90 or gfx942.")
+@click.option(
+    "--inputs", type=click.Path(path_type=Path), metavar="IN.npz", help="The emulator's arguments, for seeded ones."
+)
 @json_option
 def analyze(
-    file: str, definitions: tuple[str, ...], everything: bool, machine_file: Path | None, as_json: bool
+    file: str,
+    definitions: tuple[str, ...],
+    everything: bool,
+    machine_file: Path | None,
+    backend: str | None,
+    arch: str | None,
+    inputs: Path | None,
+    as_json: bool,
 ) -> None:
     """Count operations and bytes, and find the hot loops and what limits them.
 
-    Nothing is run. Counts are formulas in the program's symbols, and numbers with -D. One that depends on the data is
-    marked as a bound or as unknown.
+    Nothing is run without --backend. Counts are formulas in the program's symbols, and numbers with -D. One that
+    depends on the data is marked as a bound or as unknown.
 
     \b
       sdfgtool analyze in.sdfg
       sdfgtool analyze in.sdfg -D N=2000 --json | jq .flops.value
+      sdfgtool analyze gpu.sdfg --backend cuda --arch sm_90
     """
+    is_for_gpu = backend not in (None, "cpu")
+    if (arch or inputs) and not is_for_gpu:
+        raise BadArgument(f"--{'arch' if arch else 'inputs'} needs --backend cuda or hip")
     with status_line() as show:
         show("analyzing")
         program, machine = read_program(file), load_cpu(machine_file) if machine_file else None
@@ -61,6 +77,15 @@ def analyze(
             content = _Json(report, assumptions, bottlenecks, advice).whole()
         else:
             lines = CostText(report, assumptions, bottlenecks, everything).lines(advice)
+        if backend and is_for_gpu:
+            from sdfgtool.cli.kernel_report import kernel_report  # It loads NumPy and the backend.
+
+            show("emulating the kernels")
+            kernels = kernel_report(program, backend, arch, inputs, definitions)
+            if as_json:
+                content["gpu"] = kernels.as_json()
+            else:
+                lines += ["", *kernels.lines()]
     if as_json:
         print_json(content)
     else:

@@ -50,7 +50,7 @@ def _title(node: Node) -> str:
     return f"{kind_of(node)} {subject}".rstrip()
 
 
-def _rounded(number: float, unit: str = "") -> str:
+def rounded(number: float, unit: str = "") -> str:
     for prefix in ("", "k", "M", "G", "T", "P", "E"):
         if number < (999.5 if prefix else 10_000):
             return f"{number:{'.3g' if prefix else '.0f'}} {prefix}{unit}".rstrip()
@@ -106,7 +106,7 @@ class CostText:
         rows = [(label, getattr(total, name)) for name, label in _TOTALS.items()]
         for label, count in (*rows, ("transient memory", self.report.peak_transient_bytes)):
             formula, unit = self._formula(count), "B" * ("bytes" in label or "memory" in label)
-            number = "" if count.value is None else _rounded(count.value, unit)
+            number = "" if count.value is None else rounded(count.value, unit)
             text = number if formula.isdigit() else " = ".join(filter(None, (formula, number)))
             prefix = {"exact": "", "bound": "at most ", "unknown": "unknown: "}[count.certainty]
             text = prefix + (text or f"{self._stand_in(count, unit)} (--json has the long formula)".lstrip())
@@ -124,7 +124,7 @@ class CostText:
 
     def _stand_in(self, count: Count, unit: str = "") -> str:
         value = None if count.certainty == "unknown" else count.at(self.bottlenecks.values)
-        return "" if value is None else f"~{_rounded(value, unit)}"
+        return "" if value is None else f"~{rounded(value, unit)}"
 
     def _table(self) -> Iterator[str]:
         if rows := list(self._rows(self.report.program.body, "", 0)):
@@ -170,7 +170,7 @@ class CostText:
     def _cell(self, count: Count) -> str:
         mark = "<= " * (count.certainty == "bound")
         if count.value is not None:
-            return mark + _rounded(count.value)
+            return mark + rounded(count.value)
         if count.certainty == "unknown":
             return "unknown"
         formula = self.assumptions.text(count.formula, longest=2 * _FLOPS)

@@ -11,7 +11,8 @@ machine_option = click.option(
     "machine_file",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="M.json",
-    help="Estimate for the computer that `sdfgtool machine` described, instead of this one.",
+    help="Estimate for the computer that `sdfgtool machine` described, instead of this one. "
+    "`optimize` also takes a100, h100, mi250 and mi300.",
 )
 
 

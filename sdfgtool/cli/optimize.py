@@ -27,7 +27,7 @@ from sdfgtool.cli.progress import status_line
 from sdfgtool.cli.recipes import write_recipe
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
-from sdfgtool.formats.machines import load_cpu
+from sdfgtool.formats.machines import machine_named
 from sdfgtool.ir.nodes import Program
 from sdfgtool.model.estimate import in_words
 from sdfgtool.model.machine import Machine
@@ -126,7 +126,7 @@ def optimize(
     if len(batch) > 1 and capture:
         raise BadArgument("a capture belongs to one program; for several, give --inputs DIR")
     labels = [f"{each.file}: " * (len(batch) > 1) for each in batch]
-    machine, results, session = load_cpu(machine_file) if machine_file else None, [], None
+    machine, results, session = machine_named(machine_file) if machine_file else None, [], None
     with status_line() as show, ExitStack() as stack:
         programs = [read_program(each.file) for each in batch]
         if tune is not None or database:

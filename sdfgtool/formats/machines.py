@@ -10,6 +10,7 @@ import orjson
 
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.formats import files
+from sdfgtool.model.gpus import GPUS
 from sdfgtool.model.machine import Level, Machine
 
 FORMAT, VERSION = "sdfgtool-machine", 1
@@ -35,6 +36,11 @@ def load_machine(file: str | os.PathLike[str]) -> Machine:
         return _machine(files.parse_json(files.decode(content)))
     except InvalidProgram as error:
         raise BadArgument(f"{file}: {error}") from None
+
+
+def machine_named(name: str | os.PathLike[str]) -> Machine:
+    """A GPU that the model knows, or else a CPU's file."""
+    return GPUS.get(str(name).lower()) or load_cpu(name)
 
 
 def load_cpu(file: str | os.PathLike[str]) -> Machine:

@@ -13,21 +13,31 @@ from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import ids_in
 from sdfgtool.model.estimate import Estimator
+from sdfgtool.model.gpu_estimate import GpuEstimator
+from sdfgtool.model.gpus import Gpu
 from sdfgtool.model.machine import Machine
 from sdfgtool.model.sizes import typical_sizes
 
 _CLEAR_LOSS, _TRIFLE = 1.15, 20e-6
+_FEW_ELEMENTS = 100_000
 _LONG = 300  # Elements. In a longer program, a change is estimated without the statements that share its caches.
+
+
+def estimator_for(machine: Machine, sizes: Mapping[str, int]) -> Estimator | GpuEstimator:
+    return GpuEstimator(machine, sizes) if isinstance(machine, Gpu) else Estimator(machine, sizes)
 
 
 class Model:
     """For a program and all that steps make of it. Where sizes are missing, it takes a mean over typical ones."""
 
     def __init__(self, program: Program, machine: Machine, given: Mapping[str, int] | None = None) -> None:
-        self.cases = cases = [Estimator(machine, sizes) for sizes in typical_sizes(program, given or {})]
+        guesses = typical_sizes(program, given or {})
+        if isinstance(machine, Gpu):  # It is easy to leave most of a GPU idle.
+            guesses += [each for each in typical_sizes(program, given or {}, _FEW_ELEMENTS)[:1] if each not in guesses]
+        self.cases = cases = [estimator_for(machine, sizes) for sizes in guesses]
         extents = names(*(extent for array in program.containers.values() for extent in array.shape if extent))
         self.guessed = extents & cases[0].sizes.keys() - (given or {}).keys() - program.assumptions.keys()
-        self._with = cache(lambda name, value: Estimator(machine, {**cases[0].sizes, name: value}))
+        self._with = cache(lambda name, value: estimator_for(machine, {**cases[0].sizes, name: value}))
 
     def seconds(self, program: Program) -> float:
         return _mean(case.seconds(program) for case in self.cases)
@@ -57,7 +67,7 @@ class Model:
         return after > _CLEAR_LOSS * sum(before.values()) + _TRIFLE
 
 
-def _change(case: Estimator, old: Program, new: Program) -> tuple[dict[int, float], float]:
+def _change(case: Estimator | GpuEstimator, old: Program, new: Program) -> tuple[dict[int, float], float]:
     """The seconds of each part that goes or changes, and of all that take their place."""
     before, after = ({node: time.seconds for node, time in case.times(each).items()} for each in (old, new))
     same = {node for node, seconds in before.items() if isclose(after.get(node, -1), seconds, rel_tol=1e-6)}

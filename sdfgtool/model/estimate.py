@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import ceil, log2, prod
 from typing import NamedTuple
 
 from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
-from sdfgtool.ir.expr import Slice, names, negate, refs
+from sdfgtool.ir.expr import names
 from sdfgtool.ir.lapack import operands_of
-from sdfgtool.ir.layout import extent, region_shape
+from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.lowered import MOST_LANES
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import (
@@ -34,8 +34,8 @@ from sdfgtool.ir.nodes import (
 from sdfgtool.ir.tree import children, expressions, only_inner_loop, outermost_loops, touched, walk, written
 from sdfgtool.model.caches import Caches, Phase, Time
 from sdfgtool.model.core import SLOTS_PER_CYCLE, ScalarCost
-from sdfgtool.model.footprints import Array, Box, Footprint
-from sdfgtool.model.iterations import UNKNOWN_TRIPS, place_inside, trips_of
+from sdfgtool.model.footprints import Array, Box, Footprint, boxes_of
+from sdfgtool.model.iterations import UNKNOWN_TRIPS, branches_of, note_integer, place_inside, trips_of
 from sdfgtool.model.lanes import slots_in_lanes
 from sdfgtool.model.machine import Machine
 from sdfgtool.model.places import Integer, Line, Place, each_of
@@ -109,30 +109,20 @@ class Estimator:
     def _statements(self, node: Node, place: Place) -> _Run:
         found: list[tuple[Array, Line, Box]] = []
         for each in children(node) or (node,):
-            found += _boxes(each, place)
-            if (
-                isinstance(each, Tasklet)
-                and each.target.is_scalar
-                and not place.containers[each.target.name].dtype.is_float
-            ):
-                place.assign(each.target.name, Integer(place.values(each.value), place.line(each.value)))
+            found += boxes_of(each, place)
+            if isinstance(each, Tasklet):
+                note_integer(each, place)
         footprint, slots = Footprint.of(found), ScalarCost(place.containers).of(node)
         return _Run([Phase(node.id, slots / SLOTS_PER_CYCLE, self.caches.traffic(footprint))], footprint)
 
     def _branches(self, node: If, place: Place, is_shared: bool) -> _Run:
-        tested = Footprint.of(_boxes(node, place))
+        tested = Footprint.of(boxes_of(node, place))
         runs = [_Run([Phase(node.id, len(node.conditions), self.caches.traffic(tested))], tested)]
-        left, rest, ends = 1.0, place, []
-        for condition, body in zip(node.conditions, node.bodies, strict=True):
-            share, inside = rest.where(condition)
-            if inside:
-                run = self._run(body, inside, is_shared)
-                runs.append(run._replace(phases=[phase.times(left * share) for phase in run.phases]))
-                ends.append((left * share, inside))
-            left *= 1 - share
-            if left < 1e-9 or not (otherwise := rest.where(negate(condition))[1]):
-                break
-            rest = otherwise
+        ends = []
+        for share, body, inside in branches_of(node, place):
+            run = self._run(body, inside, is_shared)
+            runs.append(run._replace(phases=[phase.times(share) for phase in run.phases]))
+            ends.append((share, inside))
         for name in written(node) if ends else ():
             if known := max(ends, key=lambda end: end[0])[1].integers.get(name):
                 place.assign(name, known)
@@ -148,7 +138,7 @@ class Estimator:
             flops = 2 * prod(lengths.values()) / _OF_PEAK
         elif isinstance(node, Fourier):
             length = max(place.number(*region_shape(target)) or UNKNOWN_TRIPS, 1)
-            footprint, cycles = Footprint.of(_boxes(node, place)), _FOURIER_CYCLES * length * log2(length)
+            footprint, cycles = Footprint.of(boxes_of(node, place)), _FOURIER_CYCLES * length * log2(length)
             return _Run([Phase(node.id, cycles + _CALL_CYCLES, self.caches.traffic(footprint))], footprint)
         elif isinstance(node, Lapack):
             sides = (*region_shape(operands_of(node).matrix)[:1], *region_shape(target))
@@ -165,7 +155,7 @@ class Estimator:
                 loops, Place(draft.containers, self.sizes, place.integers, place.weights, place.depth), is_shared
             )
             return run._replace(phases=[phase._replace(node=node.id) for phase in run.phases])
-        machine, footprint = self.machine, Footprint.of(_boxes(node, place))
+        machine, footprint = self.machine, Footprint.of(boxes_of(node, place))
         per_cycle = machine.peak_gflops(dtype.real.size) / machine.threads / machine.gigahertz
         cycles = flops * (4 if dtype.is_complex else 1) / per_cycle + footprint.totals.moved / machine.vector_bytes
         phase = Phase(node.id, cycles + _CALL_CYCLES, self.caches.traffic(footprint))
@@ -256,19 +246,3 @@ def _may_share(loop: Loop) -> bool:
 
 def _is_library_node(node: Node) -> bool:
     return isinstance(node, Operation) and not isinstance(node, Tasklet)
-
-
-def _boxes(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
-    target = node.target if isinstance(node, Operation) else None
-    for ref in dict.fromkeys(ref for expr in expressions(node) for ref in refs(expr) if not ref.is_scalar):
-        size = place.containers[ref.name].dtype.size
-        box = Box(0, ((size, 1),), ref == target)
-        if ref.slices:
-            sides = (
-                (abs(stride * (place.number(index.step) or 1)) * size, place.number(extent(index)) or UNKNOWN_TRIPS)
-                for index, stride in zip(ref.index, place.strides(ref), strict=True)
-                if isinstance(index, Slice)
-            )
-            for stride, count in sorted(sides):
-                box = box.swept(stride, count) if stride and count > 1 else box
-        yield Array(ref.name, place.layout(ref.name).elements * size), place.address(ref).times(size), box

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from math import ceil, prod
 from typing import NamedTuple
 
-from sdfgtool.model.places import Line
+from sdfgtool.ir.expr import Slice, refs
+from sdfgtool.ir.layout import extent
+from sdfgtool.ir.nodes import Node, Operation
+from sdfgtool.ir.tree import expressions
+from sdfgtool.model.iterations import UNKNOWN_TRIPS
+from sdfgtool.model.places import Line, Place
 
 LINE_BYTES = 64
 _STREAMS = 16  # The rows of one array that a prefetcher follows side by side.
@@ -165,3 +170,19 @@ def _merged(boxes: list[Box]) -> list[Box]:
         else:
             kept.append(box)
     return kept
+
+
+def boxes_of(node: Node, place: Place) -> Iterator[tuple[Array, Line, Box]]:
+    target = node.target if isinstance(node, Operation) else None
+    for ref in dict.fromkeys(ref for expr in expressions(node) for ref in refs(expr) if not ref.is_scalar):
+        size = place.containers[ref.name].dtype.size
+        box = Box(0, ((size, 1),), ref == target)
+        if ref.slices:
+            sides = (
+                (abs(stride * (place.number(index.step) or 1)) * size, place.number(extent(index)) or UNKNOWN_TRIPS)
+                for index, stride in zip(ref.index, place.strides(ref), strict=True)
+                if isinstance(index, Slice)
+            )
+            for stride, count in sorted(sides):
+                box = box.swept(stride, count) if stride and count > 1 else box
+        yield Array(ref.name, place.layout(ref.name).elements * size), place.address(ref).times(size), box

@@ -1,13 +1,12 @@
-"""How often a loop runs at a place, and what the integers hold inside it."""
+"""How often a loop or a branch runs at a place, and what the integers hold inside it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from sdfgtool.ir.algebra import poly
-from sdfgtool.ir.expr import names, op, refs
-from sdfgtool.ir.nodes import (
-    Loop,
-    While,
-)
+from sdfgtool.ir.expr import names, negate, op, refs
+from sdfgtool.ir.nodes import If, Loop, Sequence, Tasklet, While
 from sdfgtool.ir.tree import expressions, walk, written
 from sdfgtool.model.places import Integer, Line, Place, each_of, picked
 
@@ -52,3 +51,21 @@ def place_inside(loop: Loop | While, used: list[str], trips: tuple[int, ...] | i
         )
         inside.assign(loop.var, Integer(values, place.line(loop.start).plus(Line.along(place.depth, step))))
     return inside
+
+
+def branches_of(node: If, place: Place) -> Iterator[tuple[float, Sequence, Place]]:
+    """Those that are ever taken, each with how often, and the place in it."""
+    left, rest = 1.0, place
+    for condition, body in zip(node.conditions, node.bodies, strict=True):
+        share, inside = rest.where(condition)
+        if inside:
+            yield left * share, body, inside
+        left *= 1 - share
+        if left < 1e-9 or not (otherwise := rest.where(negate(condition))[1]):
+            return
+        rest = otherwise
+
+
+def note_integer(tasklet: Tasklet, place: Place) -> None:
+    if tasklet.target.is_scalar and not place.containers[tasklet.target.name].dtype.is_float:
+        place.assign(tasklet.target.name, Integer(place.values(tasklet.value), place.line(tasklet.value)))

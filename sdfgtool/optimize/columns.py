@@ -13,7 +13,7 @@ from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Expr, names, parts, refs
 from sdfgtool.ir.lowered import MOST_LANES
 from sdfgtool.ir.nodes import Loop, Node, Sequence, While
-from sdfgtool.ir.tree import children, describe, every, is_innermost, outermost_loops, path_to
+from sdfgtool.ir.tree import children, describe, every, ids_in, is_innermost, outermost_loops, path_to
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
@@ -58,9 +58,12 @@ def _block_regions(attempts: Attempts, target: Target) -> None:
         if not _may_gain(region, target):
             continue
         candidates = {
-            f"blocks of {size} columns": partial(_block, attempts, region, size) for size in _sizes(region, target)
+            f"blocks of {size} columns": partial(_block, attempts, region, size, target.is_gpu)
+            for size in _sizes(region, target)
         }
+        known = ids_in(attempts.program.body)
         if search.compete(attempts, target, seed, candidates):
+            tried.update(ids_in(attempts.program.body) - known if target.is_gpu else ())  # A copy stays as it is.
             tried.update(loop.id for node in region.statements for loop in every(Loop, node))
 
 
@@ -123,6 +126,8 @@ def _is_gather(use: Use, region: Region) -> bool:
 def _sizes(region: Region, target: Target) -> list[int]:
     """The fewest columns that keep the lanes and the memory busy, and the most that the second cache holds."""
     machine, containers = target.machine, region.containers
+    if target.is_gpu:
+        return [1]
 
     def known(extent: Poly | Expr) -> int | None:
         return evaluate(as_assumed(extent, containers).expr(), target.sizes)
@@ -152,8 +157,10 @@ def _is_innermost(region: Region) -> bool:
     return 2 * sum(operations(loop) for loop in loops if is_innermost(loop)) > sum(map(operations, loops))
 
 
-def _block(attempts: Attempts, region: Region, size: int) -> None:
-    step = BlockColumns(region.seed, region.given[0], region.given[-1], size, _is_innermost(region))
+def _block(attempts: Attempts, region: Region, size: int, is_gpu: bool) -> None:
+    step = BlockColumns(
+        region.seed, region.given[0], region.given[-1], size, _is_innermost(region) and not is_gpu, is_gpu
+    )
     gone = [attempts.nest_of(node) for node in region.statements]
     if outcome := attempts.apply(step):
         attempts.merge_remarks(gone, nest := attempts.nest_of(attempts.context.loop(outcome.results["outer"])))

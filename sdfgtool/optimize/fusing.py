@@ -21,12 +21,13 @@ from sdfgtool.ir.tree import (
     mentioned,
     mentioning,
     only_inner_loop,
+    path_to,
     written,
 )
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.fusion_judges import judge_for
-from sdfgtool.optimize.shapes import deepest, is_dense, is_short, tasklets
+from sdfgtool.optimize.shapes import deepest, is_dense, is_over_columns, is_short, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
 from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
@@ -235,12 +236,19 @@ class Fuser:
             (at for at, loop in enumerate(chain) if loop.kind == "for" and (loop.id in was_parallel or len(gone) > at)),
             None,
         )
-        if lost is None:
+        if lost is None or (self.is_gpu and self.is_in_column(first)):
             attempts.merge_remarks(nests, attempts.nest_of(first))
             attempts.remark(attempts.nest_of(first), f"fused {describe(first)} with {describe(second)}")
             return True
         attempts.state = before
         return bool(lost) and self.try_joining(first, second, lost)
+
+    def is_in_column(self, loop: Loop) -> bool:
+        """There, a GPU's thread runs all loops in order."""
+        return any(
+            is_over_columns(each, self.attempts.state.steps)
+            for each in path_to(self.attempts.program.body, loop.id)[:-1]
+        )
 
     def reorder(self) -> bool:
         """Moves inwards each loop that walks memory more closely than the innermost one of its perfect nest."""

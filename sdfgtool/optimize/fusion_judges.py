@@ -16,7 +16,7 @@ _MOST_TRIED = 400  # Operations that are computed again for each element. It onl
 
 
 class RulesOfThumb:
-    """For a GPU, and for the alternative of tuning that does without the model. What they let through is kept."""
+    """For a GPU's first candidate, and for tuning without the model. What they let through is kept."""
 
     has_estimates = False
     most_streams: float = _MOST_STREAMS

@@ -31,9 +31,7 @@ _MOST_LOOPS = 30  # A larger nest is an application, which may have solvers in i
 
 
 def normalize(attempts: Attempts, target: Target) -> None:
-    """It runs again after fusion, which makes scalars of the slices' vectors. A GPU's kernels keep their scalars."""
-    if target.is_gpu:
-        return
+    """It runs again after fusion, which makes scalars of the slices' vectors."""
     start = attempts.state
     for nest in list(_solvers(attempts.program.body, attempts)):
         with attempts.trying("normalizing", nest):

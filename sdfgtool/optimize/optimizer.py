@@ -8,7 +8,7 @@ from functools import partial
 
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
-from sdfgtool.ir.tree import describe, outermost_loops
+from sdfgtool.ir.tree import describe, ids_in, outermost_loops
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.assuming import assume
@@ -18,7 +18,7 @@ from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.gathers import arrange_gathers, order_gathers
 from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
-from sdfgtool.optimize.kernels import make_kernels
+from sdfgtool.optimize.kernels import find_wavefronts, make_kernels
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.layouts import choose_layouts
 from sdfgtool.optimize.library import (
@@ -32,7 +32,8 @@ from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.pipelines import fuse_pipelines
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
-from sdfgtool.optimize.search import ESTIMATING, Beam
+from sdfgtool.optimize.search import ESTIMATING, Beam, compete
+from sdfgtool.optimize.spreading import expand_nodes_in_maps, split_searches, spread_nests
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.workspaces import privatize_workspaces
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
@@ -42,6 +43,7 @@ from sdfgtool.transforms.schedules.strict_fp import StrictFloatingPoint
 from sdfgtool.transforms.step import Context, recorded
 
 _CLEAR_LOSS = 1.1
+_LONGEST_FUSED_TWICE = 1500  # Elements.
 _GAIN_FROM_FUSION_AND_TILES, _GAIN_FROM_TILES = 3, 1.3  # What the later stages can make up for.
 
 
@@ -87,7 +89,7 @@ def _search(attempts: Attempts, target: Target) -> Estimates | None:
     attempts.apply(Simplify(), is_needed=True)
     with attempts.trying("checking the maps"):  # All later steps rely on them.
         attempts.check_maps()
-        if target.choices.model and not target.is_gpu:
+        if target.choices.model or target.is_gpu:
             with attempts.trying(ESTIMATING):
                 target = replace(target, model=Model(attempts.program, target.machine, target.sizes))
         as_read = attempts.state
@@ -95,6 +97,8 @@ def _search(attempts: Attempts, target: Target) -> Estimates | None:
         plain = attempts.state
         _restructure(attempts, target, obstacles)
         with attempts.trying(ESTIMATING):
+            if target.model and target.is_gpu:  # The program as read is no rival, since it is not on the GPU.
+                return Estimates(*(target.model.seconds(each.context.program) for each in (plain, attempts.state)))
             return _weigh_against(as_read, plain, attempts, target.model) if target.model else None
     return None
 
@@ -120,7 +124,13 @@ def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...])
     if target.choices.blas and not attempts.program.strict_fp:
         stage("the search for products", lambda *both: Scheduler(*both).find_products())
     if target.is_gpu:
-        stage("fusion", _fuse)
+        stage("expanding library nodes", lambda *_: expand_nodes_in_maps(attempts, attempts.program.body))
+        stage("choosing layouts", lambda *_: choose_layouts(attempts), _GAIN_FROM_FUSION_AND_TILES)
+        stage("giving each column a thread", block_columns, _GAIN_FROM_FUSION_AND_TILES)
+        stage("fusion", _fuse_kernels)
+        stage("splitting searches", split_searches)
+        stage("finding wavefronts", find_wavefronts)
+        stage("spreading nests", spread_nests)
         stage("making kernels", make_kernels)
     else:
         stage("splitting index sets", split_index_sets)
@@ -156,8 +166,7 @@ def _normalize(attempts: Attempts, target: Target) -> tuple[str, ...]:
     with attempts.trying("privatizing"):
         free_columns(attempts, target)
     with attempts.trying("privatizing workspaces"):
-        if not target.is_gpu:
-            privatize_workspaces(attempts)
+        privatize_workspaces(attempts)
     parallel = attempts.apply(Parallelize(), is_needed=True)
     return parallel.notes if parallel else (attempts.refusal,)
 
@@ -173,6 +182,15 @@ def _fuse(attempts: Attempts, target: Target) -> None:
     with attempts.trying("explaining fusion"):
         fuser.explain()
     _tidy(attempts)
+
+
+def _fuse_kernels(attempts: Attempts, target: Target) -> None:
+    """Each fusion alone may lose where all of them together win, as in the passes over the rows of a normalization."""
+    candidates = {"all fusions": partial(_fuse, attempts, replace(target, model=None))}
+    if len(ids_in(attempts.program.body)) <= _LONGEST_FUSED_TWICE:
+        candidates["the fusions that pay"] = partial(_fuse, attempts, target)
+    if not compete(attempts, target, None, candidates):
+        _fuse(attempts, target)
 
 
 def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:

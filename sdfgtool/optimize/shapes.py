@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
@@ -54,6 +55,13 @@ def deepest(nest: Loop, containers: Containers) -> list[Placed]:
     found = list(tasklets(nest, containers))
     depth = max((len(each.loops) for each in found), default=0)
     return [each for each in found if len(each.loops) == depth > 0]
+
+
+def is_over_columns(loop: Node, steps: Iterable[Mapping[str, Any]]) -> bool:
+    """Whether it is a map over blocks of columns. The maps of a new affine order are proven too."""
+    return (
+        isinstance(loop, Loop) and loop.proven and any(each["transformation_type"] == "BlockColumns" for each in steps)
+    )
 
 
 def walks_small_blocks(nest: Loop, containers: Containers) -> bool:

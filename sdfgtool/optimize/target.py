@@ -9,6 +9,7 @@ from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import BadArgument
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.model.comparison import Model
+from sdfgtool.model.gpus import Gpu, gpu_for
 from sdfgtool.model.machine import Machine, this_machine, usual_cpu
 from sdfgtool.transforms.step import Step
 
@@ -79,9 +80,11 @@ class Target:
 def target_for(
     sizes: Mapping[str, int], strict_fp: bool = False, backend: str = "cpu", machine: Machine | None = None
 ) -> Target:
-    """For this computer, unless `machine` is another. All GPUs get the same."""
-    if compiling_backend(backend).is_for_gpu:
-        if machine:
-            raise BadArgument(f"a machine's description is that of a CPU, and the backend {backend} cannot plan for it")
-        return Target(sizes=sizes, strict_fp=strict_fp, backend=backend, is_gpu=True)
+    """For this computer, unless `machine` is another."""
+    chosen = compiling_backend(backend)
+    if machine and chosen.is_for_gpu != isinstance(machine, Gpu):
+        kind = "a CPU" if chosen.is_for_gpu else "a GPU"
+        raise BadArgument(f"the machine is {kind}, and the backend {backend} cannot plan for it")
+    if chosen.is_for_gpu:
+        return Target(machine or gpu_for(backend, chosen.targets()), sizes, strict_fp, backend=backend, is_gpu=True)
     return Target(machine or this_machine(), sizes, strict_fp, backend=backend)

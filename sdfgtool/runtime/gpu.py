@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdfgtool.backends.interface import NO_GPU
 from sdfgtool.errors import BadArgument, MissingFromMachine, RunFailed
@@ -27,16 +27,37 @@ class Launch:
     count: int
 
 
+class Counts(NamedTuple):
+    """As in the emulator's `counting.hpp`."""
+
+    requests: float
+    sectors: float
+    requested_bytes: float
+    moved_sectors: float
+    used_bytes: float
+    shared_requests: float
+    bank_conflicts: float
+    steps: float
+    active_lanes: float
+    atomics: float
+
+
 class _Record(ctypes.Structure):
-    _fields_ = (("kernel", ctypes.c_char_p), ("threads", ctypes.c_int64), ("count", ctypes.c_int64))
+    _fields_ = (
+        ("kernel", ctypes.c_char_p),
+        ("threads", ctypes.c_int64),
+        ("count", ctypes.c_int64),
+        ("counts", ctypes.c_double * len(Counts._fields)),
+    )
 
 
 class GpuCall:
-    """After an emulated call, `launches` tells what ran."""
+    """After an emulated call, `launches` tells what ran. A counting build has `counts` for each of them."""
 
     def __init__(self, library: ctypes.CDLL, entry: str, name: str, run: partial[int]) -> None:
         self.library, self.entry, self.name, self.run = library, entry, name, run
         self.launches: list[Launch] = []
+        self.counts: list[Counts] = []
 
     def take(self, views: Mapping[str, DeviceView]) -> None:
         """Learns which arguments are on the device, and moves to the chosen stream if the code has streams."""
@@ -76,9 +97,10 @@ class GpuCall:
         with _EMULATOR:
             status = self.run()
             self.library.sdfg_emulator_leave()
-            self.launches = []
+            self.launches, self.counts = [], []
             while (record := next_launch()).kernel:
                 self.launches.append(Launch(record.kernel.decode(), record.threads, record.count))
+                self.counts.append(Counts(*record.counts))
         return status
 
     def timed(self) -> tuple[float, float]:

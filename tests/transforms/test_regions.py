@@ -196,6 +196,21 @@ def test_a_scalar_that_only_odd_modes_carry_leaves_those_one_block():
         assert_same(run(blocked, **inputs), run(program, **inputs))
 
 
+def test_with_a_copy_for_the_odd_modes_a_block_of_one_column_has_no_loops_over_columns():
+    program = parse(FLAGGED)
+    blocked = transformed(unswitched(FLAGGED), "Parallelize", "BlockColumns j#0 size=1 copy=true")
+    (either,) = blocked.body.children
+    assert [loop.var for loop in every(Loop, either.bodies[0])] == ["j_block", "k"]
+    for mode in range(3):
+        inputs = sample(program, mode=mode, N=5, K=2)
+        assert_same(run(blocked, **inputs), run(program, **inputs))
+
+
+def test_a_column_outside_the_range_of_a_loop_skips_it():
+    text = SWEEPS.format("B[k, j - 1] = B[k - 1, j - 1] + T[k, j - 1]")
+    assert len(every(If, assert_rewrites(text, "BlockColumns i size=1", sizes=FEW).body)) == 1
+
+
 def test_unswitching_keeps_the_varying_part_of_a_condition():
     text = """
     def f(A: float64[N], flag: int32, N: int64):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from sdfgtool.analysis.footprints import operations_and_statements, overwritten
+from sdfgtool.analysis.kernels import only_repeats_maps
 from sdfgtool.errors import Refused
 from sdfgtool.ir.devices import host_arrays, kernels_in, outside_kernels, runs_on_gpu
 from sdfgtool.ir.draft import Draft
@@ -14,12 +15,10 @@ from sdfgtool.ir.nodes import Block, Effect, Loop, Node, Operation, Program, Seq
 from sdfgtool.ir.tree import (
     describe,
     escaping_jumps,
-    every,
     expressions,
     flatten,
     map_bodies,
     mentioned,
-    only_inner_loop,
     owned_by,
     walk,
     with_children,
@@ -83,7 +82,7 @@ class _Mover:
         def visit(node: Statement) -> Statement:
             if isinstance(node, Loop) and runs_on_gpu(node):
                 return node
-            if isinstance(node, Loop) and node.kind != "for" and not kernels_in(node) and not _only_repeats_maps(node):
+            if isinstance(node, Loop) and node.kind != "for" and not kernels_in(node) and not only_repeats_maps(node):
                 try:
                     return whole_grid(node, self.context)
                 except Refused as refusal:
@@ -152,13 +151,6 @@ class _Mover:
             self.notes.append(f"{describe(node)} stays on the host: {refusal}")
             return [node if isinstance(node, Block) else self.context.loop(node.id)]
         return [self.inside(node, is_repeated)]
-
-
-def _only_repeats_maps(loop: Loop) -> bool:
-    """A short loop around several long maps would leave the GPU with a few threads."""
-    has_maps = any(each.kind != "for" and not is_at_most(each, SHORT) for each in every(Loop, loop.body))
-    inner = only_inner_loop(loop)
-    return is_at_most(loop, SHORT) and has_maps and (not inner or inner.kind == "for" or _only_repeats_maps(inner))
 
 
 def _uses(root: Node) -> Counter[str]:

@@ -7,6 +7,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     "skewing": ("LoopSkewing",),
     "shift": ("LoopShift",),
     "split": ("LoopSplit",),
+    "search": ("SplitSearch",),
     "join": ("LoopJoin",),
     "interior": ("SplitInterior",),
     "overlap": ("OverlapExchange",),

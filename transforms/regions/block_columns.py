@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Annotated, Self
 
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
@@ -11,8 +12,8 @@ from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, const, map_parts, names, op, refs
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.nodes import Loop, LoopKind, Node, Program, Sequence, Statement
-from sdfgtool.ir.rewriting import widened, with_counter
+from sdfgtool.ir.nodes import If, Loop, LoopKind, Node, Program, Sequence, Statement
+from sdfgtool.ir.rewriting import clone, widened, with_counter
 from sdfgtool.ir.tree import (
     describe,
     escaping_jumps,
@@ -27,7 +28,7 @@ from sdfgtool.ir.tree import (
     walk,
     with_children,
 )
-from sdfgtool.transforms.loops.legality import require_size
+from sdfgtool.transforms.loops.legality import require_copyable, require_size
 from sdfgtool.transforms.regions.independence import Region
 from sdfgtool.transforms.regions.layouts import dense_strides, distance, fastest_first
 from sdfgtool.transforms.regions.uses import Use
@@ -45,7 +46,8 @@ class BlockColumns(Step):
     can, and otherwise once in each block.
 
     A sequential column loop may tie the columns together if it stands under an invariant condition, as
-    `LoopUnswitching` leaves it. Where that condition holds, all columns form a single block.
+    `LoopUnswitching` leaves it. Where that condition holds, all columns form a single block. With `copy`, the region
+    runs there as it was, so that a block's size is a constant.
     """
 
     loop: Loop
@@ -53,6 +55,7 @@ class BlockColumns(Step):
     last: Node | None = None
     size: Annotated[int, "the columns in a block"] = 64
     contiguous: Annotated[bool, "whether the columns get the stride 1 in temporaries, and the SIMD lanes"] = False
+    copy: Annotated[bool, "whether a copy of the region stays for where the columns are tied"] = False
 
     RESULTS = {"outer": "the map over the blocks"}
 
@@ -65,9 +68,11 @@ class BlockColumns(Step):
         region = Region(context, home.children[start:stop], self.loop)
         if obstacles := region.obstacles():
             raise Refused(obstacles[0].reason)
-        blocking = _Blocking(region, self.size, self.contiguous, draft := Draft(program))
+        has_copy = self.copy and region.condition != TRUE
+        blocking = _Blocking(region, self.size, self.contiguous, has_copy, draft := Draft(program))
         *ahead, blocks = blocking.statements()
-        statements = (*home.children[:start], *region.ahead, *ahead, blocks, *home.children[stop:])
+        made = blocking.beside_copy(blocks) if has_copy else blocks
+        statements = (*home.children[:start], *region.ahead, *ahead, made, *home.children[stop:])
         around = {node.id for node in path_to(program.body, home.id)}
 
         def rebuilt(sequence: Sequence) -> Sequence:
@@ -109,11 +114,12 @@ def _is_shrinkable(name: str, region: Region) -> bool:
 
 
 class _Blocking:
-    def __init__(self, region: Region, size: int, is_contiguous: bool, draft: Draft) -> None:
+    def __init__(self, region: Region, size: int, is_contiguous: bool, has_copy: bool, draft: Draft) -> None:
         self.region, self.alignment, self.size, self.draft = region, region.alignment, size, draft
         self.block = Ref(draft.declare(f"{region.seed.var}_block", DType.int64))
         self.column = Ref(draft.declare(f"{region.seed.var}_column", DType.int64))
-        self.width = const(size) if region.condition == TRUE else Ref(draft.declare("block_width", DType.int64))
+        is_constant = has_copy or region.condition == TRUE
+        self.width = const(size) if is_constant else Ref(draft.declare("block_width", DType.int64))
         ends = list(dict.fromkeys(map(self.ends, self.alignment.loops.values())))
         self.low, self.high = minimum(*(low for low, _ in ends)), maximum(*(high for _, high in ends))
         self.is_contiguous = is_contiguous
@@ -158,13 +164,26 @@ class _Blocking:
         )  # So the usual width shows where the flags are unknown.
         return [draft.assignment(self.width, width), blocks]
 
+    def beside_copy(self, blocks: Statement) -> Statement:
+        draft, region = self.draft, self.region
+        for loop in (loop for node in region.statements for loop in outermost_loops(draft.sequence([node]))):
+            require_copyable(loop)
+        shrunk = {name: draft.containers[name] for name in self.shrunk}
+        draft.containers.update({name: region.containers[name] for name in shrunk})
+        whole = clone(Sequence(region.statements, tuple(self.owned), id=0), draft.child_id(), draft)
+        draft.containers.update(shrunk)
+        return If((region.condition, TRUE), (draft.sequence([blocks]), whole), id=draft.child_id())
+
     def within_block(self, node: Statement) -> list[Statement]:
         if not isinstance(node, Loop) or node.id not in self.alignment.shifts:
             return [node]
         (low, high), value = self.ends(node), self.alignment.shifts[node.id] + self.block + self.column
         body = with_counter(map_expressions(node.body, self.in_shrunk_arrays), node.var, value.expr(), self.draft)
-        if self.width == ONE and (low, high) == (poly(self.low), poly(self.high)) and not escaping_jumps(body):
-            return [with_counter(body, self.column.name, ZERO, self.draft)]
+        if self.width == ONE and not escaping_jumps(body):
+            body, containers = with_counter(body, self.column.name, ZERO, self.draft), self.draft.containers
+            ends = ("ge", low, poly(self.low)), ("lt", high, poly(self.high))
+            tests = [op(name, self.block, widened(own.expr(), containers)) for name, own, end in ends if own != end]
+            return [If((reduce(partial(op, "and"), tests),), (body,), id=node.id) if tests else body]
         start = ZERO if low == poly(self.low) else maximum(0, low - self.block)
         node = replace(node, var=self.column.name, start=start, stop=minimum(self.width, high - self.block), body=body)
         return [replace(node, lanes=1) if self.is_contiguous and self.suits_lanes(node) else node]

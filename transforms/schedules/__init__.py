@@ -3,7 +3,7 @@
 STEPS: dict[str, tuple[str, ...]] = {
     "versioning": ("LoopVersioning",),
     "assume": ("Assume",),
-    "loop_to_map": ("LoopToMap",),
+    "loop_to_map": ("LoopToMap", "MapToForLoop"),
     "parallelize": ("Parallelize",),
     "strict_fp": ("StrictFloatingPoint",),
     "threads": ("OMPTransform",),

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
 from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.errors import Refused
@@ -26,6 +28,28 @@ class LoopToMap(Step):
         if self.loop.kind != "for":
             raise Refused(f"it is a {'map' if self.loop.kind == 'map' else 'reduction'} already")
         return scheduled(context, self.loop, self.loop.schedule)
+
+
+@dataclass(frozen=True)
+class MapToForLoop(Step):
+    """Makes a map or a reduction a plain loop. On the way to a GPU it then stays on the host, and launches its maps."""
+
+    loop: Loop
+
+    RESULTS = {"loop": "the loop itself"}
+
+    def apply(self, context: Context) -> Outcome:
+        if self.loop.kind == "for":
+            raise Refused("it is a plain loop already")
+        if any(isinstance(node, Loop) and runs_on_gpu(node) for node in path_to(context.program.body, self.loop.id)):
+            raise Refused("it is part of a GPU kernel")
+        plain = replace(self.loop, kind="for", schedule="sequential", reductions=(), proven=False, lanes=0)
+        program = replace(context.program, body=splice(context.program.body, plain.id, [plain]))
+        return Outcome(context.rescheduled(program), {"loop": plain.id})
+
+    @classmethod
+    def candidates(cls, context: Context) -> Iterable[Self]:
+        return []  # It gains nothing by itself.
 
 
 def scheduled(context: Context, loop: Loop, schedule: Schedule) -> Outcome:

@@ -9,6 +9,7 @@ constexpr uint32_t other_garbage = 0x40490fdb;  // A modest number in both float
 struct Record {
   const char* kernel;
   int64_t threads, count;
+  Counts counts;
 };
 static List<Record> records;
 
@@ -88,12 +89,12 @@ template <class T> static void note_argument(T* pointer) {
   operands.add({*region, sizeof(T), is_written, comparison_of(pointer, 0)});
 }
 
-static void run_grid(bool is_reversed, uint32_t garbage) {
+static void run_grid(bool is_reversed, uint32_t garbage, Counts* counts) {
   const int64_t blocks = int64_t(gridDim.x) * gridDim.y * gridDim.z;
   for (int64_t at = 0; at < blocks; ++at) {
     const int64_t block = is_reversed ? blocks - 1 - at : at;
     blockIdx = dim3(block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y);
-    run_block(is_reversed, garbage);
+    sample_block(counts, block, blocks), run_block(is_reversed, garbage);
   }
 }
 
@@ -110,25 +111,29 @@ static void run_both_ways(dim3 grid, dim3 block) {
   const int64_t threads = int64_t(grid.x) * grid.y * grid.z * block.x * block.y * block.z;
   Record* record = records.begin();
   while (record != records.end() && (strcmp(record->kernel, kernel_name) || record->threads != threads)) ++record;
-  ++(record == records.end() ? records.add({kernel_name, threads, 0}) : *record).count;
+  if (record == records.end()) record = &records.add({kernel_name, threads});
+  ++record->count;
 
   gridDim = grid, blockDim = block, has_atomics = false;
   note_atomic = [](const void* place, size_t bytes) {
+    if (is_counting) return;
     has_atomics = true;
     for (auto& operand : operands)
       if (operand.region.holds(place, bytes)) memset(operand.may_differ + (static_cast<const char*>(place) - operand.region.data), 1, bytes);
   };
-  for (auto& operand : operands) operand.prepare();
+  for (auto& operand : operands) is_counting ? operand.region.allow(PROT_READ | PROT_WRITE) : operand.prepare();
   is_in_kernel = true;
   if (!_setjmp(abandon)) {
-    run_grid(true, other_garbage);
-    for (auto& operand : operands) operand.rewind();
-    run_grid(false, poison);
+    if (!is_counting) {
+      run_grid(true, other_garbage, nullptr);
+      for (auto& operand : operands) operand.rewind();
+    }
+    run_grid(false, poison, &record->counts);
   } else {
     for (auto& fiber : fibers) fiber.has_started = false;
   }
-  is_in_kernel = false;
-  for (auto& operand : operands) operand.finish();
+  is_in_kernel = is_tracing = false;
+  for (auto& operand : operands) is_counting ? operand.region.allow(PROT_NONE) : operand.finish();
 }
 
 // A class, since braces evaluate its arguments in order.

@@ -2,7 +2,7 @@
 #pragma once
 #include <ucontext.h>
 
-#include "memory.hpp"
+#include "counting.hpp"
 
 #define __host__
 #define __device__
@@ -23,7 +23,6 @@ struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(16) double2 { double x, y; };
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = SDFG_WARP_SIZE;
-extern "C" __attribute__((weak, visibility("hidden"))) char __start_sdfg_shared[], __stop_sdfg_shared[];
 
 namespace sdfg::emulator {
 enum State { ready, at_barrier, at_shuffle, done };
@@ -46,12 +45,13 @@ static const void* work_data;
 
 // `swapcontext` would make a system call each time.
 __attribute__((noinline, noclone)) static void wait(State state, int detail) {
-  running->state = state, running->detail = detail;
+  is_tracing = false, running->state = state, running->detail = detail;
   if (!_setjmp(running->place)) _longjmp(scheduler, 1);
+  trace((running - fibers) % warpSize, running->stack);
 }
 
 static void serve() {
-  for (;;) work(work_data), wait(done, 0);
+  for (trace((running - fibers) % warpSize, running->stack);;) work(work_data), wait(done, 0);
 }
 
 __attribute__((noinline)) static void resume(int thread) {
@@ -77,7 +77,7 @@ static void run_warp(int first, int lanes, bool is_reversed) {
       if (warp[lane].state == ready) resume(first + lane);
       shuffling += warp[lane].state == at_shuffle;
     }
-    if (!shuffling) return;
+    if (!shuffling) return merge_traces(lanes);
     if (shuffling < lanes) report("in %s, only some lanes of a warp reach a shuffle", kernel_name), _longjmp(abandon, 1);
     uint64_t values[warpSize];
     for (int lane = 0; lane < lanes; ++lane) values[lane] = warp[lane].value;
@@ -124,11 +124,11 @@ static void __syncwarp(unsigned = 0) { __shfl(0, 0); }
 
 template <class T, class U> static T atomicAdd(T* place, U value) {
   const T old = *place;
-  sdfg::emulator::note_atomic(place, sizeof(T));
+  sdfg::emulator::note_atomic(place, sizeof(T)), sdfg::emulator::count_atomic();
   return *place = old + T(value), old;
 }
 template <class T> static T atomicCAS(T* place, T expected, T wanted) {
   const T old = *place;
-  sdfg::emulator::note_atomic(place, sizeof(T));
+  sdfg::emulator::note_atomic(place, sizeof(T)), sdfg::emulator::count_atomic();
   return *place = old == expected ? wanted : old, old;
 }
