@@ -24,6 +24,8 @@ COMMANDS = (
     "transform",
     "replay",
     "optimize",
+    "cutout",
+    "database",
     "history",
     "steps",
     "verify",
@@ -40,7 +42,7 @@ COMMANDS = (
     "config",
     "doctor",
 )
-_WITHOUT_SETTINGS = ("validate", "show", "convert", "simplify", "history", "steps", "inputs", "debug")
+_WITHOUT_SETTINGS = ("validate", "show", "convert", "simplify", "history", "steps", "inputs", "debug", "database")
 
 
 class _LazyGroup(click.Group):

@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 
-_OUTPUTS = ("output", "record", "trace", "plot")
+_OUTPUTS = ("output", "record", "trace", "plot", "save_inputs")
 _KIND_BY_COMMAND = {"show": "text", "run": "archive", "inputs": "archive"}  # Of -o, where there is no --to.
 _READ_FROM_FOLDERS = ("build.json", "lib*.so", "capture.json", "arguments.npz")
 _CHECKED = "sdfgtool.outputs_checked"

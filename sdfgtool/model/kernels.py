@@ -39,7 +39,7 @@ class _Work(NamedTuple):
     chain: float = 0
 
     def times(self, runs: float, in_a_row: float) -> _Work:
-        return _Work(*(each * runs for each in self[:-1]), self.chain * in_a_row)
+        return _Work(*(each * runs for each in self))._replace(chain=self.chain * in_a_row)
 
 
 def _sum(works: Iterable[_Work]) -> _Work:

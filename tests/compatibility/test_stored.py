@@ -14,6 +14,7 @@ from sdfgtool.editor.storage import positions_in
 from sdfgtool.formats import machines, native
 from sdfgtool.profiling import report
 from sdfgtool.runtime import captures, folder
+from sdfgtool.tuning import database
 from support import sdfgtool
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
@@ -26,7 +27,7 @@ def assert_scales(function):
 
 
 def test_each_format_version_has_its_files():
-    for module in (native, report, captures, folder, machines):
+    for module in (native, report, captures, folder, machines, database):
         assert STORED.with_name(str(module.VERSION)).is_dir(), module.__name__
 
 
