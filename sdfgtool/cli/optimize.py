@@ -1,5 +1,6 @@
 import math
 import sys
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -111,7 +112,7 @@ def optimize(
       sdfgtool optimize in.sdfg -D N=2000 --tune 60 -o fast.sdfg
       sdfgtool optimize spmv.sdfg --capture data --tune 60 -o fast.sdfg
     """
-    is_for_gpu = compiling_backend(backend).is_for_gpu
+    start, is_for_gpu = time.monotonic(), compiling_backend(backend).is_for_gpu
     if tune is not None and math.isnan(tune):
         raise BadArgument("--tune needs a number of seconds")
     if tune is not None and machine_file:
@@ -132,7 +133,7 @@ def optimize(
         if tune is not None or database:
             from sdfgtool.cli.tuning import Session  # It loads NumPy.
 
-            session = Session(tune, show, logs=not (as_json or sys.stderr.isatty()))
+            session = Session(tune, show, logs=not (as_json or sys.stderr.isatty()), start=start)
             session.open(stack, database, scheduler, is_for_gpu)
             machine = session.machine or machine
         for member, label, program in zip(batch, labels, programs, strict=True):

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from sdfgtool.errors import BadArgument, MissingFromMachine, SdfgError
+from sdfgtool.errors import MissingFromMachine, SdfgError
 from sdfgtool.ir.nodes import Program
 from sdfgtool.model.machine import Machine
 from sdfgtool.optimize.target import Target
@@ -32,6 +32,7 @@ class Session:
     seconds: float | None
     show: Callable[[str], None]
     logs: bool
+    start: float
     searches: list[Search] = field(default_factory=list)
     trials: list[list[str]] = field(default_factory=list)
     database: Database | None = None
@@ -42,7 +43,7 @@ class Session:
     _ending: str = ""
 
     def open(self, stack: ExitStack, database: Path | None, scheduler: str | None, is_for_gpu: bool) -> None:
-        self._deadline = time.monotonic() + (self.seconds or 0)
+        self._deadline = self.start + (self.seconds or 0)
         if database:
             self.database = stack.enter_context(open_database(database, writes=self.seconds is not None))
         if self.seconds:
@@ -104,8 +105,6 @@ class Session:
 
 
 def _cluster_at(address: str) -> AbstractContextManager[Pool]:
-    if not address.strip():  # Dask would start a cluster of its own.
-        raise BadArgument("--scheduler needs an address, such as tcp://head:8786")
     if not find_spec("distributed"):
         raise MissingFromMachine("--scheduler needs Dask; install sdfgtool with its extra dask")
     from sdfgtool.tuning.cluster import cluster_at

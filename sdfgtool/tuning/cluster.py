@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import dask
+import orjson
 from distributed import Client, WorkerPlugin, get_worker
 
-from sdfgtool.errors import MissingFromMachine
+from sdfgtool.errors import BadArgument, MissingFromMachine
 from sdfgtool.runtime.settings import OPTIONS
 from sdfgtool.tuning.jobs import Job
 from sdfgtool.tuning.workshop import Pool, Workshop, scratch_folder
@@ -116,11 +117,16 @@ def _as_message(what: str) -> Iterator[None]:
 @contextmanager
 def cluster_at(address: str) -> Iterator[Pool]:
     """`address` is a scheduler's, or the file that it has written with `--scheduler-file`."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-    where = {"scheduler_file": address} if Path(address).is_file() else {"address": address}
+    if Path(address).is_file():
+        with _as_message(f"{address} is no file of a Dask scheduler"):
+            address = str(orjson.loads(Path(address).read_bytes())["address"] or "")
+    if not address.strip():  # Dask would start a cluster of its own.
+        raise BadArgument("--scheduler needs an address, such as tcp://head:8786")
+    for name in ("distributed", "distributed.client"):  # What matters reaches the user as one message.
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with scratch_folder() as folder:
         with _as_message(f"cannot reach a Dask scheduler at {address}"):
-            cluster = Cluster(Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False), folder)
+            cluster = Cluster(Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False), folder)
         try:
             cluster.open()
             yield cluster

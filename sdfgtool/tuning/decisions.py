@@ -53,11 +53,15 @@ _FOR_GPUS = {"teams": (0,), "shared_tile": (16, 64, 0), "recomputing": (0, 200)}
 
 
 class Alternative(NamedTuple):
-    """`ids` and `arrays` are the elements that the decision was about, and what those write."""
+    """`ids` and `arrays` are the elements that the decision was about, and what those write.
+
+    For a contest, `seconds` are the model's for what was at stake.
+    """
 
     change: Change
     ids: frozenset[int]
     arrays: frozenset[str]
+    seconds: float = 0
 
 
 def _about(subject: Node | None, containers: Containers, changes: Iterable[Change]) -> list[Alternative]:
@@ -93,7 +97,8 @@ class Overruling(Steering):
         for place, name in enumerate(rivals):
             text, promise = name if place else f"without {winner}", min(seconds[winner] / seconds[name], 1) ** 2
             changes += [Change(text, ((knob, place),), promise, present)] * (name != winner)
-        self._contests += _about(subject, program.containers, changes)
+        about = _about(subject, program.containers, changes)
+        self._contests += [each._replace(seconds=seconds[winner]) for each in about]
         return winner
 
     def choices(self, nest: Node, program: Program, choices: Choices) -> Choices:

@@ -248,7 +248,7 @@ def _track(study: Study, settings: _Settings, part: int | None, arguments: Calla
 def _verdict(study: Study, settings: _Settings, part: int | None, track: Track, race: Race, patience: float) -> Verdict:
     backend = study.versions.target.backend
     verdict = Verdict(race.ratio, False, part is None, "", race.was_busy, machine_key(this_machine(), backend))
-    if race.agree:
+    if race.agree or not race.is_promising:  # One that is behind is out either way.
         return verdict
     with building(patience):  # The verifier knows how far rounding can move these results.
         old, new = _programs(study, settings, part)

@@ -20,6 +20,7 @@ from sdfgtool.tuning.knobs import DECISIONS, Change, Setting, updated
 from sdfgtool.tuning.refinements import refined, refinements
 
 _REMEMBERED = 4
+_UNKNOWN_SHARE = 0.5  # Of the time, for a step that belongs to no hot nest.
 _LONG_PROGRAM = 3000  # Elements. Running the optimizer again then takes as long as a build.
 
 
@@ -72,10 +73,12 @@ class Versions:
         program, slowness = decided.optimized.program, 1 + len(ids_in(self.plain.program.body)) / _LONG_PROGRAM
         regions = {each: self._statements(each, program) for each in nests}
         seconds = self.seconds(program) if nests else {}
+        total = sum(seconds.values()) or 1
         found: dict[int | None, list[Change]] = {each: [] for each in wanted}
         for each in decided.alternatives:
             if (home := _home(each, regions, program)) in found:
-                found[home].append(replace(each.change, promise=each.change.promise / slowness))
+                share = 1 if home is not None or not nests else min(each.seconds / total, 1) or _UNKNOWN_SHARE
+                found[home].append(replace(each.change, promise=each.change.promise * share / slowness))
         for nest, region in regions.items():
             costs = [sum(seconds.get(node, 0) for node in ids_in(each)) for each in region]
             for statement, cost in zip(region, costs, strict=True):

@@ -39,7 +39,7 @@ def test_the_report_has_the_estimates_for_the_whole_program():
         ("--backend", "interpret"),
         ("--tune", "-1"),
         ("--tune", "nan"),
-        ("--tune", "1", "--scheduler", ""),
+        ("--scheduler", "tcp://127.0.0.1:1"),
     ],
 )
 def test_wrong_usage(words):
