@@ -68,6 +68,8 @@ class Search:
         self.recalled: dict[str, Recalled] = recall(versions, database) if database else {}
         self._climbs: list[_Climb] = []
         self.result = versions.with_setting(self._setting({}))
+        if self.result.program.history == versions.plain.program.history:  # All of it was refused.
+            self.recalled, self.result = {}, versions.plain
         self.speedup, self.measured, self.were_busy = 1.0, 0, 0
         self.failure: SdfgError | None = None
         self.is_surveyed = self._has_begun = self._is_in_final = False
@@ -77,7 +79,7 @@ class Search:
     @property
     def kept(self) -> dict[str, str]:
         """What has been done to each nest."""
-        reused = {key: (each.nest, each.winner.title) for key, each in self.recalled.items()}
+        reused = {key: (each.nest, f"as tuned before ({each.winner.title})") for key, each in self.recalled.items()}
         own = {each.nest.key: (each.nest.title, each.kept.title) for each in self._climbs if each.kept.setting}
         return dict((reused | own).values())
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -116,13 +116,11 @@ class _ThisComputer:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Also keeps a pipe to a process that has died from ending this one."""
-    previous = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-    try:
-        with TemporaryDirectory(prefix="sdfgtool-tuning-") as folder:
-            yield Path(folder)
-    finally:
-        signal.signal(signal.SIGPIPE, previous)
+    """Meanwhile no signal leaves it behind: SIGTERM acts like Ctrl-C, and a pipe to a dead process is an error."""
+    with ExitStack() as stack:
+        for number, handler in ((signal.SIGTERM, signal.default_int_handler), (signal.SIGPIPE, signal.SIG_IGN)):
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield Path(stack.enter_context(TemporaryDirectory(prefix="sdfgtool-tuning-")))
 
 
 @contextmanager

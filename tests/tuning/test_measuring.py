@@ -122,7 +122,7 @@ def test_a_program_that_crashes_on_its_inputs_is_reported_and_the_others_are_wri
     ) as tuning:
         for line in tuning.stderr:
             if "of the time" in line:
-                tuning.send_signal(signal.SIGINT)
+                tuning.terminate()
                 break
         rest = tuning.stderr.read()
     assert (
