@@ -41,17 +41,20 @@ class Exported:
 class Device:
     """The memory of one emulated library."""
 
-    def __init__(self, emulated):
+    def __init__(self, emulated, api="cuda"):
+        self.api = api
         self.library = emulated.launcher(Signature(emulated.program).bind(sample(emulated.program, N=1))).library
         self.library.sdfg_emulator_is_busy.restype = ctypes.c_bool
 
     def copy(self, to, source, size):
-        self.library.cudaDeviceSynchronize()
-        self.library.cudaMemcpyAsync(ctypes.c_void_p(to), ctypes.c_void_p(source), ctypes.c_size_t(size), 4, None)
-        self.library.cudaDeviceSynchronize()
+        self.library[f"{self.api}DeviceSynchronize"]()
+        self.library[f"{self.api}MemcpyAsync"](
+            ctypes.c_void_p(to), ctypes.c_void_p(source), ctypes.c_size_t(size), 4, None
+        )
+        self.library[f"{self.api}DeviceSynchronize"]()
 
     def upload(self, array, kind=Exported):
-        self.library.cudaMalloc(ctypes.byref(address := ctypes.c_void_p()), ctypes.c_size_t(array.nbytes))
+        self.library[f"{self.api}Malloc"](ctypes.byref(address := ctypes.c_void_p()), ctypes.c_size_t(array.nbytes))
         self.copy(address.value, array.ctypes.data, array.nbytes)
         return kind(at_address(address.value, array))
 

@@ -48,10 +48,8 @@ class GpuBackend(CompilingBackend):
         if probes.debug or probes.sanitize:
             raise BadArgument("only CPU code has debug and sanitized builds; `run --emulate` checks GPU code")
         timed = probes.timed and outside_kernels_only(program, probes.timed)
-        printer = HostPrinter(self.lower(with_timers(program, timed) if timed else program))
+        printer = HostPrinter(self.lower(with_timers(program, timed) if timed else program), self.dialect)
         body, name = printer.function_body(), identifier(program.name)
-        if narrow := sorted(dtype.name for dtype in printer.expr.dtypes if dtype.is_narrow_float):
-            raise Unsupported(f"{narrow[0]}, in {self.dialect.name.upper()} code")
         if "messages" in printer.features:
             raise Unsupported(f"MPI, in {self.dialect.name.upper()} code")
         if not printer.kernels and "products" not in printer.features and every(Loop, program.body):
@@ -80,6 +78,7 @@ class GpuBackend(CompilingBackend):
             declarations=[function.declaration for function in printer.tasklet_functions],
             kernels=printer.kernels,
             parameters=printer.parameters(types={}),
+            passed=printer.passed_parameters(),
             arguments=[printer.names[each] for each in printer.program.arguments],
             mirrors=printer.mirrors,
             can_be_queued=printer.can_be_queued,
@@ -104,6 +103,7 @@ class GpuBackend(CompilingBackend):
         has_complex = needs_complex or any(dtype.is_complex for dtype in printer.expr.dtypes)
         places = [
             "cxx/arithmetic.hpp",
+            *["cxx/narrow.hpp", "gpu/half.hpp"] * any(dtype.is_narrow_float for dtype in printer.expr.dtypes),
             *["gpu/complex_numbers.hpp", "cxx/complex.hpp"] * has_complex,
             *(f"cpu/{name}.hpp" for name in _HOST_SECTIONS if name in printer.features),
             *(f"gpu/{name}.hpp.j2" for name in ("calls", "memory", "launches")),
@@ -140,7 +140,7 @@ class GpuBackend(CompilingBackend):
         except MissingFromMachine:
             compiler = None
         devices = ", ".join(f"{name} ({target})" for name, target in dialect.devices())
-        blas = ctypes.util.find_library(dialect.blas.lower())
+        blas = ctypes.util.find_library(dialect.blas.lower()) or next(map(str, dialect.blas_in_wheels()), None)
         return [
             Requirement("compiler", compiler, f"{dialect.how_to_get}, or set {dialect.variable}"),
             Requirement("device", devices or None, "without one, `run --emulate` runs the code on the CPU"),

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -26,6 +27,7 @@ class Dialect(ABC):
     arch_pattern: str
     blas: str
     blas_libraries: tuple[str, ...]
+    has_unsafe_float_atomics = False
     how_to_get: str
     extra: str
     device_only: tuple[str, ...]
@@ -39,11 +41,15 @@ class Dialect(ABC):
     @abstractmethod
     def command(self, compiler: list[str], targets: list[str], is_strict: bool) -> list[str]: ...
 
+    def blas_in_wheels(self) -> list[Path]:
+        """Where pip has put the vendor's BLAS, and the loader does not look."""
+        return []
+
 
 class Cuda(Dialect):
     name, vendor, suffix, include = "cuda", "NVIDIA", ".cu", "cuda_runtime.h"
     compiler, variable, usual_arch, arch_pattern = "nvcc", "NVCC", "sm_80", r"sm_\d{2,3}[af]?"
-    blas, blas_libraries = "cuBLAS", ("libcublas.so", "libcublas.so.13", "libcublas.so.12")
+    blas, blas_libraries = "cuBLAS", ("libcublas.so.13", "libcublas.so.12", "libcublas.so")
     how_to_get, extra = "install the CUDA toolkit", "cuda"
     device_only, assembly_only, warp_size = ("-ptx",), ("-fatbin", "-Xptxas=-v"), 32
 
@@ -63,6 +69,12 @@ class Cuda(Dialect):
         quiet = ["-w", "-Werror=cross-execution-space-call"]
         return [*compiler, "-std=c++17", "-O3", "-shared", *quiet, "--expt-relaxed-constexpr", host, fusing, *codes]
 
+    def blas_in_wheels(self) -> list[Path]:
+        """In `nvidia/cu13` or `nvidia/cublas`, the latest first."""
+        folders = spec.submodule_search_locations if (spec := find_spec("nvidia")) else None
+        files = (file for folder in folders or () for file in Path(folder).glob("*/lib/libcublas.so.*"))
+        return sorted(files, key=lambda file: file.name, reverse=True)
+
 
 class Hip(Dialect):
     name, vendor, suffix, include = "hip", "AMD", ".hip", "hip/hip_runtime.h"
@@ -70,6 +82,7 @@ class Hip(Dialect):
     blas, blas_libraries = "hipBLAS", ("libhipblas.so", "libhipblas.so.3", "libhipblas.so.2")
     how_to_get, extra = "install ROCm, or the package hipcc", "rocm"
     device_only, assembly_only, warp_size = ("--cuda-device-only", "-fsyntax-only"), ("--cuda-device-only", "-S"), 64
+    has_unsafe_float_atomics = True
     topology = Path("/sys/class/kfd/kfd/topology/nodes")
 
     def devices(self) -> list[tuple[str, str]]:

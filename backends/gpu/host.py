@@ -7,19 +7,21 @@ from contextlib import nullcontext
 
 from sdfgtool.analysis.runnable import calls_blas
 from sdfgtool.backends.cpu.printer import CpuPrinter
-from sdfgtool.backends.cxx.names import c_type
-from sdfgtool.backends.cxx.products import print_product
+from sdfgtool.backends.cxx.names import Names, c_type
 from sdfgtool.backends.gpu.block_kernel import BlockKernel
+from sdfgtool.backends.gpu.dialects import Dialect
 from sdfgtool.backends.gpu.expressions import HostExpressions
 from sdfgtool.backends.gpu.grids import grid_in
 from sdfgtool.backends.gpu.kernel import Surroundings
+from sdfgtool.backends.gpu.products import product_call
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.devices import is_on_device
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref, names, parts
 from sdfgtool.ir.layout import known_shape
-from sdfgtool.ir.lowered import Allocate, Call, Kernel, Launch, Lowered, Release
+from sdfgtool.ir.lowered import Allocate, Atomic, Call, Kernel, Launch, Lowered, Release
 from sdfgtool.ir.nodes import Container, Effect, Foreign, Node, Operation, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.tree import describe, every, expressions, walk, written
 
@@ -27,8 +29,9 @@ from sdfgtool.ir.tree import describe, every, expressions, walk, written
 class HostPrinter(CpuPrinter):
     """Everything goes to one stream, in order. The host waits only before it touches an array that is under way."""
 
-    def __init__(self, program: Lowered) -> None:
+    def __init__(self, program: Lowered, dialect: Dialect) -> None:
         super().__init__(program)
+        self.dialect = dialect
         self.expr = HostExpressions(self.containers, self.names)
         self.around = Surroundings(self.program, self.expr.counters, self.tasklet_functions, self.features)
         self.kernels_by_name = {each.name: each for each in program.functions if isinstance(each, Kernel)}
@@ -52,6 +55,14 @@ class HostPrinter(CpuPrinter):
             if isinstance(node, Foreign)
             for name in self.touched(node)
         )
+
+    def passed_parameters(self) -> list[str]:
+        """As C passes them."""
+        changed, as_number = written(self.program.body), {DType.float16: "sdfg::PassedHalf"}
+        return [
+            self.parameter(name, changed, "", {} if self.containers[name].shape else as_number)
+            for name in self.program.arguments
+        ]
 
     def provide_on_host(self, array: Container) -> None:
         name = self.names[array.name]
@@ -116,7 +127,7 @@ class HostPrinter(CpuPrinter):
             self.transfer(copy)
         else:
             self.features.add("products")
-            print_product(node, self, in_batches=True)
+            self.line(product_call(node, self.expr))
 
     def transfer(self, copy: Transfer) -> None:
         ends = ", ".join(f"&{self.expr.element(ref)}" for ref in (copy.target, copy.source))
@@ -148,13 +159,26 @@ class HostPrinter(CpuPrinter):
         kernel = self.kernels_by_name[call.function]
         printer = (BlockKernel if grid_in(kernel.body, launch).has_teams else ThreadKernel)(kernel, launch, self.around)
         name = self.names.fresh(kernel.name)
-        self.kernels.append(printer.function(name))
+        printer.is_own_memory, flags = self.own_memory(kernel, printer.names)
+        self.kernels.append(printer.function(name, flags))
         self.expr.helpers |= printer.expr.helpers
         self.expr.dtypes |= printer.expr.dtypes
         with self.braces() if kernel.workspaces else nullcontext():
             shape, workspaces = self.workspaces(kernel, printer.launch_shape(launch, self))
-            arguments = [shape, *(self.names[each] for each in kernel.parameters), *workspaces]
+            arguments = [shape, *(self.names[each] for each in kernel.parameters), *workspaces, *flags.values()]
             self.line(f'sdfg::launch("{name}", {name}, {", ".join(arguments)});')
+
+    def own_memory(self, kernel: Kernel, in_kernel: Names) -> tuple[dict[str, str], dict[str, str]]:
+        """Whether each array that it sums floats into is our own allocation; and the flags that say so, with values."""
+        sums = every(Atomic, kernel.body) if self.dialect.has_unsafe_float_atomics else ()
+        targets = {each.target.name for each in sums if each.op == "add"}
+        conditions, flags = {}, {}
+        for name in sorted(targets & {*kernel.parameters, *(each.array for each in kernel.workspaces)}):
+            if (dtype := self.containers[name].dtype).is_float and not dtype.is_narrow_float:
+                conditions[name] = in_kernel.fresh(f"{name}_is_own") if name in self.stand_ins else "true"
+                if name in self.stand_ins:
+                    flags[conditions[name]] = f"{self.names[name]} != {self.names[self.stand_ins[name]]}"
+        return conditions, flags
 
     def workspaces(self, kernel: Kernel, wanted_shape: str) -> tuple[str, list[str]]:
         """Returns a shape of the launch that leaves room for them, and the kernel's arguments for them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from math import prod
@@ -49,6 +49,7 @@ class KernelPrinter(StatementPrinter):
         super().__init__(replace(around.program, arguments=kernel.parameters, containers=own, body=body))
         self.expr = DeviceExpressions(self.containers, self.names)
         self.expr.counters |= around.counters & set(kernel.parameters)
+        self.is_own_memory: dict[str, str] = {}  # For the targets of `add_atomically`, a condition in C++.
         self.is_hand_written = cooperates(body)
         self.most_threads = prod(launch.block) if self.grid.is_fixed else USUAL_THREADS
         self.workspaces = {
@@ -64,7 +65,7 @@ class KernelPrinter(StatementPrinter):
     def launch_shape(self, launch: Launch, host: StatementPrinter) -> str:
         """What the host works out the grid and the block from."""
 
-    def function(self, name: str) -> str:
+    def function(self, name: str, flags: Iterable[str] = ()) -> str:
         changed = written(self.kernel.body)
         # nvcc would keep an element of such an array in a register across a barrier, and miss another thread's write.
         qualifier = "" if self.grid.has_teams or self.is_hand_written else _UNSHARED
@@ -75,7 +76,7 @@ class KernelPrinter(StatementPrinter):
         for array, (_, memory, pitch) in self.workspaces.items():
             parameters += [f"{c_type(self.containers[array].dtype)}* {qualifier}{memory}", f"int64_t {pitch}"]
         self.sequence(self.kernel.body)
-        listed = ",".join(f"\n    {each}" for each in parameters)
+        listed = ",".join(f"\n    {each}" for each in (*parameters, *(f"bool {flag}" for flag in flags)))
         head = f"static __global__ void __launch_bounds__({self.most_threads}) {name}({listed}) {{"
         return "\n".join([head, *self.lines, "}"])
 
@@ -149,7 +150,10 @@ class KernelPrinter(StatementPrinter):
                 share = self.expr.stored(scalar, dtype)
             case value:
                 share = self.expr.stored(value, dtype, {target: f"{operator}::identity()"})
-        self.line(f"sdfg::atomically<{operator}>(&{self.expr.element(target)}, {share});")
+        if tasklet.op == "add" and (is_own := self.is_own_memory.get(target.name)):
+            self.line(f"sdfg::add_atomically<{c_type(dtype.real)}>(&{self.expr.element(target)}, {share}, {is_own});")
+        else:
+            self.line(f"sdfg::atomically<{operator}>(&{self.expr.element(target)}, {share});")
 
     def effect(self, node: Effect) -> None:
         assert isinstance(node, Foreign)

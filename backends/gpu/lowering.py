@@ -9,12 +9,12 @@ from sdfgtool.backends.gpu.grids import form_grids
 from sdfgtool.backends.gpu.mirrors import with_device_operands, with_host_arguments
 from sdfgtool.backends.gpu.outline import outline_kernels
 from sdfgtool.backends.gpu.placement import place
+from sdfgtool.backends.gpu.products import library_product
 from sdfgtool.backends.gpu.reductions import accumulate_in_kernels
 from sdfgtool.backends.gpu.transfers import as_transfer
 from sdfgtool.backends.lowering.allocate import allocate
 from sdfgtool.backends.lowering.expand import expand, expanded
 from sdfgtool.backends.lowering.hoist import hoisted, with_storages
-from sdfgtool.backends.lowering.libraries import matrix_product
 from sdfgtool.backends.lowering.pipeline import Passes
 from sdfgtool.backends.lowering.privatize import privatize
 from sdfgtool.backends.lowering.specialize import specialize_launches
@@ -57,14 +57,14 @@ GPU_PASSES: Passes = {
 }
 
 
-def is_device_product(node: Operation, containers: Containers) -> bool:
-    """A product with a vector in it is bound by memory, and does as well as loops."""
-    if not isinstance(node, Contraction) or not (product := matrix_product(node, containers)):
+def _is_device_product(node: Operation, containers: Containers, program: Program) -> bool:
+    """A temporary that the node has just been given will go where its other operands are."""
+    if not isinstance(node, Contraction) or not library_product(node, containers):
         return False
-    operands = [containers[ref.name] for ref in (node.target, *node.factors)]
-    return (
-        bool(product.rows and product.columns) and all(map(is_on_device, operands)) and not operands[0].dtype.is_complex
-    )
+    places = [
+        is_on_device(containers[ref.name]) for ref in (node.target, *node.factors) if ref.name in program.containers
+    ]
+    return any(places) and all(places)
 
 
 def _is_transfer(node: Operation, containers: Containers) -> bool:
@@ -73,7 +73,7 @@ def _is_transfer(node: Operation, containers: Containers) -> bool:
 
 
 def _is_kept(node: Operation, containers: Containers, program: Program) -> bool:
-    return _is_transfer(node, containers) or (not program.strict_fp and is_device_product(node, containers))
+    return _is_transfer(node, containers) or (not program.strict_fp and _is_device_product(node, containers, program))
 
 
 def _with_plain_kernels(program: Lowered) -> Lowered:

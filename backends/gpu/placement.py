@@ -91,6 +91,8 @@ class _Placer:
             for reduction in found.reductions:
                 if self.containers[reduction.container].dtype.is_complex and reduction.op != "add":
                     obstacle = f"it multiplies complex numbers into {reduction.container}"
+                if (dtype := self.containers[reduction.container].dtype).is_narrow_float:
+                    obstacle = f"it reduces into {reduction.container}, and {dtype} is too coarse for another order"
             if obstacle and runs_on_gpu(loop):
                 warnings.warn(
                     f"{describe(loop)} runs in order, though it is scheduled for the GPU: {obstacle}", stacklevel=1

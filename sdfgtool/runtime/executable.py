@@ -36,7 +36,7 @@ from sdfgtool.runtime.cache import is_still_cached
 from sdfgtool.runtime.compiler import compile_library
 from sdfgtool.runtime.foreign_arrays import DeviceView, is_foreign_array, library_of, owner_of, viewed, zeros_beside
 from sdfgtool.runtime.gate_library import compiled_gate
-from sdfgtool.runtime.gpu import GpuCall
+from sdfgtool.runtime.gpu import GpuCall, offer_blas
 from sdfgtool.runtime.loading import LOADING, last_failure, load_library, load_package
 from sdfgtool.runtime.structures import Flat, InPlace, Unpacker
 
@@ -233,6 +233,7 @@ def native_launcher(program: Program, library: Path, entry: str, packages: tuple
         function.argtypes = [*map(_c_type, containers), *[ctypes.c_void_p] * len(tables)]
         function.restype = ctypes.c_int
     kind = GpuCall if hasattr(loaded, f"{entry}_error") else CpuCall
+    offer_blas(loaded)
 
     def launch(arguments: Mapping[str, Any]) -> Call:
         raw = [_c_value(container, arguments[container.name]) for container in containers]

@@ -51,6 +51,20 @@ class _Record(ctypes.Structure):
     )
 
 
+def offer_blas(library: ctypes.CDLL) -> None:
+    """The code loads it at its first product, unless the loader finds one."""
+    if hasattr(library, "sdfg_gpu_offer_blas"):
+        from sdfgtool.backends.gpu.dialects import Cuda, Hip
+
+        for file in (Cuda() if _backend_of(library) == "cuda" else Hip()).blas_in_wheels():
+            library.sdfg_gpu_offer_blas(bytes(file))
+
+
+def _backend_of(library: ctypes.CDLL) -> str:
+    library.sdfg_gpu_backend.restype = ctypes.c_char_p
+    return str(library.sdfg_gpu_backend().decode())
+
+
 class GpuCall:
     """After an emulated call, `launches` tells what ran. A counting build has `counts` for each of them."""
 
@@ -63,8 +77,7 @@ class GpuCall:
         """Learns which arguments are on the device, and moves to the chosen stream if the code has streams."""
         if not hasattr(self.library, name := f"{self.entry}_on_stream"):
             return
-        self.library.sdfg_gpu_backend.restype = ctypes.c_char_p
-        own = self.library.sdfg_gpu_backend().decode()
+        own = _backend_of(self.library)
         for argument, view in views.items():
             if view.backend not in ("", own):
                 problem = f"{argument} is on an {_VENDORS[view.backend]} GPU, but this code is for {_VENDORS[own]}'s"

@@ -319,7 +319,6 @@ def test_code_that_counts_on_its_threads():
 @pytest.mark.parametrize(
     ("body", "arguments", "because"),
     [
-        (f"for i in map_range(N, {DEVICE}):\n x[i] = 1", "x: float16[N]", "float16"),
         (f"for i in map_range(N, {DEVICE}):\n x[i] = 1", "x: float64[...], N: int64", "the size of x is unknown"),
         (
             f"for i in map_range(N, {DEVICE}):\n n = x[i]\n T: int64[n]\n T[:] = 1\n x[i] = T[0]",

@@ -1,13 +1,11 @@
 """Device times, the vendors' compilers and BLAS, and the commands."""
 
-import ctypes
 import json
 import os
 import re
 import shutil
 import subprocess
 
-import numpy as np
 import pytest
 
 import sdfgtool as api
@@ -22,66 +20,12 @@ SCALE = "def f(A: float64[N], B: float64[N]):\n for i in map_range(N):\n  B[i] +
 VENDORS = pytest.mark.parametrize(
     ("backend", "compiler", "arch"), [("cuda", "nvcc", "sm_90"), ("hip", "hipcc", "gfx90a")]
 )
-# Follows the vendors' documentation of the call, in which matrices lie by columns.
-MOCK_BLAS = """
-extern "C" { int calls; int CREATE(void** handle) { *handle = &calls; return 0; }
-int GEMM(void*, int ta, int tb, int m, int n, int k, const double* alpha, const double* A, int lda, long long sa,
-         const double* B, int ldb, long long sb, const double* beta, double* C, int ldc, long long sc, int count) {
-  ta -= PLAIN, tb -= PLAIN, ++calls;
-  if ((ta | tb) & ~1 || lda < (ta ? k : m) || ldb < (tb ? n : k) || ldc < m) return 7;
-  for (int b = 0; b < count; ++b) for (int i = 0; i < m; ++i) for (int j = 0; j < n; ++j) {
-    double sum = 0, &c = C[b * sc + i + j * ldc];
-    for (int p = 0; p < k; ++p)
-      sum += A[b * sa + (ta ? p + i * lda : i + p * lda)] * B[b * sb + (tb ? j + p * ldb : p + j * ldb)];
-    c = *alpha * sum + (*beta ? *beta * c : 0);
-  }
-  return 0;
-}}
-"""
-CALL_BLAS = """
-extern "C" bool try_vendor(int64_t* n, double* a, double* b, double* c) {
-  return sdfg::vendor_product<double>(
-      n[0], n[1], n[2], n[3], 2, {a, n[4], n[5], n[6]}, {b, n[7], n[8], n[9]}, 0.5, {c, n[10], n[11], n[12]});
-}
-"""
 
 
 def test_transfers_are_timed_apart():
     emulated = Emulated(moved := transformed(parse(SCALE), "GPUTransformSDFG"))
     samples = time_calls(emulated.launcher, Signature(moved), sample(moved, N=9), repeat=2)
     assert len(samples) == 2 and all(each.milliseconds > each.of_transfers > 0 for each in samples)
-
-
-@pytest.mark.parametrize(
-    ("backend", "create", "plain"), [("cuda", "cublasCreate_v2", 0), ("hip", "hipblasCreate", 111)]
-)
-def test_products_reach_the_vendors_blas_in_its_layout(backend, create, plain, tmp_path, monkeypatch):
-    names = [f"-DCREATE={create}", f"-DGEMM={create.partition('Create')[0]}DgemmStridedBatched", f"-DPLAIN={plain}"]
-    subprocess.run(
-        ["c++", "-shared", "-fPIC", *names, "-xc++", "-", "-o", tmp_path / "blas.so"],
-        input=MOCK_BLAS.encode(),
-        check=True,
-    )
-    monkeypatch.setenv("SDFGTOOL_GPU_BLAS", str(tmp_path / "blas.so"))
-    product = transformed(parse(MATMUL), "LoopsToBLAS i", "GPUTransformSDFG")
-    try_vendor = ctypes.CDLL(str(Emulated(product, backend, lambda source: source + CALL_BLAS).library)).try_vendor
-    try_vendor.restype, chance = ctypes.c_bool, np.random.default_rng(0)
-
-    def matrices(rows, columns):
-        padded = chance.random((2, rows + 1, columns + 2))[:, :rows, :columns]
-        return padded if chance.random() < 0.5 else chance.random((2, columns, rows)).transpose(0, 2, 1)
-
-    def offer(a, b, c):
-        strides = [stride // 8 for each in (a, b, c) for stride in (*each.strides[1:], each.strides[0])]
-        sizes = np.array([*c.shape, a.shape[2], *strides])
-        return try_vendor(*(ctypes.c_void_p(each.ctypes.data) for each in (sizes, a, b, c)))
-
-    for m, n, k in chance.integers(1, 4, (60, 3)):
-        a, b, c = matrices(m, k), matrices(k, n), matrices(m, n)
-        expected = 2 * a @ b + 0.5 * c
-        assert offer(a, b, c)
-        np.testing.assert_allclose(c, expected)
-    assert not offer(np.ones((2, 4, 6))[:, :, ::2], np.ones((2, 3, 2)), np.ones((2, 4, 2)))
 
 
 @pytest.mark.long

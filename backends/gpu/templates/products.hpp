@@ -14,16 +14,16 @@ template <class T> struct alignas(16) Four {
 };
 
 // `slab_depth` columns of one factor's tile, on their way from global memory through registers to shared memory.
-template <class T, int size> struct Slab {
+template <class T, class Factor, int size> struct Slab {
   static constexpr int share = size * slab_depth / product_threads;
   using Shared = Four<T>[slab_depth][size / 4 + 1];
-  const T* next;
+  const Factor* next;
   int64_t step, advance;
   int row, column, row_step, column_step, rows;
   T held[share];
 
   // Neighbouring threads take neighbouring elements, whichever way the matrix lies.
-  __device__ Slab(const T* first, int64_t row_stride, int64_t column_stride, int64_t rows_left) {
+  __device__ Slab(const Factor* first, int64_t row_stride, int64_t column_stride, int64_t rows_left) {
     const bool is_by_rows = column_stride == 1;
     row = is_by_rows ? threadIdx.x / slab_depth : threadIdx.x % size;
     column = is_by_rows ? threadIdx.x % slab_depth : threadIdx.x / size;
@@ -38,7 +38,7 @@ template <class T, int size> struct Slab {
     const int columns = columns_left < slab_depth ? columns_left : slab_depth;
 #pragma unroll
     for (int at = 0; at < share; ++at)
-      held[at] = row + at * row_step < rows && column + at * column_step < columns ? next[at * step] : T(0);
+      held[at] = row + at * row_step < rows && column + at * column_step < columns ? T(next[at * step]) : T(0);
     next += advance;
   }
   __device__ void put(Shared& shared) const {
@@ -47,19 +47,19 @@ template <class T, int size> struct Slab {
   }
 };
 
-template <class T, int patches>
+template <class T, class Factor, int patches>
 __global__ void __launch_bounds__(product_threads) product_kernel(
     int64_t m, int64_t n, int64_t k, T alpha, T beta,
-    const T* __restrict__ a, int64_t a_row, int64_t a_column, int64_t a_batch,
-    const T* __restrict__ b, int64_t b_row, int64_t b_column, int64_t b_batch,
+    const Factor* __restrict__ a, int64_t a_row, int64_t a_column, int64_t a_batch,
+    const Factor* __restrict__ b, int64_t b_row, int64_t b_column, int64_t b_batch,
     T* __restrict__ c, int64_t c_row, int64_t c_column, int64_t c_batch, int64_t first_tile) {
   constexpr int size = 64 * patches, own = 4 * patches;
-  __shared__ typename Slab<T, size>::Shared lefts[2], rights[2];
+  __shared__ typename Slab<T, Factor, size>::Shared lefts[2], rights[2];
   const int x = threadIdx.x % 16, y = threadIdx.x / 16;
   const int64_t across = (n + size - 1) / size, down = (m + size - 1) / size, tile = first_tile + blockIdx.x;
   const int64_t batch = tile / across / down, top = tile / across % down * size, edge = tile % across * size;
-  Slab<T, size> left(a + batch * a_batch + top * a_row, a_row, a_column, m - top);
-  Slab<T, size> right(b + batch * b_batch + edge * b_column, b_column, b_row, n - edge);
+  Slab<T, Factor, size> left(a + batch * a_batch + top * a_row, a_row, a_column, m - top);
+  Slab<T, Factor, size> right(b + batch * b_batch + edge * b_column, b_column, b_row, n - edge);
   T sums[own][own] = {};
   left.fetch(k), right.fetch(k);
   // While one slab is multiplied, the next is under way. With two places for them, one barrier a slab is enough.
@@ -91,27 +91,61 @@ __global__ void __launch_bounds__(product_threads) product_kernel(
     }
 }
 
-template <class T, int patches>
-void own_product(int64_t batches, int64_t m, int64_t n, int64_t k, T alpha, Matrix<const T> a, Matrix<const T> b, T beta, Matrix<T> c) {
+template <class T, class Factor, int patches>
+void own_product(int64_t batches, int64_t m, int64_t n, int64_t k, T alpha, Matrix<const Factor> a, Matrix<const Factor> b, T beta, Matrix<T> c) {
   constexpr int size = 64 * patches;
   const int64_t tiles = batches * ((m + size - 1) / size) * ((n + size - 1) / size);
   for (int64_t done = 0; done < tiles;) {
     const Shape shape = blocks_for(tiles - done, 1, 1, dim3(product_threads));
-    launch("product", product_kernel<T, patches>, shape, m, n, k, alpha, beta, a.data, a.row, a.column, a.batch,
+    launch("product", product_kernel<T, Factor, patches>, shape, m, n, k, alpha, beta, a.data, a.row, a.column, a.batch,
            b.data, b.row, b.column, b.batch, c.data, c.row, c.column, c.batch, done);
     done += shape.grid.x;
   }
 }
 
-// c = alpha * a * b + beta * c for each batch, where a has m rows and k columns. With a beta of 0, c is not read.
-template <class T>
-void gemm(int64_t batches, int64_t m, int64_t n, int64_t k, T alpha, Matrix<const T> a, Matrix<const T> b, T beta, Matrix<T> c) {
-  if (batches <= 0 || m <= 0 || n <= 0 || (k <= 0 && beta == 1)) return;
-  if (vendor_product(batches, m, n, k, alpha, a, b, beta, c)) return;
+// A dimension along which the product repeats, with the strides of the three matrices.
+struct Batch {
+  int64_t count, a, b, c;
+
+  // Takes in another that goes on where it ends, which is left with one member.
+  bool absorbs(Batch& other) {
+    if (&other == this || other.count == 1 || other.a != count * a || other.b != count * b || other.c != count * c) return false;
+    return count *= other.count, other.count = 1, true;
+  }
+};
+
+// The first dimension goes to one call, and the others are loops around that.
+template <class T, class Factor>
+void products(const Batch* batches, int rank, int64_t m, int64_t n, int64_t k, T alpha, Matrix<const Factor> a, Matrix<const Factor> b, T beta, Matrix<T> c) {
+  const Batch last = batches[rank - 1];
+  if (rank > 1) {
+    for (int64_t at = 0; at < last.count; ++at, a.data += last.a, b.data += last.b, c.data += last.c)
+      products(batches, rank - 1, m, n, k, alpha, a, b, beta, c);
+    return;
+  }
+  if (last.count > 1) a.batch = last.a, b.batch = last.b, c.batch = last.c;
+  if (vendor_product(last.count, m, n, k, alpha, a, b, beta, c)) return;
   // Large tiles need the registers that only floats leave.
   if constexpr (sizeof(T) == 4)
-    if (m > 64 && n > 64 && batches * m * n >= SDFG_LARGE_PRODUCT) return own_product<T, 2>(batches, m, n, k, alpha, a, b, beta, c);
-  own_product<T, 1>(batches, m, n, k, alpha, a, b, beta, c);
+    if (m > 64 && n > 64 && last.count * m * n >= SDFG_LARGE_PRODUCT) return own_product<T, Factor, 2>(last.count, m, n, k, alpha, a, b, beta, c);
+  own_product<T, Factor, 1>(last.count, m, n, k, alpha, a, b, beta, c);
+}
+
+// c = alpha * a * b + beta * c for each member of the batches, where a has m rows and k columns. With a beta of 0, c is not read.
+template <class T, class Factor, int rank>
+void gemm(const Batch (&given)[rank], int64_t m, int64_t n, int64_t k, T alpha, Matrix<const Factor> a, Matrix<const Factor> b, T beta, Matrix<T> c) {
+  if (m <= 0 || n <= 0 || (k <= 0 && beta == 1)) return;
+  Batch batches[rank], rows = {m, a.row, 0, c.row}, columns = {n, 0, b.column, c.column};
+  for (int at = 0; at < rank; ++at)
+    if ((batches[at] = given[at]).count <= 0) return;
+  for (int round = 0; round < rank; ++round)
+    for (Batch& other : batches) {
+      if (rows.absorbs(other) || columns.absorbs(other)) continue;
+      for (Batch& each : batches) each.absorbs(other);
+    }
+  for (Batch& each : batches)
+    if (const Batch first = batches[0]; each.count > first.count) batches[0] = each, each = first;
+  products(batches, rank, rows.count, columns.count, k, alpha, a, b, beta, c);
 }
 }  // namespace
 }  // namespace sdfg
