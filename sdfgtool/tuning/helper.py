@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -20,6 +21,8 @@ _PR_SET_PDEATHSIG = 1
 def serve(pipe: Connection, folder: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the compiler and its files go too.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+    # After one slow start of its threads, a version would do without them for the rest of a short race.
+    os.environ["CXXFLAGS"] = os.environ.get("CXXFLAGS", "") + " -DSDFG_PAUSE_PER_DEBT=0"
     studies = lru_cache(maxsize=4)(lambda name: Study(folder / name))
     with suppress(EOFError):
         while job := pipe.recv():

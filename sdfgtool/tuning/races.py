@@ -26,8 +26,9 @@ _BY_CHANCE = 0.004  # How often equal programs would win so many pairs, if each 
 _PAIRS_IN_TRIAL, _PAIRS_IN_PROCESS, _MOST_PAIRS = 4, 5, 30
 _HOPELESS_AFTER = {1: 1.25, 2: 1.06, 3: 0.99}  # By the pairs so far.
 _HOPELESS_AT_ONCE = 2
-_LEAST_MILLISECONDS, _MOST_CALLS = 4, 100  # Of a sample.
+_LEAST_MILLISECONDS, _MOST_CALLS = 10, 200  # Of a sample.
 _PATIENCE = 5  # Seconds, and ten times the baseline's call.
+_SETTLING = 0.04  # Seconds, for the threads to find cores of their own.
 _BUSY = 0.1
 _PIECE = 1 << 16
 
@@ -122,8 +123,13 @@ class Track:
         ratio = _call(new) / first
         signal.alarm(0)
         race = Race(agree=all(_agree(arguments[name], array) for name, array in expected.items()))
-        if ratio > _HOPELESS_AT_ONCE and first * ratio > 10 * _LEAST_MILLISECONDS:
+        if ratio > _HOPELESS_AT_ONCE and first * ratio > 4 * _LEAST_MILLISECONDS:
             return Race([Pair(ratio)], race.agree)
+        signal.alarm(2 * patience)
+        settled = time.perf_counter() + _SETTLING - first / 500
+        while time.perf_counter() < settled:
+            old.sample()
+            new.sample()
         scheduler = Scheduler()  # All threads have started by now.
         while not race.pairs or not is_over(race):
             signal.alarm(2 * patience)

@@ -57,14 +57,14 @@ def _without_threads(attempts: Attempts, loop: Loop, _: int) -> None:
         attempts.apply(VectorizeTransform(attempts.context.loop(loop_id)))
 
 
-# In the order in which they are applied.
+# In the order in which they are applied. A jam comes last, since it may leave the loop's id to another part.
 _ACTIONS: Mapping[str, Callable[[Attempts, Loop, int], object]] = {
     "fuse": _fuse,
     "interchange": lambda attempts, loop, _: attempts.apply(LoopInterchange(loop)),
-    "jam": _jam,
     "unroll": lambda attempts, loop, _: attempts.apply(UnrollTransform(loop)),
     "lanes": lambda attempts, loop, vectors: attempts.apply(VectorLanes(loop, vectors)),
     "serial": _without_threads,
+    "jam": _jam,
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,7 @@ from sdfgtool.tuning.recall import Recalled, recall
 from sdfgtool.tuning.versions import Versions
 
 _AFTER_LOSS, _AFTER_CLEAR_LOSS, _CLEAR_LOSS = 0.2, 0.03, 1.15  # What is left of a change's promise.
+_CHANCES, _SLIGHT_GAIN, _MOST_SLIGHT = 3, 0.99, 5
 _CALLS_IN_FINAL = 30
 _BETWEEN_FINALS = 3  # Times as long as one takes.
 
@@ -30,6 +31,7 @@ class _Best:
     saving: float
     texts: Mapping[Updates, str]
     changes: list[Change]
+    slight: list[Change] = field(default_factory=list)  # Those that gained too little by themselves.
 
     @property
     def title(self) -> str:
@@ -47,6 +49,7 @@ class _Climb:
     under_way: set[Updates] = field(default_factory=set)
     weights: dict[Updates, float] = field(default_factory=lambda: defaultdict(lambda: 1.0))
     seen: dict[Setting, set[str]] = field(default_factory=lambda: defaultdict(set))
+    misses: Counter[tuple[Setting, Updates]] = field(default_factory=Counter)
     most_saved: float = 0
 
     @property
@@ -157,13 +160,19 @@ class Search:
 
     def _judge(self, climb: _Climb, baseline: _Best, change: Change, verdict: Verdict) -> None:
         candidate, ratio = updated(baseline.setting, change.updates), verdict.ratio or 1
-        climb.seen[baseline.setting].add(verdict.digest)
         self._report(f"{climb.nest.title}: {change.text}", verdict)
         timed = (1 if verdict.is_whole else climb.nest.share) - baseline.saving
         saving = baseline.saving + (1 - ratio) * timed
         climb.most_saved = max(climb.most_saved, 0 if verdict.problem else saving)
         if not verdict.is_won:
             climb.weights[change.updates] *= _AFTER_CLEAR_LOSS if ratio > _CLEAR_LOSS else _AFTER_LOSS
+            climb.misses[baseline.setting, change.updates] += 1
+            if not verdict.problem and ratio < CLEAR_GAIN and climb.misses[baseline.setting, change.updates] < _CHANCES:
+                climb.tried.remove((baseline.setting, change.updates))  # It led, but not steadily.
+                return
+            climb.seen[baseline.setting].add(verdict.digest)
+            if not verdict.problem and ratio < _SLIGHT_GAIN:
+                _pair_up(change, baseline)
             if self._database and verdict.ratio and not verdict.was_busy:
                 self._database.add_loser(self._place(climb, verdict), baseline.setting, candidate, verdict.ratio)
             return
@@ -210,6 +219,16 @@ class Search:
 
     def _place(self, climb: _Climb, verdict: Verdict | None = None) -> Place:
         return Place(climb.nest.key, verdict.machine if verdict else self._machine, climb.nest.sizes)
+
+
+def _pair_up(change: Change, baseline: _Best) -> None:
+    """Two slight gains may make a clear one."""
+    if len(baseline.slight) < _MOST_SLIGHT:
+        for other in baseline.slight:
+            if dict(other.updates).keys().isdisjoint(dict(change.updates)):
+                text, promise = f"{other.text}; {change.text}", _AFTER_LOSS * min(other.promise, change.promise)
+                baseline.changes.append(Change(text, (*other.updates, *change.updates), promise))
+        baseline.slight.append(change)
 
 
 def _verdict(answer: Verdict | SdfgError) -> Verdict:

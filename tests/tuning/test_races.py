@@ -14,6 +14,12 @@ from support import parse
 SIGNATURE = Signature(parse("def f(A: float64[N]):\n    for i in range(N):\n        A[i] += 1\n"))
 
 
+@pytest.fixture(autouse=True)
+def _short_samples(monkeypatch):
+    monkeypatch.setattr(races, "_SETTLING", 0)
+    monkeypatch.setattr(races, "_MOST_CALLS", 2)
+
+
 def track(candidate):
     def launcher(call):
         return lambda arguments: lambda: call(arguments["A"])

@@ -108,6 +108,23 @@ def test_a_candidate_that_fails_costs_only_itself(versions, answer):
     assert pool.search.best_measured == pytest.approx(2)
 
 
+def test_two_slight_gains_are_tried_together(versions):
+    def answer(job):
+        if isinstance(job, Trial):
+            gains = sum(knob.kind == "assume" or value == 3 for knob, value in job.candidate) * (not job.baseline)
+            return Verdict(0.98**gains, gains == 2, False)
+        return None
+
+    assert Pretending(versions, answer).tuned().kept["j"].count("; ") == 1
+
+
+def test_a_lead_that_was_not_steady_gets_a_few_more_chances(versions):
+    pool = Pretending(versions, lambda job: isinstance(job, Trial) and Verdict(0.9, digest=str(job.candidate)))
+    assert not pool.tuned().kept
+    again = [job for job in pool.trials if job.candidate == pool.trials[0].candidate]
+    assert len(again) == 3 and all(str(job.candidate) not in job.seen for job in again)
+
+
 def test_several_programs_fill_many_workers(versions):
     pool, batches = Pretending(versions, slots=32), []
     searches = [Search(str(number), versions, None) for number in range(3)]
