@@ -4,6 +4,7 @@ import os
 import random
 from contextlib import suppress
 from dataclasses import replace
+from dataclasses import replace
 
 import pytest
 from random_columns import program_text
@@ -41,7 +42,8 @@ def is_blocked(seed):
         first, last = (home.children[at] for at in ends) if home.children else (None, None)
         loops = [loop for loop in every(Loop, home) if loop.var in "ij"]
         with suppress(Refused, IndexError):
-            outcome = BlockColumns(rng.choice(loops), first, last, rng.randint(1, 3), rng.random() < 0.5).apply(context)
+            step = BlockColumns(rng.choice(loops), first, last, rng.randint(1, 3), rng.random() < 0.5)
+            outcome = replace(step, copy=len(loops) % 2 == 1).apply(context)
             break
     else:
         return False
