@@ -7,13 +7,14 @@ from functools import partial
 from sdfgtool.analysis.kernels import grid_of, team_loops
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop
-from sdfgtool.ir.tree import describe, outermost_loops
+from sdfgtool.ir.tree import describe, ids_in, is_innermost, outermost_loops
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_dense, is_short
 from sdfgtool.optimize.spreading import has_many_columns
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.wavefronts import expose_parallelism
+from sdfgtool.transforms.gpu.one_block import GPUOneBlock
 from sdfgtool.transforms.gpu.thread_dimensions import GPUThreadBlockMap
 from sdfgtool.transforms.gpu.tiling import GPUTiling
 from sdfgtool.transforms.gpu.transform_program import GPUTransformSDFG
@@ -32,10 +33,24 @@ def make_kernels(attempts: Attempts, target: Target) -> None:
     outcome = attempts.apply(GPUTransformSDFG(), is_needed=True)
     for note in outcome.notes if outcome else (attempts.refusal,):
         attempts.remark("the program", note, is_obstacle=True)
+    for step in list(GPUOneBlock.candidates(attempts.context)) if target.choices.teams else ():
+        if (loop := attempts.loop(step.loop.id)) and old.isdisjoint(ids_in(loop)) and _is_one_dimensional(loop):
+            compete(attempts, target, loop, {"a single block": partial(_in_one_block, attempts, loop)})
     for kernel in kernels_in(attempts.program.body):
-        if kernel.id not in old:
+        if kernel.id not in old and not grid_of(kernel, attempts.containers).has_teams:
             with attempts.trying("shaping the kernel", kernel):
                 _shape(attempts, kernel, target)
+
+
+def _is_one_dimensional(loop: Loop) -> bool:
+    """A block is too few threads for anything larger, and its rivals have not got their shapes yet."""
+    return all(is_innermost(kernel) for kernel in kernels_in(loop))
+
+
+def _in_one_block(attempts: Attempts, loop: Loop) -> None:
+    name = attempts.nest_of(loop)
+    if attempts.apply(GPUOneBlock(loop)):
+        attempts.remark(name, f"ran {describe(loop)} in a single block, with barriers for its launches")
 
 
 def _shape(attempts: Attempts, kernel: Loop, target: Target) -> None:

@@ -119,6 +119,21 @@ def test_a_search_for_a_peak_gets_threads():
     assert "sdfg::Max<double>" in code and "sdfg::Min<int64_t>" in code
 
 
+def test_many_steps_over_short_vectors_take_one_launch():
+    original = parse("""
+        def f(L: float64[N, N], x: float64[N]):
+            for i in range(N):
+                total = 0.0
+                for j in range(i):
+                    total += L[i, j] * x[j]
+                x[i] = (x[i] - total) / (N + L[i, i])
+                for k in range(i):
+                    x[k] = 0.5 * x[k] + x[i]
+    """)
+    moved = optimize(original, target_for({"N": 1000}, backend="cuda")).program
+    assert [launch.count for launch in assert_emulates(moved, original, sizes=[{"N": 0}, {"N": 90}]).launches] == [1]
+
+
 def test_a_machine_must_suit_the_backend():
     with pytest.raises(BadArgument, match="the machine is a GPU, and the backend cpu"):
         target_for({}, machine=machine_named("H100"))

@@ -23,6 +23,7 @@ SEQUELS = (
     "CUDAParallelizeNestedMap",
     "GPUThreadBlockMap",
     "GPUTiling",
+    "GPUOneBlock",
     "GPULoopReordering",
     "OutLocalStorage",
     "LoopTiling",

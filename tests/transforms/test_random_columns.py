@@ -4,7 +4,6 @@ import os
 import random
 from contextlib import suppress
 from dataclasses import replace
-from dataclasses import replace
 
 import pytest
 from random_columns import program_text

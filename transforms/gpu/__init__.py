@@ -9,6 +9,7 @@ STEPS: dict[str, tuple[str, ...]] = {
         "GPUThreadBlockMap",
     ),
     "kernel_storage": ("KernelLocalStorage",),
+    "one_block": ("GPUOneBlock",),
     "tiling": ("GPUConditionPropagation", "GPUTiling"),
     "transform_map": ("GPUTransformMap",),
     "transform_program": ("GPUTransformSDFG",),
