@@ -115,8 +115,12 @@ __attribute__((noinline)) int hand_out(const void* given, int64_t) {
   return team.status;
 }
 
+#ifndef SDFG_PAUSE_PER_DEBT  // Tuning sets it to 0.
+#define SDFG_PAUSE_PER_DEBT 12
+#endif
+
 __attribute__((noinline)) int lead(Account& account, int (*run)(const void*, int64_t), const void* work) {
-  constexpr int64_t most_debt = 4000000, pause_per_debt = 12;
+  constexpr int64_t most_debt = 4000000, pause_per_debt = SDFG_PAUSE_PER_DEBT;
   const int64_t start = nanoseconds();
   const int size = SDFG_PARALLEL_WORK && start < account.alone_until ? 1 : threads();
   Team::Queue* queues = static_cast<Team::Queue*>(__builtin_alloca_with_align(size * sizeof(Team::Queue), 8 * alignof(Team::Queue)));
