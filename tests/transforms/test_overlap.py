@@ -48,6 +48,7 @@ def test_a_sum_may_be_split_once_its_order_is_free():
         (EXCHANGE + NEST.format("v[i, j] = u[0, j]"), "u.0, j. may touch u.0:2, 1:M . 1., which is being received"),
         (EXCHANGE + NEST.format("v[i, j] = u[(i * i) % 3, j]"), "may touch"),
         (EXCHANGE + NEST.format("v[i, j] = v[i - 1, j] + u[i - 1, j]"), "must keep their order"),
+        (EXCHANGE + NEST.replace("range", "map_range").format("v[i, j] = v[i - 1, j] + u[i - 1, j]"), "their order"),
         (EXCHANGE + "    s[0] = u[0, 1]\n" + NEST.format("v[i, j] = s[0]"), "uses u, so it must stay behind"),
         (EXCHANGE + "    mpi.barrier()\n" + NEST.format("v[i, j] = u[i, j]"), "does not follow an mpi.wait"),
         (EXCHANGE.replace("(r)", "(r, r[0])") + NEST.format("v[i, j] = r[0]"), "uses r"),

@@ -127,7 +127,9 @@ def _band(loop: Loop) -> list[Loop]:
 
 def _require_any_order(loop: Loop, context: Context) -> None:
     require_all_iterations(loop)
-    for found in context.dependences.find(loop) if loop.kind == "for" else ():
+    # A map's promise never overrules a proof.
+    dependences = context.dependences
+    if found := next(dependences.find(loop), None) if loop.kind == "for" else dependences.broken_promise(loop):
         raise Refused(f"the iterations of loop {loop.var} must keep their order: {found}")
 
 
