@@ -120,13 +120,13 @@ def test_a_reduce_loop_is_a_map_with_conflict_resolution():
     assert [memlet["wcr"] for memlet in memlets(document, "IN_s")] == ["lambda a, b: a + b"]
 
 
-@pytest.mark.parametrize("guard", ["", "if A[i] > 0: "])
-def test_a_tasklet_has_one_lambda_at_most(guard):
+@pytest.mark.parametrize(("guard", "prefix"), [("", ""), ("if A[i] > 0: ", ""), ("", "f")])
+def test_a_tasklet_has_one_lambda_at_most(guard, prefix):
     """DaCe gives them all one name in C++."""
     document = exported(f"""
         def f(A: float64[N], low: float64[1], high: float64[1], total: float64[1]):
             for i in reduce_range(N, into=[low, high, total]):
-                {guard}low[0] = min(low[0], A[i]); total[0] += A[i]; high[0] = max(high[0], A[i])
+                {guard}low[0] = {prefix}min(low[0], A[i]); total[0] += A[i]; high[0] = {prefix}max(high[0], A[i])
     """)
     outputs = [sorted(tasklet["attributes"]["out_connectors"]) for tasklet in found(document, "Tasklet")]
     assert sorted(name for names in outputs for name in names) == ["high_out", "low_out", "total_out"]

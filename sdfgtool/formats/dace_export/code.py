@@ -68,7 +68,7 @@ def combiner(name: str, dtype: DType) -> str:
 
 def is_custom(wcr: str) -> bool:
     """Whether DaCe compiles the conflict resolution as a lambda, and does not know it by name."""
-    return bool(wcr) and not re.fullmatch(r"lambda a, b: (a \S+ b|\w+\(a, b\))", wcr)
+    return bool(wcr) and not re.fullmatch(r"lambda a, b: (a \S+ b|(min|max)\(a, b\))", wcr)
 
 
 def is_native_type(dtype: DType) -> bool:
