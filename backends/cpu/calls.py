@@ -5,7 +5,7 @@ from __future__ import annotations
 from sdfgtool.backends.cxx.names import c_string, c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.interface import CALLBACK_FAILED
-from sdfgtool.ir.callbacks import Passed, conversions, passed
+from sdfgtool.ir.callbacks import Passed, conversions, passed, reach
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref
 from sdfgtool.ir.layout import address, region_shape, region_strides
@@ -136,6 +136,8 @@ def _callback(node: Callback, printer: StatementPrinter) -> None:
     entries = [*(described(each, False) for each in parameters), *(described(each, True) for each in results)]
     table, function = printer.names.fresh("operands"), printer.expr.value(node.inputs[0])
     printer.line(f"const sdfg_operand {table}[] = {{{', '.join(entries) or '{}'}}};")
+    for array in reach(node):  # Otherwise `__restrict` would promise that the function leaves it alone.
+        printer.line(f'__asm__ volatile("" : : "r"({printer.names[array.name]}) : "memory");')
     call = f"((sdfg_callback*)({function}))({len(parameters)}, {len(results)}, {table})"
     for line in (f"if ({call}) return {CALLBACK_FAILED};", *stores):
         printer.line(line)

@@ -11,7 +11,7 @@ import numpy as np
 from sdfgtool.backends.handles import ObjectPlace, call_back, text_of, value_at
 from sdfgtool.backends.interpret.arithmetic import converter
 from sdfgtool.backends.interpret.values import Values
-from sdfgtool.ir.callbacks import Passed, conversions, passed
+from sdfgtool.ir.callbacks import Passed, conversions, passed, reaching
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.nodes import Callback, Print
 
@@ -19,7 +19,7 @@ from sdfgtool.ir.nodes import Callback, Print
 def callback(node: Callback, values: Values) -> Callable[[], None]:
     """It gets copies of the arrays, which are stored after it."""
     function, (parameters, results) = values.value(node.inputs[0]), passed(node)
-    regions = {ref: values.region(ref) for ref in node.outputs}
+    regions = {ref: values.region(ref) for ref in reaching(node, ()).outputs}
     readers = [None if each.kind == "array" else _argument(each, values) for each in parameters]
 
     def run() -> None:

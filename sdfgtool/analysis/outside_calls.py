@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from sdfgtool.errors import InvalidProgram, suggestion
-from sdfgtool.ir.callbacks import ADDRESS, conversions, passed
+from sdfgtool.ir.callbacks import ADDRESS, conversions, passed, reach
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref
 from sdfgtool.ir.messages import BUFFERS, LISTS, OPERATORS, OUTPUTS, ROUTINES, listed, operand
@@ -96,7 +96,9 @@ def _can_reduce(op: str, dtype: DType) -> bool:
 def _check_callback(node: Callback, containers: Containers, element: CheckElement) -> None:
     kinds = Counter(node.parameters)
     counts = kinds["array"] + len(node.results), 1 + kinds.total() - kinds["array"] - kinds["text"], kinds["text"]
-    if counts != (len(node.outputs), len(node.inputs), len(node.texts)) or {"text", "string"} & set(node.results):
+    if counts != (len(node.outputs) - len(reach(node)), len(node.inputs), len(node.texts)) or {"text", "string"} & set(
+        node.results
+    ):
         raise InvalidProgram("the callback's operands do not fit its parameters and results")
     if any("\0" in text for text in node.texts):
         raise InvalidProgram("a string cannot hold the character 0")

@@ -16,6 +16,7 @@ from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.effects import declared, evident_effects
 from sdfgtool.formats.text.fragments import FragmentReader
+from sdfgtool.ir.callbacks import with_reach, without_reach
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, Expr, Ref, map_parts, names, refs, rename
@@ -83,13 +84,12 @@ class Edit:
         for name in (counters[0] - counters[1] - self.used() - set(self.arguments)) & self.containers.keys():
             self.drop_container(name)
         self.draft.base = self.program  # Its own properties may have changed.
-        return replace(
-            self.draft.finish(with_buffers(unproven(self.body), self.containers)), arguments=tuple(self.arguments)
-        )
+        finished = self.draft.finish(with_buffers(unproven(self.body), self.containers))
+        return with_reach(replace(finished, arguments=tuple(self.arguments)))
 
     def used(self) -> set[str]:
         layouts = names(*(expr for each in self.containers.values() for expr in each.layout_exprs))
-        return layouts | mentioned(self.body) | written(self.body)
+        return layouts | mentioned(body := without_reach(self.body)) | written(body)
 
     # Statements.
 

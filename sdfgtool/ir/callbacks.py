@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import Expr, Ref
-from sdfgtool.ir.nodes import Callback, Passing
+from sdfgtool.ir.expr import ONE, Expr, Ref
+from sdfgtool.ir.layout import whole
+from sdfgtool.ir.nodes import Callback, Passing, Program, Sequence, Statement
+from sdfgtool.ir.tree import effects_in, rewrite
 
 ADDRESS = DType.uint64  # Of a function, an object or a string. The object at 0 is None.
 _CONVERSION = re.compile(r"%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(hh|h|ll|l|z|t|j|)(.?)", re.DOTALL)
@@ -41,6 +44,38 @@ def passed(node: Callback) -> tuple[list[Passed], list[Passed]]:
     sources: dict[str, Iterator[Expr | str]] = {"text": iter(node.texts), "array": outputs}
     parameters = [Passed(kind, next(sources.get(kind, inputs), "")) for kind in node.parameters]
     return parameters, list(map(Passed, node.results, outputs))
+
+
+def reach(node: Callback) -> tuple[Ref, ...]:
+    return node.outputs[node.parameters.count("array") + len(node.results) :]
+
+
+def reaching(node: Callback, arrays: Iterable[Ref]) -> Callback:
+    return replace(node, outputs=(*node.outputs[: len(node.outputs) - len(reach(node))], *arrays))
+
+
+def with_reach(program: Program) -> Program:
+    """A function may hold on to any array of the caller, as a halo exchange does, so no use of one may pass it."""
+    arrays = (program.containers[name] for name in program.arguments)
+    held = (each for each in arrays if each.shape and not each.opaque)
+    refs = (Ref(each.name, whole(size or ONE for size in each.shape)) for each in held)
+    return replace(program, body=_all_reaching(program.body, refs))
+
+
+def without_reach(body: Sequence) -> Sequence:
+    """To ask what the program itself uses."""
+    return _all_reaching(body, ())
+
+
+def _all_reaching(body: Sequence, arrays: Iterable[Ref]) -> Sequence:
+    if "outside" not in effects_in(body):
+        return body
+    listed = tuple(arrays)
+
+    def visit(node: Statement) -> list[Statement]:
+        return [reaching(node, listed) if isinstance(node, Callback) else node]
+
+    return rewrite(body, visit, within=effects_in)
 
 
 class Conversion(NamedTuple):

@@ -281,7 +281,8 @@ class Callback(OutsideCall):
     """Calls the function that is its first input.
 
     Each of the `parameters` takes the next of the `texts` if it is one, the next output if it is an array, and
-    otherwise the next input. The `results` go to the remaining outputs.
+    otherwise the next input. The `results` go to the next outputs. Any further ones are its reach: the caller's
+    arrays, which the function may use without being passed them.
     """
 
     parameters: tuple[Passing, ...] = ()

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sdfgtool.errors import InvalidProgram
+from sdfgtool.ir.callbacks import without_reach
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, Expr, Ref, Slice, names, parts
 from sdfgtool.ir.nodes import Foreign, Parameter, Program
@@ -115,7 +116,7 @@ def sizes_in_use(program: Program) -> frozenset[str]:
         for part in inner:
             note(part)
 
-    for node in walk(program.body):
+    for node in walk(without_reach(program.body)):
         for expr in expressions(node):
             note(expr, isinstance(node, Foreign) and not node.library)
     for array in [program.containers[name] for name in found & program.containers.keys()]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sdfgtool.errors import Unsupported
 from sdfgtool.ir.algebra import Poly, poly, product
+from sdfgtool.ir.callbacks import with_reach, without_reach
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import expand, separate
@@ -61,14 +62,14 @@ def with_row_offsets(program: Program) -> Program:
         index, shape, strides = zip(*inner, strict=True)
         return replace(ref, index=index, view=View(start, shape, strides))
 
-    body = map_expressions(rewrite(program.body, row_by_row), displaced)
+    body = map_expressions(rewrite(without_reach(program.body), row_by_row), displaced)
     for name, lengths in tables.items():
         if name + STEP in mentioned(body):
             raise Unsupported(f"computing with {name}{STEP}, since the rows of {name} lie behind pointers")
         draft.containers[name] = replace(program.containers[name], shape=(None,), strides=(ONE,))
         draft.containers[name + ROWS] = Container(name + ROWS, DType.int64, (product(lengths).expr(),), (ONE,))
     arguments = (*program.arguments, *(name + ROWS for name in tables))
-    return replace(draft.finish(body), arguments=arguments, parameters=())
+    return replace(with_reach(draft.finish(body)), arguments=arguments, parameters=())
 
 
 def _divided(address: Poly, step: Ref) -> tuple[Poly, Poly]:

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations
 from math import prod
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from sdfgtool.backends.handles import handle_for
 from sdfgtool.backends.interpret.memory import strided
 from sdfgtool.errors import BadArgument, InvalidProgram, suggestion
 from sdfgtool.ir.algebra import evaluate, poly
+from sdfgtool.ir.c_layout import element, room
+from sdfgtool.ir.callbacks import without_reach
 from sdfgtool.ir.dtypes import DType, register_with_numpy
 from sdfgtool.ir.expr import Expr, Ref, const, names, substitute
 from sdfgtool.ir.intervals import LONGEST, array_lengths
 from sdfgtool.ir.layout import known_shape, span
-from sdfgtool.ir.nodes import Container, Program
+from sdfgtool.ir.nodes import Container, Parameter, Program
 from sdfgtool.ir.parameters import GIVEN, STEP, all_leaves, optional_arrays, sizes_in_use
 from sdfgtool.ir.spelling import spell, spell_all
 from sdfgtool.ir.tree import mentioned, written
@@ -45,8 +48,12 @@ class Signature:
         containers = [program.containers[name] for name in program.arguments]
         self.arrays = {container.name: container for container in containers if container.shape}
         self.scalars = {container.name: container for container in containers if not container.shape}
-        self.results = sorted(filter(_RESULT.fullmatch, self.arrays), key=lambda name: (len(name), name))
-        self.written = written(program.body) & self.arrays.keys()
+        self._records = {each.name: each for each in program.parameters if _is_array_of_records(each)}
+        owners = {name.partition(".")[0] for name in self.arrays} & {*self.arrays, *self._records}
+        self.returned = sorted(filter(_RESULT.fullmatch, owners), key=lambda name: (len(name), name))
+        self.results = [name for result in self.returned for name in self.arrays if name.partition(".")[0] == result]
+        self._own_body = without_reach(program.body)
+        self.written = written(self._own_body) & self.arrays.keys()
         register_with_numpy(each.dtype for each in program.containers.values())
         self.optional = optional_arrays(program)
         self._lengths = array_lengths(program)
@@ -87,6 +94,16 @@ class Signature:
         """What the code reads. The other sizes only describe arguments."""
         return sizes_in_use(self.program)
 
+    def result(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        """One of those that are `returned`. The members of structs are put together again."""
+        if name not in self._records:
+            return arguments[name]
+        members = {each: arguments[each] for each in self.results if each.startswith(f"{name}.")}
+        records = np.zeros(next(iter(members.values())).shape, _record_type(element(self._records[name])))
+        for member, array in members.items():
+            reduce(lambda owner, part: owner[part], member.split(".")[1:], records)[...] = array
+        return records
+
     def _instead_of(self, name: str) -> str:
         """Names of sizes are often too short to be near anything."""
         arguments = self.program.arguments
@@ -108,7 +125,8 @@ class Signature:
         """
         for name in sorted(given.keys() - self.arrays.keys() - self.scalars.keys()):
             is_spare_size = rearrange and isinstance(given[name], int | np.integer)
-            if not is_spare_size and name not in self._unused_symbols and name not in self.unused_members:
+            is_spare = is_spare_size or callable(given[name])  # DaCe's closures also list the functions it has inlined.
+            if not is_spare and name not in self._unused_symbols and name not in self.unused_members:
                 raise BadArgument(f"{self.program.name} has no argument {name}{self._instead_of(name)}")
         values = {
             name: checked_scalar(container, given[name]) for name, container in self.scalars.items() if name in given
@@ -118,7 +136,7 @@ class Signature:
             if values.setdefault(name + GIVEN, name not in absent) and name in absent:
                 raise BadArgument(f"{name}{GIVEN} is true, but there is no {name}")
         present = (name for name in self.arrays if name in given and name not in absent)
-        arrays = {name: _array(self.arrays[name], given[name]) for name in present}
+        arrays = {name: _array(self.arrays[name], given[name], name in self.written) for name in present}
         self._require(self.arrays, [*arrays, *self.results, *absent, *unseen])
         loose = {name for name in arrays if name in copies or (rearrange and name + STEP in self.scalars)}
         layouts = tuple((name, (each.shape, ()) if name in loose else layout_of(each)) for name, each in arrays.items())
@@ -137,7 +155,7 @@ class Signature:
     def _is_absent(self, name: str, given: Mapping[str, Any]) -> bool:
         if given.get(name) is not None:
             return False
-        return name in self.optional or (name in given and name not in mentioned(self.program.body))
+        return name in self.optional or (name in given and name not in mentioned(self._own_body))
 
     def integers(self, values: Mapping[str, Any]) -> dict[str, int]:
         """With the truth values, since they too decide which accesses run."""
@@ -331,7 +349,33 @@ def layout_of(array: Array) -> Layout:
     return array.shape, tuple(stride // array.itemsize for stride in array.strides)
 
 
-def _array(container: Container, value: Any) -> Array:
+def _is_array_of_records(part: Parameter) -> bool:
+    def is_plain(own: Parameter) -> bool:
+        return not (own.pointers or own.length) and all(map(is_plain, own.members))
+
+    return bool(part.members) and part.pointers == ("many",) and is_plain(element(part))
+
+
+def _record_type(part: Parameter) -> np.dtype[Any]:
+    if not part.members:
+        return np.dtype(part.type)
+    offsets, formats = room(part).offsets, list(map(_record_type, part.members))
+    return np.dtype(
+        {"names": [*offsets], "formats": formats, "offsets": [*offsets.values()], "itemsize": room(part).size}
+    )
+
+
+def _integers_from(container: Container, listed: list[Any] | tuple[Any, ...]) -> Array:
+    entries = np.array(listed, object)
+    numbers = [checked_scalar(replace(container, name=f"an entry of {container.name}"), each) for each in entries.flat]
+    return np.array(numbers, container.dtype.name).reshape(entries.shape)
+
+
+def _array(container: Container, value: Any, is_written: bool) -> Array:
+    if isinstance(value, list | tuple) and container.dtype.is_integer and not is_written:
+        return _integers_from(container, value)
+    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__array_interface__"):
+        value = np.asarray(value)
     if not isinstance(value, np.ndarray):
         raise BadArgument(f"{container.name} must be a NumPy array, not {type(value).__name__}")
     if value.dtype != container.dtype.name:
@@ -347,6 +391,8 @@ def checked_scalar(container: Container, value: Any) -> Any:
     if container.opaque:
         return handle_for(container, value)
     number = value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
+    if not isinstance(number, int | float) and isinstance(number, Real):  # DaCe's front end passes SymPy's numbers.
+        number = int(number) if isinstance(number, Integral) else float(number)
     if not isinstance(number, int | float | complex):
         found = f"an array of shape {value.shape}" if isinstance(number, np.ndarray) else type(number).__name__
         raise BadArgument(f"{container.name} must be a number, not {found}")

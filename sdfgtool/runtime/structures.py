@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from sdfgtool.ir.nodes import Container
 from sdfgtool.ir.parameters import GIVEN, STEP, boundless, leaves
 from sdfgtool.runtime.arguments import Array, Layout, Signature, checked_scalar, layout_of, solved
 from sdfgtool.runtime.members import Listed, Raw, Value, find
+from sdfgtool.runtime.overlaps import Stretch, check_apart, stretch_of
 
 
 class InPlace(NamedTuple):
@@ -37,6 +37,7 @@ class Flat:
     in_place: dict[str, InPlace] = field(default_factory=dict)
     copies: set[str] = field(default_factory=set)
     afterwards: list[Callable[[Mapping[str, Any]], None]] = field(default_factory=list)
+    rows: list[Stretch] = field(default_factory=list)  # Where the caller has what is in place, or was gathered.
 
     @property
     def is_plain(self) -> bool:
@@ -56,6 +57,8 @@ class Unpacker:
         flat, raws = Flat({name: value for name, value in given.items() if name not in self.compound}), {}
         for name, leaf in self.leaves.items():
             if (root := leaf.path[0].name) not in given:
+                if root in self.signature.returned and name not in given:
+                    flat.copies.add(name)
                 continue
             if name in flat.given:
                 raise BadArgument(f"{name} is given twice, by its name and in {root}")
@@ -77,6 +80,10 @@ class Unpacker:
         self._share_sizes(flat.given)
         if raws:
             self._follow(flat, raws)
+        if flat.rows:
+            whole = ((name, flat.given.get(name)) for name in self.signature.arrays if name not in flat.copies)
+            arrays = [stretch_of(name, each) for name, each in whole if isinstance(each, np.ndarray)]
+            check_apart([*arrays, *flat.rows], self.signature.written)
         return flat
 
     def _container(self, name: str) -> Container:
@@ -103,8 +110,8 @@ class Unpacker:
         shape = (*lengths, *next(iter(shapes), (0,) * (len(container.shape) - len(lengths))))
         flat.given[name] = np.array(arrays, container.dtype.name).reshape(shape)
         flat.copies.add(name)
+        flat.rows += (stretch_of(name, row.content) for row in rows if isinstance(row.content, np.ndarray))
         if is_written:
-            _check_apart({name: [each.ctypes.data for each in arrays if each.size]}, [name])
             for row in rows:  # The call must not find out afterwards that it cannot.
                 _store(name, row, row.content)
             flat.afterwards.append(partial(_scatter, name, rows, len(lengths)))
@@ -119,26 +126,30 @@ class Unpacker:
         counts = tuple((name, raw.lengths, raw.room) for name, raw in raws.items())
         sizes, own = self._sizes(tuple(integers.items()), layouts, counts)
         given |= {name: value for name, value in sizes.items() if not name.endswith(STEP)}
-        starts = {name: [each.ctypes.data] for name, each in arrays.items() if each.size}
         for name, raw in raws.items():
             container, (tables, layout) = self._container(name), own[name]
-            starts[name] = rows = raw.rows(tables)
+            rows = raw.rows(tables)
             if not tables and not rows[0] and name + GIVEN in signature.scalars:
                 given[name] = None
             elif not tables and layout:
                 given[name] = _array_at(self._start(name, rows[0]) if all(layout[0]) else 0, container, layout)
-                starts[name] = rows * all(layout[0])
             elif self.takes_addresses:
                 flat.in_place[name] = _in_place(container, rows) if tables else InPlace(self._start(name, rows[0]))
                 given |= {name + GIVEN: True} if name + GIVEN in signature.scalars else {}
+                flat.rows += self._stretches(container, rows, len(tables), layout)
             elif layout:
                 views = [_array_at(self._start(name, row), container, layout) for row in rows]
                 self._gather(flat, name, list(map(Value, views)), tuple(tables))
         for name in flat.in_place:
             for size in self._container(name).layout_names - given.keys():
                 given[size] = boundless(signature.scalars[size].dtype)
-        if flat.in_place:
-            _check_apart(starts, signature.written)
+
+    def _stretches(self, container: Container, rows: list[int], rank: int, layout: Layout | None) -> list[Stretch]:
+        """Rows may be shorter than a size that the code does not read. Then only their first elements count."""
+        if not layout or not names(*filter(None, container.shape[rank:])) <= self.signature.needed_sizes:
+            layout = (1,), (1,)
+        size = length_of(*layout) * container.dtype.size
+        return [Stretch(container.name, at, at + size, partial(_array_at, at, container, layout)) for at in rows if at]
 
     def _derived_sizes(
         self,
@@ -215,14 +226,3 @@ def _store(name: str, row: Value, content: Any) -> None:
 def _scatter(name: str, rows: list[Value], rank: int, arguments: Mapping[str, Any]) -> None:
     for row, index in zip(rows, np.ndindex(arguments[name].shape[:rank]), strict=True):
         _store(name, row, arguments[name][index])
-
-
-def _check_apart(starts: Mapping[str, list[int]], written: Iterable[str]) -> None:
-    """As far as can be told without lengths."""
-    changed, own = set(written), {name: set(rows) - {0} for name, rows in starts.items()}
-    for name in changed & own.keys():
-        if len(own[name]) < len(starts[name]) - starts[name].count(0):
-            raise BadArgument(f"two rows of {name} are the same memory, and the program writes to them; pass a copy")
-    for name, other in combinations(own, 2):
-        if (name in changed or other in changed) and own[name] & own[other]:
-            raise BadArgument(f"{name} and {other} overlap in memory, and the program writes to one; pass a copy")

@@ -115,3 +115,39 @@ def test_cpp_cannot_see_what_is_opaque():
     state = in_cpp(State().compute("out = strlen(s);", "A[0]", s="name[0]"))
     (finding,) = findings_of(sdfg({"A": array("2"), "name": scalar({"type": "string"})}, state))
     assert "C++ code that uses the string name" in finding.message
+
+
+HOLDING = """
+def f(A: float64[N], B: float64[N], C: float64[N], exchange: function):
+    for t in range(2):
+        for i in map_range(N, schedule="auto"):
+            B[i] = A[i] + 1
+        first = A[0]
+        callback(exchange)
+        for i in map_range(N, schedule="auto"):
+            C[i] = A[i] + first
+            B[i] = 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "backend", "target"),
+    [("text", "cpu", "cpu"), ("native", "interpret", "cpu"), ("dace", "interpret", "cpu"), ("native", "cuda", "cuda")],
+)
+def test_a_function_may_use_arrays_that_it_is_not_passed(form, backend, target):
+    (A, B, C), seen = np.ones((3, 40)), []
+
+    def exchange():
+        seen.append(B[-1])
+        A[:] *= 10
+
+    program = sdfgtool.loads(files.write(parse(HOLDING), form)).optimize(backend=target)
+    program.compile(backend, emulate=backend == "cuda")(A, B, C, exchange)
+    assert (seen, C[-1]) == ([2, 11], 110)
+
+
+def test_a_function_does_not_make_arrays_writable_or_needed():
+    text = "def f(A: float64[2], B: float64[2], spare: float64[2], g: function):\n    callback(g, A[0] + B[1])"
+    frozen, seen = np.frombuffer(np.ones(2).tobytes()), []
+    executable_for(parse(text), "interpret")(frozen, frozen, None, seen.append, inlined_by_dace=print)
+    assert seen == [2]

@@ -1,9 +1,11 @@
 """A call is checked before any native code runs."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import sympy
 
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
@@ -50,6 +52,8 @@ def test_sizes_follow_from_the_shapes():
         (dict.fromkeys("AB", np.ones((2, 3))), "A and B overlap"),
         ({"P": np.ones(2, "int32")}, r"P\[j\] is out of bounds"),
         ({"P": np.ones(6, "int32")[::2]}, "P must have the strides"),
+        ({"P": [1, 2.5, 3]}, "an entry of P is 2.5, which is not a value of int32"),
+        ({"P": [[1], [2, 3]]}, "an entry of P must be a number, not list"),
         ({"alpha": "2"}, "alpha must be a number, not str"),
         ({"alpha": np.ones(2)}, "alpha must be a number, not an array"),
         ({"alpha": 10**400}, "not a value of float64"),
@@ -139,3 +143,16 @@ def test_docc_extents_are_never_guessed():
     with pytest.raises(BadArgument, match="they allow _s1=3, _s2=3, _s3=4 or _s1=3, _s2=4, _s3=4"):
         extents(signature, **ambiguous)
     assert extents(signature, **ambiguous, _s2=4) == [3, 4, 4]
+
+
+def test_what_daces_front_end_passes():
+    given = good()
+    wrapper = SimpleNamespace(__array_interface__=given["B"].__array_interface__)
+    bound = SIGNATURE.bind(given | {"B": wrapper, "P": [4, 5, 6], "N": sympy.Integer(2), "alpha": sympy.Rational(1, 2)})
+    assert np.shares_memory(bound["B"], given["B"])
+    assert (bound["P"].tolist(), bound["P"].dtype, type(bound["N"]), bound["alpha"]) == ([4, 5, 6], "int32", int, 0.5)
+
+
+def test_a_list_cannot_be_written():
+    with pytest.raises(BadArgument, match="P must be a NumPy array, not list"):
+        Signature(parse("def f(P: int32[1]):\n    P[0] = 1")).bind({"P": [0]})

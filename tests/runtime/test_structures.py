@@ -120,12 +120,27 @@ def test_rows_are_changed_wherever_they_lie(air, make, bias):
         (from_objects([np.zeros(2, "f4")]), "air.tracers.q must hold float64, not float32"),
         (from_objects([row := np.zeros(2), row]), "two rows of air.tracers.q are the same memory"),
         (from_ctypes([row, row]), "two rows of air.tracers.q are the same memory"),
+        (from_objects([(pool := np.zeros(3))[1:], pool[:2]]), "two rows of air.tracers.q overlap"),
+        (from_ctypes([pool[1:], pool[:2]]), "two rows of air.tracers.q overlap"),
         (namedtuple("Frozen", "total tracers")(0, from_objects([row]).tracers), "air.total is read-only"),
     ],
 )
 def test_a_faulty_structure_is_named(air, value, message):
     with pytest.raises(BadArgument, match=message):
         air(value, np.zeros(2, POINT))
+
+
+@pytest.mark.parametrize("make", [from_ctypes, from_objects])
+def test_a_row_must_not_overlap_another_argument(air, make):
+    memory = np.zeros(3)
+    with pytest.raises(BadArgument, match=r"bias and air\.tracers\.q overlap"):
+        air(make([memory[1:]]), np.zeros(2, POINT), memory[:2])
+
+
+def test_rows_may_lie_between_each_other(air):
+    columns = np.ones((2, 2))
+    air(from_objects(list(columns.T)), np.zeros(2, POINT))
+    assert columns.tolist() == [[2, 3], [2, 3]]
 
 
 def test_the_gate_repeats_calls_and_a_pointer_needs_no_length(monkeypatch):

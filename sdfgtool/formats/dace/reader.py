@@ -21,6 +21,7 @@ from sdfgtool.formats.dace.surroundings import global_code
 from sdfgtool.formats.dace.unknown_sizes import UNKNOWN
 from sdfgtool.formats.document import Json
 from sdfgtool.formats.ownership import place_locals
+from sdfgtool.ir.callbacks import with_reach, without_reach
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Container, Parameter, Program, Sequence
 from sdfgtool.ir.parameters import leaves
@@ -52,7 +53,7 @@ def read(document: Json, findings: Findings) -> Program:
 def _changed_members(program: Program) -> frozenset[str]:
     """The numbers behind a caller's pointer that the program writes."""
     behind = {name for name, leaf in leaves(program).items() if leaf.ways and not program.containers[name].shape}
-    return written(program.body) & behind if behind else frozenset()
+    return written(without_reach(program.body)) & behind if behind else frozenset()
 
 
 def _has_new_meanings(version: str) -> bool:
@@ -111,13 +112,14 @@ def _read(document: Json, shared: Shared, reserved: list[str]) -> Program:
     plain = [name for name in shared.arguments if "." not in name and name not in compound]
     others = sorted((*plain, *compound), key=lambda name: (name in plain and not draft.containers[name].shape, name))
     order = dict.fromkeys([*listed, *others])
-    return replace(
+    program = replace(
         draft.finish(body),
         name=scope.attributes.field("name", str),
         arguments=tuple(dict.fromkeys([*(name for name in order if name not in compound), *shared.arguments])),
         global_code=global_code(shared),
         parameters=tuple(compound.get(name) or Parameter(name) for name in order if compound),
     )
+    return with_reach(program)
 
 
 def _listed_arguments(scope: Scope) -> list[str]:

@@ -18,7 +18,7 @@ from sdfgtool.formats.text.calls import read_call
 from sdfgtool.formats.text.parameters import read_parameters
 from sdfgtool.formats.text.vocabulary import EXTENT, OPAQUE, RANGES, implicit_type, loses_fraction
 from sdfgtool.ir.algebra import direction, simplify
-from sdfgtool.ir.callbacks import ADDRESS
+from sdfgtool.ir.callbacks import ADDRESS, with_reach
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.effects import FOREIGN_EFFECTS
@@ -164,7 +164,7 @@ class TextReader(SourceReader):
             case [ast.Expr(ast.Call(ast.Name("global_code"), [ast.Constant(str(code))], [])), *statements]:
                 pass
         body = with_buffers(replace(self.suite(statements), id=0, locals=()), self.containers)
-        program = replace(self.draft.finish(body), name=unescape(function.name), arguments=arguments)
+        program = with_reach(replace(self.draft.finish(body), name=unescape(function.name), arguments=arguments))
         return replace(program, global_code=code, strict_fp=is_strict, parameters=parameters)
 
     def declare(self, written_name: str, annotation: ast.expr | None) -> str:
