@@ -97,6 +97,8 @@ def test_a_loop_in_cpp():
         ("out = conj(z) * 2j + real(z) - z.imag", (3 - 4j) * 2j + 3 - 4),
         ("out = dace.complex128(abs(z), k)", 5 + 12j),
         ("out = decltype(k)(z.real / 2)", 1),
+        ("out = (z * z).real() + z.conjugate().imag()", -11),
+        ("out = ((k > 0) is not False) + 2 * (k is 12) + 4 * (k is 0)", 3),
         ("a, b = k, 1\na, b = b, a\nc = d = a - b\nout = c + d", -22),
         ("out = gcd(k, -18) + 100 * lcm(k, 8)", 2406),
         ("q = r = 0\npy_divmod(-k, 5, q, r)\nout = 10 * q + r", -27),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from formats.dace_files import V1, State, array, conditional, load, loop, sdfg, transition
+from formats.dace_files import V1, State, array, conditional, findings_of, load, loop, sdfg, transition
 
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.nodes import Loop, While
@@ -73,6 +73,13 @@ def test_a_map_parameter_does_not_disturb_a_symbol_of_its_name():
     body = loop("t = 0", "t < 2", "t = t + 1", mapped, State(), append("i"))
     body["edges"] = [transition(0, 1), transition(1, 2, "t == 0", i="7"), transition(1, 2, "t != 0")]
     assert digits(load(sdfg(RESULT | {"A": array("2")}, body)), A=np.zeros(2)) == 77
+
+
+@pytest.mark.parametrize(("text", "warnings"), [("x", 1), ("x + 1", 1), ("floor(x)", 0), ("int(x)", 0)])
+def test_a_rounding_that_saving_may_have_dropped_is_warned_of(text, warnings):
+    edges, symbols = [transition(0, 1, k=text)], {"x": "float64", "k": "int64"}
+    findings = findings_of(sdfg(RESULT, State(), append("k"), edges=edges, symbols=symbols))
+    assert ["DaCe drops a floor or ceil" in each.message for each in findings] == [True] * warnings
 
 
 @pytest.mark.parametrize(("text", "expected"), [("ceiling(N / 2)", 4), ("floor(N/4 - 1/4)", 1), ("N / 2", 3)])

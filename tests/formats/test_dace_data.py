@@ -241,3 +241,17 @@ def retyped(dtype):
 )
 def test_what_cannot_be_flattened_is_refused_by_name(document, message):
     assert any(message in finding.message for finding in findings_of(document).errors)
+
+
+def test_members_that_are_declared_as_symbols_or_references():
+    grid = structure("Grid", rows="$M", cells=array("2", kind="ArrayReference"))
+    layout = {"type": "struct", "name": "Grid", "data": [["rows", "int16"]]}
+    grid["attributes"]["dtype"] = {"type": "pointer", "dtype": layout}
+    state = State().compute("out = n * x", "g.cells[0]", n="g.rows[0]", x="g.cells[1]")
+    program = load(sdfg({"g": grid}, state))
+    assert program.containers["g.rows"].dtype.name == "int16"
+    assert everywhere(program, **{"g.rows": 3, "g.cells": np.array([0.0, 2])})["g.cells"].tolist() == [6, 2]
+    setting = State()
+    setting.read("A[0:2]", setting.access("g.cells"), "set")
+    (finding,) = findings_of(sdfg({"g": grid, "A": array("2")}, setting))
+    assert "setting g.cells, a reference in a structure" in finding.message

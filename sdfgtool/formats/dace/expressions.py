@@ -76,6 +76,8 @@ _SYNONYMS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 _MAY_NAME_MEMBERS = frozenset((ast.Attribute, ast.Subscript, ast.Compare, ast.Call))
+_IDENTITIES: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
+_METHODS = (*COMPLEX_PARTS, "conjugate")
 ROUNDINGS = ("floor", "ceiling")
 
 
@@ -149,12 +151,18 @@ class Code(ExpressionReader):
     def read(self, node: ast.expr) -> Expr:
         if type(node) in _MAY_NAME_MEMBERS and (member := self.names.member(node, self)):
             return member
+        if type(node) is ast.Compare and _IDENTITIES.keys() & map(type, node.ops):
+            tests = [_IDENTITIES.get(type(each), each) for each in node.ops]
+            return self.read(ast.Compare(node.left, tests, node.comparators))
         if type(node) is ast.Constant:
             if type(node.value) is int and node.value.bit_length() == 32 and self.is_verbatim:
                 return const(node.value, DType.uint32)
         elif type(node) is ast.Compare and len(node.ops) > 1:
             self.names.warn(f"DaCe computes {excerpt(node)} as C does: it compares the result of one comparison")
             node = _unchained(node)
+        elif type(node) is ast.Call and not node.args and getattr(node.func, "attr", "") in _METHODS:
+            assert isinstance(node.func, ast.Attribute)
+            return op(_SYNONYMS[node.func.attr], self.read(node.func.value))
         return super().read(node)
 
     def other(self, node: ast.expr) -> Expr:
@@ -285,9 +293,6 @@ class Code(ExpressionReader):
             return self.wrapped_like(operands[0], self.apply(_SYNONYMS[name], operands))
         if name in _SYNONYMS:
             return self.apply(_SYNONYMS[name], operands)
-        owner, _, method = function.partition(".")
-        if method in (*COMPLEX_PARTS, "conjugate") and not operands:
-            return op(_SYNONYMS[method], self.name(owner))
         count, meaning = _COMPOSITES.get(name, (0, None))
         if meaning is None or count != len(operands):
             raise Unsupported(f"the function {function} with {len(operands)} operands")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 
 from sdfgtool.errors import InvalidProgram, Unsupported
-from sdfgtool.formats.dace.descriptors import dtype_of, opaque_kind
+from sdfgtool.formats.dace.descriptors import REFERENCES, dtype_of, opaque_kind
 from sdfgtool.formats.document import Json
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.nodes import Parameter
@@ -50,7 +50,7 @@ def is_compound(entry: Json) -> bool:
 def form_of(entry: Json, name: str) -> Form:
     kind, attributes = entry.field("type", str), entry["attributes"]
     if kind in _STRUCTURES:
-        members = {key: form_of(member, f"{name}.{key}") for key, member in _pairs(attributes["members"])}
+        members = {key: _member(key, member, attributes, name) for key, member in _pairs(attributes["members"])}
         return Pointer(_struct(attributes.field("name", str, kind), members, name))
     if kind == "Scalar":
         return _form_of_type(attributes["dtype"], name)
@@ -58,11 +58,20 @@ def form_of(entry: Json, name: str) -> Form:
         if kind in _TABLES:
             target = form_of(stype := attributes["stype"].required(), name)
             return Pointer(Pointer(target) if stype.raw("type") == "Scalar" else target, attributes)
-        if kind in _ARRAYS:
+        if kind in (*_ARRAYS, *REFERENCES):
             return Pointer(_form_of_type(attributes["dtype"], name), attributes)
     except Unsupported as refusal:
         return Opaque(str(refusal))
     raise Unsupported(f"the {kind} {name}")
+
+
+def _member(key: str, entry: Json, structure: Json, owner: str) -> Form:
+    """One that is declared as a symbol or a number is an integer, and only the structure's C type says which."""
+    if type(entry.value) is dict:
+        return form_of(entry, f"{owner}.{key}")
+    if (dtype := dict(_pairs(structure["dtype"]["dtype"]["data"])).get(key)) is None:
+        raise InvalidProgram(f"the member {key} of {owner} has no type")
+    return _form_of_type(dtype, f"{owner}.{key}")
 
 
 def _form_of_type(dtype: Json, name: str, length: object = "?") -> Form:

@@ -21,9 +21,11 @@ from sdfgtool.formats.dace.subsets import text_of
 from sdfgtool.formats.dace.surroundings import note_code
 from sdfgtool.formats.dace.views import find_references
 from sdfgtool.formats.document import Json
-from sdfgtool.ir.expr import TRUE, Const, Expr, Ref, const, names, negate
+from sdfgtool.ir.expr import TRUE, Const, Expr, Op, Ref, const, names, negate
 from sdfgtool.ir.nodes import Block, If, Jump, Node, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import walk, with_children
+from sdfgtool.ir.typecheck import type_of
 
 _PLAIN_REGIONS = ("ControlFlowRegion", "NamedRegion", "FunctionCallRegion", "UnstructuredControlFlow")
 
@@ -91,6 +93,11 @@ class _Regions:
     def assignment(self, name: str, value: Expr) -> tuple[Ref, Expr]:
         return self.scope.assigned(name, value), value
 
+    def truncates(self, tasklet: Tasklet) -> bool:
+        target, value = (type_of(each, self.scope.containers) for each in (tasklet.target, tasklet.value))
+        is_whole = isinstance(tasklet.value, Op) and tasklet.value.op in ("floor", "ceil", "trunc", "round", "rint")
+        return target.is_integer and value.is_float and bool(names(tasklet.value)) and not is_whole
+
     def assignments(self, data: Json, at: Node) -> list[Statement]:
         if not data.raw("assignments"):
             return []
@@ -106,6 +113,9 @@ class _Regions:
             tasklets = [Tasklet(*self.assignment(*pair), id=self.draft.private_id()) for pair in values.items()]
         targets = {tasklet.target.name for tasklet in tasklets}
         for tasklet in tasklets:
+            if self.truncates(tasklet):
+                problem = f"{tasklet.target.name} is an integer, so {spell(tasklet.value)} is truncated"
+                self.scope.warn(f"{problem}; DaCe drops a floor or ceil here when it saves, so load the live SDFG")
             for name in sorted(names(tasklet.value) & targets - {tasklet.target.name}):
                 self.findings.add(f"{tasklet.target.name} is assigned from {name}, which the same edge assigns", at)
         return [Block(tuple(tasklets), "assignments", id=at.id)] if tasklets else []

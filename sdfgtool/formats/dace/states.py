@@ -123,6 +123,8 @@ class _State:
         if last.target_connector == "set" and (reference := self.scope.references.get(last.target.data)):
             settings = reference.redirection(self.memlets.origin(edge))
             return [assignment(target, value, beside(at, self.scope)) for target, value in settings]
+        if last.target_connector == "set" and self.scope.structures.has(last.target.data):
+            raise Unsupported(f"setting {last.target.data}, a reference in a structure")
         (origin, destination), *members = self.memlets.copies(edge)
         if origin.is_stream or destination.is_stream:
             return self.streams.copy(origin, destination, at)
