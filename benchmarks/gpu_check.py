@@ -1,299 +1,274 @@
 """Checks and times the GPU backend on a real GPU. docs/gpu-check.md gives the method.
 
-With --emulate it only checks results, on the CPU.
+The exit status is 0 if all is right and meets its target, 1 if not, 3 without a GPU, and 4 if time ran out first.
 """
 
 import argparse
+import hashlib
 import json
+import math
 import os
-import runpy
+import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
-import tempfile
+import threading
 import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
-from multiprocessing import get_context
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
+from gpu_checks.cases import paths_of
+from gpu_checks.machinery import CHECKS, LIMITS
 
-import sdfgtool
+from sdfgtool.backends.interface import compiling_backend
+from sdfgtool.runtime.atomic import write_atomically
 
-BESIDE_CUPY, OF_COPY, OF_VENDOR = 2.0, 0.7, 0.6
-CALLS, LONGEST_CALL_S, MOST_PYTHON_ITERATIONS = 7, 1.0, 3000
-STREAM_ELEMENTS, ROW, PRODUCT = 1 << 29, 1 << 13, 4096  # So many that a call from Python is lost in the time.
-PATIENCE_S = 60
-# Each with the arrays of float64[N, M] that it sweeps.
-STREAMS = {
-    "triad": (3, "def triad(A: float64[N, M], B: float64[N, M], C: float64[N, M]):\n A[:, :] = B + 2.0 * C"),
-    "row_sums": (1, 'def row_sums(A: float64[N, M], x: float64[N]):\n x[:] = reduce("add", A, axes=[1], initial=0.0)'),
-    "column_sums": (
-        1,
-        'def column_sums(A: float64[N, M], y: float64[M]):\n y[:] = reduce("add", A, axes=[0], initial=0.0)',
-    ),
-}
-MATMUL = "def matmul(A: float32[N, N], B: float32[N, N], C: float32[N, N]):\n C[:, :] = einsum('ik,kj->ij', A, B)"
-WORKS_ON_HOST = "the program works on it on the host"
-CALL_BUILT = """
-import sys, numpy, sdfgtool
-sdfgtool.load_built(sys.argv[1])(**numpy.load(sys.argv[2]))
-"""
+ROOT = Path(__file__).resolve().parents[1]
+PARTS = ("results", "limits", "speed", "sanitizer")
+BESIDE = {"cupy": 3.0, "dace": 1.5}
+BUILDING_S, RUNNING_S = 280, 60  # The most that one job may take.
+VERDICT_S = 300
+CORES = len(os.sched_getaffinity(0))
 
 
-class NoArrayCode(Exception):
-    """The kernel loops over single elements, which CuPy is not meant for."""
+class Check:
+    """`figures` has the outcome of each finished job, by part and name. Each job that it lacks is done."""
 
+    def __init__(self, options):
+        self.options, self.deadline = options, time.monotonic() + options.seconds
+        self.lock, self.running, self.unfinished = threading.Lock(), set(), 0
+        self.paths = self.chosen(paths_of([each.absolute() for each in options.kernels], options.shared.absolute()))
+        self.figures = {"identity": identity_of(options)}
+        with suppress(OSError, ValueError):
+            if (earlier := json.loads(options.json.read_text())).get("identity") == self.figures["identity"]:
+                self.figures = earlier
+        for part in self.figures.keys() - {"identity"} if options.again else ():
+            self.figures[part] = {
+                name: each for name, each in self.figures[part].items() if not each.keys() & {"problem", "skipped"}
+            }
+        self.folder = options.folder.absolute() / self.figures["identity"]["code"]
+        options.json.parent.mkdir(parents=True, exist_ok=True)
 
-def inputs(kernel, size):
-    spec = runpy.run_path(str(kernel / "kernel.py"))
-    sizes = spec["SIZES"][size]
-    made = spec["make_inputs"](np.random.default_rng(0), **sizes)
-    return (
-        spec["kernel"],
-        {name: np.asarray(made[name], kind.partition("[")[0])[()] for name, kind in spec["ARGS"].items()},
-        sizes,
-    )
+    def chosen(self, named):
+        return {name: each for name, each in named.items() if re.search(self.options.only, name)}
 
+    def scratch(self, name):
+        (folder := self.folder / re.sub(r"\W", "_", name)).mkdir(parents=True, exist_ok=True)
+        return folder
 
-def copied(arguments, array=np.array):
-    return {name: array(value) if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+    def run(self, job, name, patience, wrapper=(), **variables):
+        """The job's outcome, or None if our time ran out."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            return None
+        scratch, label = self.scratch(name), "-".join([job, *wrapper[2:3]])
+        (answer := scratch / f"{label}.json").unlink(missing_ok=True)
+        subject = ["machinery", name] if job == "machinery" else [job, self.paths[name]]
+        where = self.options.backend, "emulator" if self.options.emulate else "gpu"
+        command = [*wrapper, sys.executable, "-P", "-m", "gpu_checks", *subject, scratch, *where, answer]
+        path = os.pathsep.join(filter(None, [str(ROOT / "benchmarks"), os.environ.get("PYTHONPATH")]))
+        with (log := answer.with_suffix(".log")).open("w") as output:
+            environment = os.environ | variables | {"PYTHONPATH": path}
+            process = subprocess.Popen(command, stdout=output, stderr=output, env=environment, process_group=0)
+        self.running.add(process.pid)
+        try:
+            status = process.wait(min(patience, left))
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            return {"problem": f"no answer in {patience} s"} if patience < left else None
+        finally:
+            self.running.discard(process.pid)
+        if time.monotonic() > self.deadline and status:
+            return None
+        said = " ".join(log.read_text(errors="replace").split())
+        if wrapper and "Device not supported" in said:
+            return {"skipped": "compute-sanitizer does not support this device"}
+        return {"problem": f"status {status}: {said[:300]}"} if status else json.loads(answer.read_text())
 
+    def stop(self):
+        self.deadline = 0
+        for group in list(self.running):
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
 
-def build(source, folder, backend, emulate):
-    warnings.simplefilter("ignore")
-    program = (sdfgtool.loads(source) if isinstance(source, str) else sdfgtool.load(source)).optimize(backend)
-    program.save(folder.with_suffix(".sdfg"))
-    if not emulate:
-        program.build(folder, backend)
-    return "__syncthreads" in program.codegen(backend)
+    def note(self, part, name, outcome):
+        with self.lock:
+            if outcome is None:
+                self.unfinished += 1
+                return
+            self.figures.setdefault(part, {})[name] = outcome
+            write_atomically(self.options.json, json.dumps(self.figures, indent=1).encode())
+            numbers = (f"{key} {value:.3g}" for key, value in outcome.items() if isinstance(value, float))
+            skipped = outcome.get("skipped") and f"skipped: {outcome['skipped']}"
+            print(
+                f"{part:<10}{name:<32}{outcome.get('problem') or skipped or ', '.join(numbers) or 'right'}", flush=True
+            )
 
+    def missing(self, part, names):
+        return [name for name in names if name not in self.figures.get(part, {})]
 
-def difference(found, expected):
-    for name, wanted in expected.items():
-        if isinstance(wanted, np.ndarray):
-            tolerance = {"float32": 1e-4, "float64": 1e-9}.get(wanted.dtype.name, 0)
-            if not np.allclose(found[name], wanted, tolerance, tolerance * np.abs(wanted).mean()):
-                return f"wrong result in {name}"
-    return None
+    def in_parallel(self, work, items):
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            try:
+                list(pool.map(work, items))
+            except BaseException:
+                self.stop()
+                raise
 
+    def right_cases(self):
+        found = self.figures.get("results", {})
+        return [name for name in self.paths if name in found and "problem" not in found[name]]
 
-def check(kernel, function, cupy):
-    """With NumPy's arrays, and with CuPy's unless the program keeps some on the host."""
-    reference, arguments, sizes = inputs(kernel, "small")
-    reference(**(expected := copied(arguments)))
-    function(**sizes | (found := copied(arguments)))
-    if (problem := difference(found, expected)) or not cupy:
-        return problem
-    try:
-        function(**sizes | (resident := copied(arguments, cupy.asarray)))
-    except sdfgtool.SdfgError as error:
-        return None if WORKS_ON_HOST in str(error) else str(error)
-    return difference({name: cupy.asnumpy(value) for name, value in resident.items()}, expected)
+    def results(self):
+        def check(name):
+            self.note("results", name, self.run("machinery" if name in CHECKS else "results", name, BUILDING_S))
 
+        names = [*self.paths, *self.chosen(CHECKS)]
+        (interim := threading.Timer(VERDICT_S, self.verdict, [names])).start()
+        try:
+            self.in_parallel(check, self.missing("results", names))
+        finally:
+            interim.cancel()
+        self.verdict(names)
 
-def sanitize(kernel, folder):
-    _, arguments, sizes = inputs(kernel, "small")
-    np.savez(data := folder.with_suffix(".npz"), **sizes | arguments)
-    for tool in ("memcheck", "racecheck", "synccheck"):
-        command = [
-            "compute-sanitizer",
-            "--tool",
-            tool,
-            "--error-exitcode",
-            "9",
-            sys.executable,
-            "-c",
-            CALL_BUILT,
-            folder,
-            data,
-        ]
-        own_products = os.environ | {"SDFGTOOL_GPU_BLAS": ""}
-        done = subprocess.run(["timeout", str(PATIENCE_S), *command], capture_output=True, text=True, env=own_products)
-        if done.returncode:
-            return f"{tool}, status {done.returncode}: {' '.join((done.stdout + done.stderr).split())[:300]}"
-    return None
-
-
-def milliseconds(call, cupy, restore=lambda: None):
-    samples = []
-    for _ in range(1 + CALLS):
-        restore()
-        cupy.cuda.runtime.deviceSynchronize()
-        start = time.perf_counter()
-        call()
-        cupy.cuda.runtime.deviceSynchronize()
-        samples.append(time.perf_counter() - start)
-        if len(samples) > 1 and samples[-1] > LONGEST_CALL_S:
-            break
-    return 1e3 * statistics.median(samples[1:])
-
-
-def race(kernel, function, cupy):
-    """Our time, and CuPy's on the kernel's own source if that is array code. The data are on the device for both."""
-    reference, arguments, sizes = inputs(kernel, "bench")
-    originals, resident = copied(arguments, cupy.asarray), copied(arguments, cupy.asarray)
-    arrays = [name for name, value in arguments.items() if isinstance(value, np.ndarray)]
-    iterations = 0
-
-    def restore():
-        nonlocal iterations
-        iterations = 0
-        for name in arrays:
-            cupy.copyto(resident[name], originals[name])
-
-    def counted(*bounds):
-        nonlocal iterations
-        if (iterations := iterations + len(range(*bounds))) > MOST_PYTHON_ITERATIONS:
-            raise NoArrayCode
-        return range(*bounds)
-
-    try:
-        ours = milliseconds(lambda: function(**sizes | resident), cupy, restore)
-    except sdfgtool.SdfgError as error:
-        if WORKS_ON_HOST not in str(error):
-            raise
-        return None, None
-    reference.__globals__.update(np=cupy, range=counted)
-    try:
-        return ours, milliseconds(lambda: reference(**resident), cupy, restore)
-    except NoArrayCode:
-        return ours, None
-
-
-def rooflines(scratch):
-    import cupy
-
-    shape = min(STREAM_ELEMENTS, cupy.cuda.runtime.memGetInfo()[0] // 8 // 5) // ROW, ROW
-    arrays = {name: cupy.ones(shape) for name in "ABC"} | {"x": cupy.ones(shape[0]), "y": cupy.ones(shape[1])}
-    copy = milliseconds(lambda: cupy.copyto(arrays["A"], arrays["B"]), cupy) / 2
-    print(f"\na copy on the device moves {arrays['A'].nbytes / copy / 1e6:.0f} GB/s", flush=True)
-    shares = {}
-    for name, (sweeps, source) in STREAMS.items():
-        function, used = sdfgtool.load_built(scratch / name), sdfgtool.loads(source).arguments
-        own = {each: arrays[each] for each in used if each in arrays}
-        shares[f"{name}, of the copy's bandwidth"] = (
-            sweeps * copy / milliseconds(partial(function, **own), cupy),
-            OF_COPY,
+    def verdict(self, names):
+        found = {name: each for name, each in self.figures.get("results", {}).copy().items() if name in names}
+        wrong, skipped = ([name for name, each in found.items() if key in each] for key in ("problem", "skipped"))
+        counts = (
+            f"{len(found) - len(wrong) - len(skipped)} right, {len(skipped)} skipped, {len(names) - len(found)} not run"
         )
-    A, B, C = (cupy.asarray(np.random.default_rng(0).random((PRODUCT, PRODUCT), np.float32)) for _ in range(3))
-    os.environ["SDFGTOOL_GPU_BLAS"] = ""
-    product = sdfgtool.load_built(scratch / "matmul")
-    ours, theirs = milliseconds(lambda: product(A=A, B=B, C=C), cupy), milliseconds(lambda: A @ B, cupy)
-    is_right = bool(cupy.allclose(C, A @ B, 1e-4))
-    shares["our own float32 product, of the vendor's" + ", BUT WRONG" * (not is_right)] = (
-        theirs / ours * is_right,
-        OF_VENDOR,
-    )
+        print(f"\nverdict: {len(wrong)} wrong{''.join(f' ({name})' for name in wrong)}, {counts}\n", flush=True)
+
+    def limits(self):
+        for name in self.missing("limits", self.chosen(LIMITS)):
+            self.in_parallel(lambda name: self.note("limits", name, self.run("machinery", name, BUILDING_S)), [name])
+
+    def speed(self):
+        """A few cases at a time are built side by side and then timed alone, so that a short run has figures too."""
+        cases = [
+            name
+            for name in reversed(self.right_cases())
+            if any(self.missing(each, [name]) for each in ("ours", *BESIDE))
+        ]
+        for first in range(0, len(cases), count := max(self.options.jobs // 2, 1)):
+            group = cases[first : first + count]
+            builds = [("build_dace", "dace", "dace.built"), ("prepare", "ours", "large.pickle")]
+            self.in_parallel(self.build, [(name, *each) for each in builds for name in group])
+            for name in group:
+                self.in_parallel(self.time, [name])
+
+    def build(self, work):
+        name, job, part, product = work
+        if (self.scratch(name) / product).exists() or (part == "dace" and not self.missing(part, [name])):
+            return
+        if outcome := self.run(job, name, BUILDING_S, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2"):
+            self.note(part, name, outcome)
+
+    def time(self, name):
+        for part in (each for each in ("ours", *BESIDE) if self.missing(each, [name])):
+            has_failed = "problem" in self.figures.get("ours", {}).get(name, {})
+            outcome = {"skipped": "ours has failed"} if has_failed else self.run(f"time_{part}", name, RUNNING_S)
+            self.note(part, name, outcome)
+            if outcome is None:
+                return
+        (self.scratch(name) / "large.pickle").unlink(missing_ok=True)
+
+    def sanitizer(self):
+        if self.options.emulate or self.options.backend != "cuda" or not shutil.which("compute-sanitizer"):
+            print("compute-sanitizer was not run: it needs to be installed, and an NVIDIA GPU")
+            return
+
+        def check(name):
+            outcome = {}
+            for tool in ("memcheck", "racecheck", "synccheck"):
+                wrapper = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "9")
+                if (outcome := self.run("sanitized", name, BUILDING_S, wrapper)) != {}:
+                    break
+            self.note("sanitizer", name, outcome)
+
+        cases = [name for name in self.right_cases() if self.figures["results"][name].get("has_barriers")]
+        self.in_parallel(check, self.missing("sanitizer", cases))
+
+
+def identity_of(options):
+    """Figures count only for the code and the device that gave them."""
+    digest = hashlib.sha256(f"{options.backend} {options.emulate}".encode())
+    for folder in ("sdfgtool", "backends", "transforms", "benchmarks/gpu_checks"):
+        for file in sorted(each for each in (ROOT / folder).rglob("*.*") if each.is_file() and each.suffix != ".pyc"):
+            digest.update(file.read_bytes())
+    devices = ["the emulator"] if options.emulate else compiling_backend(options.backend).dialect.devices()[0]
+    return {"code": digest.hexdigest()[:16], "backend": options.backend, "device": " ".join(devices)}
+
+
+def shares_of(figures):
+    """Each with its target. A peer counts where both it and we are right."""
+    limits = figures.get("limits", {})
+    shares = {name: (each["share"], LIMITS[name][1]) for name, each in limits.items() if "share" in each}
+    ours = {name: each["ms"] for name, each in figures.get("ours", {}).items() if "ms" in each}
+    for peer, target in BESIDE.items():
+        if ratios := [
+            each["ms"] / ours[name] for name, each in figures.get(peer, {}).items() if "ms" in each and name in ours
+        ]:
+            shares[f"times as fast as {peer}, on {len(ratios)} programs"] = statistics.geometric_mean(ratios), target
     return shares
 
 
-def examine(kernel, scratch, backend, emulate):
-    """What is wrong, if anything; our time; and CuPy's."""
-    if emulate:
-        function = sdfgtool.load(scratch / f"{kernel.name}.sdfg").compile(backend, emulate=True)
-        return check(kernel, function, None), None, None
-    import cupy
-
-    function = sdfgtool.load_built(scratch / kernel.name)
-    return (
-        (problem, None, None) if (problem := check(kernel, function, cupy)) else (None, *race(kernel, function, cupy))
-    )
-
-
-def apart(job, *arguments):
-    """In a process of its own, since after a fault on the GPU all later calls of a process fail."""
-    with get_context("spawn").Pool(1) as pool:
-        return pool.apply_async(job, arguments).get(PATIENCE_S)
+def conclude(check):
+    figures, is_emulated = check.figures, check.options.emulate
+    shares = {} if is_emulated else shares_of(figures)
+    for what, (value, target) in shares.items():
+        print(f"{what}: {value:.2f}{f', below the target of {target}' * (value < target)}")
+    own = [
+        (part, *each) for part in ("results", "limits", "ours", "sanitizer") for each in figures.get(part, {}).items()
+    ]
+    problems = [f"{part}, {name}: {outcome['problem']}" for part, name, outcome in own if "problem" in outcome]
+    remarks = ["this ran on the CPU, so its times mean nothing"] * is_emulated
+    remarks += ["time ran out; the same command goes on from here"] * bool(check.unfinished)
+    print(*problems, *remarks, f"the figures are in {check.options.json}, and the logs in {check.folder}", sep="\n")
+    return 4 if check.unfinished else int(bool(problems) or any(value < target for value, target in shares.values()))
 
 
-@contextmanager
-def noting(problems, name):
-    """One failure must not cost the rest of a run on a rare machine."""
-    try:
-        yield
-    except Exception as error:
-        problems[name] = f"{type(error).__name__}: {error}"
-
-
-def build_all(options, scratch, problems):
-    """For each program that builds, whether it has barriers."""
-    sources = {kernel.name: kernel / "dace2.sdfg" for kernel in options.kernels}
-    sources |= {name: source for name, (_, source) in STREAMS.items()} | {"matmul": MATMUL}
-    has_barriers = {}
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        jobs = {
-            name: pool.submit(build, source, scratch / name, options.backend, options.emulate)
-            for name, source in sources.items()
-        }
-        for name, job in jobs.items():
-            with noting(problems, name):
-                has_barriers[name] = job.result()
-    return has_barriers
-
-
-def examine_all(kernels, options, scratch, problems):
-    report = {}
-    print(f"{'kernel':<18}{'result':>8}{'ms':>10}{'CuPy ms':>10}{'ratio':>8}")
-    for kernel in kernels:
-        ours = theirs = None
-        with noting(problems, kernel.name):
-            problem, ours, theirs = apart(examine, kernel, scratch, options.backend, options.emulate)
-            if problem:
-                problems[kernel.name] = problem
-        report[kernel.name] = {"ms": ours, "cupy_ms": theirs}
-        cells = (f"{each:.3g}" if each else "-" for each in (ours, theirs, theirs and theirs / ours))
-        verdict = "WRONG" if kernel.name in problems else "right"
-        print(f"{kernel.name:<18}{verdict:>8}" + "{:>10}{:>10}{:>8}".format(*cells), flush=True)
-    return report
-
-
-def sanitize_all(kernels, scratch):
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(sanitize, kernels, [scratch / kernel.name for kernel in kernels])
-    print(f"compute-sanitizer ran on the {len(kernels)} kernels that use shared memory")
-    return {f"{kernel.name} under compute-sanitizer": each for kernel, each in zip(kernels, found, strict=True) if each}
+def parts_in(text):
+    if unknown := set(text.split(",")) - set(PARTS):
+        raise argparse.ArgumentTypeError(f"there is no part {min(unknown)}; they are {', '.join(PARTS)}")
+    return text.split(",")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", nargs="+", type=Path)
+    parser.add_argument("kernels", nargs="*", type=Path)
     parser.add_argument("--backend", default="cuda", choices=["cuda", "hip"])
-    parser.add_argument("--emulate", action="store_true")
-    parser.add_argument("--json", type=Path, help="where to store the figures")
+    parser.add_argument("--emulate", action="store_true", help="on the CPU, and by default only the results")
+    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="the folder with more programs")
+    parser.add_argument("--only", type=re.compile, default="", help="a pattern for the names of programs and checks")
+    parser.add_argument("--parts", type=parts_in, help=f"of {','.join(PARTS)}")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="when to stop; the next run goes on from there")
+    parser.add_argument("--again", action="store_true", help="repeat the jobs that failed or were skipped")
+    parser.add_argument("--jobs", type=int, default=min(CORES, 16), help="how many to build or check at once")
+    parser.add_argument("--json", type=Path, default=ROOT / "build/gpu-check.json", help="the figures so far")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/gpu-check", help="for builds and logs")
     options = parser.parse_args()
     if not options.emulate:
-        try:
-            import cupy
-
-            cupy.cuda.runtime.getDeviceCount()
-        except (ImportError, RuntimeError) as error:
-            sys.exit(f"this needs a GPU and CuPy ({error}); --emulate checks the results on the CPU")
-    problems, shares = {}, {}
-    with tempfile.TemporaryDirectory() as folder:
-        has_barriers = build_all(options, scratch := Path(folder), problems)
-        kernels = [kernel for kernel in options.kernels if kernel.name in has_barriers]
-        report = examine_all(kernels, options, scratch, problems)
-        if not options.emulate:
-            ratios = [each["cupy_ms"] / each["ms"] for each in report.values() if each["cupy_ms"]]
-            shares["geomean beside CuPy"] = statistics.geometric_mean(ratios or [1]), BESIDE_CUPY
-            with noting(problems, "bandwidth and product"):
-                shares |= apart(rooflines, scratch)
-            if options.backend == "cuda" and shutil.which("compute-sanitizer"):
-                problems |= sanitize_all([kernel for kernel in kernels if has_barriers[kernel.name]], scratch)
-            else:
-                print("compute-sanitizer was not run: it is not installed, or the backend is not cuda")
-    for what, (value, target) in shares.items():
-        print(f"{what}: {value:.2f}{f', below the target of {target}' * (value < target)}")
-    for what, problem in problems.items():
-        print(f"{what}: {problem}")
-    if options.json:
-        options.json.write_text(json.dumps({"kernels": report, "shares": shares, "problems": problems}, indent=2))
-    sys.exit(bool(problems) or any(value < target for value, target in shares.values()))
+        probe = subprocess.run(
+            [sys.executable, "-c", "import cupy; cupy.zeros(1).get()"], capture_output=True, text=True
+        )
+        if probe.returncode or not compiling_backend(options.backend).dialect.devices():
+            reason = probe.stderr.strip().rpartition("\n")[2] or f"there is none for {options.backend}"
+            parser.exit(3, f"this needs a GPU and CuPy ({reason}); --emulate checks the results on the CPU\n")
+    check = Check(options)
+    if not (check.paths or check.chosen(CHECKS | LIMITS)):
+        parser.error(f"no program or check is named like {options.only.pattern}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        for part in PARTS:
+            if part == "results" or part in (options.parts or ([] if options.emulate else PARTS)):
+                getattr(check, part)()
+    except KeyboardInterrupt:
+        check.unfinished += 1
+    sys.exit(conclude(check))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The cases and the jobs of benchmarks/gpu_check.py."""
