@@ -7,7 +7,8 @@ EXAMPLES := $(dir $(wildcard examples/*/kernel.py))
 KERNELS ?= $(EXAMPLES) $(wildcard benchmarks/kernels/*/)
 APPLICATIONS ?= $(wildcard benchmarks/unseen/*/)
 # Real programs that are not ours to ship. The benchmarks use those that are there.
-PUBLIC ?= ../shared/corpus/public
+SHARED ?= ../shared
+PUBLIC ?= $(SHARED)/corpus/public
 RAW := $(wildcard $(KERNELS:%=%/dace2_raw.sdfg) $(PUBLIC)/icon_velocity.sdfgz)
 CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
@@ -87,13 +88,16 @@ bench-jit: $(WITH_DACE)/.installed ## First calls under jit beside Numba, and wa
 bench-mpi: setup ## The heat equation on two ranks, beside two threads
 	$(BIN)/python benchmarks/ranks.py
 
-gpu-check: links ## Check and time GPU code beside CuPy, in PYTHON as it is; WHEELS names a folder with what that lacks
+gpu-check: links ## Check and time GPU code beside CuPy and DaCe, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)
-	cd build/installed && PYTHONPATH="$$PWD:$$PYTHONPATH" $(PYTHON) "$(CURDIR)/benchmarks/gpu_check.py" $(GPU_CHECK) \
-		--json ../gpu-check.json $(abspath $(KERNELS))
+	PYTHONPATH="$(CURDIR)/build/installed$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py \
+		--shared "$(SHARED)" $(GPU_CHECK) $(KERNELS)
 
-.PHONY: test-gt4py bench-gt4py
-test-peers: test-gt4py
+.PHONY: test-cublas test-gt4py bench-gt4py
+test-peers: test-cublas test-gt4py
+
+test-cublas: setup $(PEERS)/cublas/.installed ## The part of test-peers that holds our calls against NVIDIA's wheel; needs nvcc
+	PYTHONPATH="$$(echo "$(abspath $(PEERS))"/cublas/lib/*/site-packages)" $(BIN)/pytest -q tests/gpu/test_libraries.py -k real_cublas
 
 test-gt4py: $(PEERS)/gt4py/.installed ## The part of test-peers that runs GT4Py and icon4py on our backends
 	PYTHONPATH=benchmarks $(PEERS)/gt4py/bin/python -m pytest -q -W ignore::UserWarning tests/peers/gt4py_backends

@@ -11,6 +11,7 @@ from itertools import combinations
 from sdfgtool.backends.lowering.libraries import has_blas_type, matrix_letters
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
+from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, names, refs
 from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Loop, Node, Operation, Solve, Tasklet, While
@@ -42,7 +43,7 @@ def expand_library_nodes(attempts: Attempts, target: Target) -> None:
         if isinstance(node, Contraction) and attempts.apply(FoldTranspose(node)):
             attempts.remark(attempts.nest_of(node), "folded transposes into the product")
     for node in every(Operation, attempts.program.body):
-        if isinstance(node, Tasklet | Cholesky | Solve | Fourier) or _stays_whole(node, attempts):
+        if isinstance(node, Tasklet | Cholesky | Solve | Fourier) or _stays_whole(node, attempts, target):
             continue
         if isinstance(node, Contraction) and not target.is_gpu and (sizes := _known_matrices(node, attempts)):
             if sizes[-1] > SHORT and _is_repeated(node, attempts) and not attempts.program.strict_fp:
@@ -75,11 +76,14 @@ def _inside_batch(node: Contraction, attempts: Attempts) -> Contraction:
     return node
 
 
-def _stays_whole(node: Operation, attempts: Attempts) -> bool:
+def _stays_whole(node: Operation, attempts: Attempts, target: Target) -> bool:
     """For BLAS, or for the kernel that lowering gives to small products, which one that runs many times may well be."""
     if attempts.program.strict_fp or not _multiplies_matrices(node, attempts.containers):
         return False
     assert isinstance(node, Contraction)
+    types = {attempts.containers[factor.name].dtype for factor in node.factors}
+    if target.is_gpu and types in ({DType.float16}, {DType.bfloat16}):  # For the tensor cores.
+        return True
     return _is_repeated(node, attempts) or has_blas_type((node.target, *node.factors), attempts.containers)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import sdfgtool
 from emulating import assert_emulates
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats.machines import machine_named
@@ -137,3 +138,8 @@ def test_many_steps_over_short_vectors_take_one_launch():
 def test_a_machine_must_suit_the_backend():
     with pytest.raises(BadArgument, match="the machine is a GPU, and the backend cpu"):
         target_for({}, machine=machine_named("H100"))
+
+
+def test_a_product_of_narrow_floats_is_left_to_the_library():
+    program = sdfgtool.loads('def f(A: bfloat16[N, K], C: bfloat16[N, N]):\n C[:, :] = einsum("ik,jk->ij", A, A)')
+    assert "sdfg::gemm<float, bfloat16_t>" in program.optimize("cuda").codegen("cuda")
