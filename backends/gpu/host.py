@@ -17,12 +17,13 @@ from sdfgtool.backends.gpu.products import product_call
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
 from sdfgtool.backends.gpu.transfers import Transfer, as_transfer, stand_ins
 from sdfgtool.errors import Unsupported
+from sdfgtool.ir.callbacks import reach, reaching
 from sdfgtool.ir.devices import is_on_device
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import Expr, Ref, names, parts
 from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.lowered import Allocate, Atomic, Call, Kernel, Launch, Lowered, Release
-from sdfgtool.ir.nodes import Container, Effect, Foreign, Node, Operation, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.nodes import Callback, Container, Effect, Foreign, Node, Operation, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.tree import describe, every, expressions, walk, written
 
 
@@ -140,9 +141,12 @@ class HostPrinter(CpuPrinter):
         """C++ code on the host may pass a device pointer on, to a library for instance."""
         if isinstance(node, Foreign) and calls_blas(node, self.program):
             raise Unsupported(f"{describe(node)} in GPU code, since its C++ calls the CPU's BLAS; use --backend cpu")
-        for at, expr in enumerate(() if isinstance(node, Allocate | Release) else expressions(node)):
+        own = reaching(node, ()) if isinstance(node, Callback) else node
+        if isinstance(node, Callback) and any(is_on_device(self.containers[ref.name]) for ref in reach(node)):
+            self.line("sdfg::await_device();")
+        for at, expr in enumerate(() if isinstance(node, Allocate | Release) else expressions(own)):
             if isinstance(expr, Ref) and is_on_device(self.containers[expr.name]):
-                is_possible = isinstance(node, Foreign) if expr.slices else at >= len(node.outputs)
+                is_possible = isinstance(node, Foreign) if expr.slices else at >= len(own.outputs)
                 if not is_possible:
                     raise Unsupported(f"{describe(node)} on the host, since it needs {expr.name}, which is on the GPU")
         super().effect(node)

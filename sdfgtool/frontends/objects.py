@@ -10,6 +10,7 @@ from typing import Any
 from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats import files
 from sdfgtool.frontends.extras import import_extra
+from sdfgtool.frontends.live_graphs import serialized
 from sdfgtool.frontends.unknown_nodes import with_unknown_nodes_expanded
 from sdfgtool.ir.nodes import Program
 
@@ -21,7 +22,7 @@ def content_and_name(source: Any) -> tuple[bytes, str]:
         return _parsed_json(source), "<JSON>"
     if dace and (isinstance(source, dace.SDFG) or hasattr(source, "__sdfg__")):
         sdfg = source if isinstance(source, dace.SDFG) else _parsed_program(source)
-        return dace.serialize.dumps(with_unknown_nodes_expanded(sdfg, dace).to_json()).encode(), f"<SDFG {sdfg.name}>"
+        return serialized(with_unknown_nodes_expanded(sdfg, dace), dace).encode(), f"<SDFG {sdfg.name}>"
     if docc and isinstance(source, docc.StructuredSDFG):
         return source.to_json().encode(), f"<docc graph {source.name}>"
     others = "an open file, parsed JSON, a DaCe SDFG or program, or a docc graph will also do"

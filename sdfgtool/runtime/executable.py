@@ -177,8 +177,8 @@ class Executable:
 
     def results(self, arguments: Mapping[str, Any]) -> Any:
         results = tuple(
-            value_at(arguments[name].item()) if name in self.opaque else arguments[name]
-            for name in self.signature.results
+            value_at(arguments[name].item()) if name in self.opaque else self.signature.result(name, arguments)
+            for name in self.signature.returned
         )
         return results if len(results) > 1 else next(iter(results), None)
 

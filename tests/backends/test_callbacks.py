@@ -151,3 +151,15 @@ def test_a_function_does_not_make_arrays_writable_or_needed():
     frozen, seen = np.frombuffer(np.ones(2).tobytes()), []
     executable_for(parse(text), "interpret")(frozen, frozen, None, seen.append, inlined_by_dace=print)
     assert seen == [2]
+
+
+def test_a_function_beside_an_argument_on_the_gpu():
+    text = """
+def f(A: array(float64[N], storage="gpu_global"), g: function):
+    for i in map_range(N, schedule="gpu_device"):
+        A[i] += 1
+    callback(g, N)
+"""
+    A, seen = np.zeros(3), []
+    sdfgtool.loads(text).compile("cuda", emulate=True)(A, seen.append)
+    assert (A.tolist(), seen) == ([1, 1, 1], [3])

@@ -20,6 +20,7 @@ from sdfgtool.analysis.bounds import interval
 from sdfgtool.errors import InvalidProgram, Unsupported
 from sdfgtool.frontends.jit.captures import is_array, wrapped_attribute
 from sdfgtool.frontends.jit.variant import Contract
+from sdfgtool.frontends.live_graphs import serialized
 from sdfgtool.frontends.numpy_meaning.aliases import Place
 from sdfgtool.frontends.numpy_meaning.graph import Graph, Value, legal_name
 from sdfgtool.frontends.numpy_meaning.outside import Captured, Outside, is_foreign
@@ -90,7 +91,7 @@ def parse_as_dace(
     formula = "None" if not count else "r[0]" if "__return" in used else "tuple(r)"
     contract = Contract(outside.reads, outside.sizes.guards, formula, passed=list(names.values()))
     functions = (each for each in seen.values() if isinstance(each, FunctionType) and not is_foreign(each))
-    return dace.serialize.dumps(sdfg.to_json()), contract, [each for own in functions for each in _operators(own)]
+    return serialized(sdfg, dace), contract, [each for own in functions for each in _operators(own)]
 
 
 def _operators(function: FunctionType) -> Iterator[Spelled]:
