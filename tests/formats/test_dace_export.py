@@ -279,3 +279,17 @@ def test_the_bytes_do_not_depend_on_the_hash_seed():
     first, second = (sdfgtool("convert", "--to", "dace", stdin=text, PYTHONHASHSEED=seed).stdout for seed in "12")
     assert json.loads(first)["dace_version"] == "2.0.0b2"
     assert first == second
+
+
+def test_an_object_is_never_held_in_a_local_of_a_tasklet():
+    """It would be declared as an integer, to which C++ does not convert a pointer."""
+    document = exported("""
+        def f(make: function, use: function, who: object, k: int64):
+            box: uint64
+            callback(make, into=[object(box)])
+            if k > 0:
+                box = who
+            callback(use, object(box))
+    """)
+    codes = [tasklet["attributes"]["code"]["string_data"] for tasklet in found(document, "Tasklet")]
+    assert any("box" in code for code in codes) and not any("uint64" in code for code in codes)

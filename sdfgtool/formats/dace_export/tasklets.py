@@ -170,14 +170,15 @@ class _Writer:
         """What holds a scalar that the run changes: an output if it is needed later, else a local."""
         if name not in self.variables:
             scalar, declaration = Ref(name), ""
-            if name in self.live_after:
+            is_output = name in self.live_after or self.containers[name].opaque  # No local can have such a type.
+            if is_output:
                 self.variables[name] = declaration = self.connect(self.writes, scalar, scalar, "out", False)
             else:
                 self.variables[name] = self.fresh(name, "now")
                 declaration = f"{self.variables[name]}: {type_name(self.containers[name].dtype)}"
             if name in self.live_before:
                 self.declarations.append(f"{declaration} = {self.connect(self.reads, scalar, scalar, 'in', False)}")
-            elif name not in self.live_after:
+            elif not is_output:
                 self.declarations.append(declaration)
         return self.variables[name]
 
