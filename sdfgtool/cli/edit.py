@@ -11,7 +11,14 @@ from queue import SimpleQueue
 import click
 
 from sdfgtool.backends.interface import backend_named
-from sdfgtool.cli.calls import call_arguments, define_option, emulate_option, inputs_option, parse_definitions
+from sdfgtool.cli.calls import (
+    call_arguments,
+    capture_option,
+    define_option,
+    emulate_option,
+    inputs_option,
+    parse_definitions,
+)
 from sdfgtool.cli.common import backend_option, compiler_options, repeat_option, threads_option
 from sdfgtool.editor.runs import Runs
 from sdfgtool.editor.server import Server
@@ -26,6 +33,7 @@ _SECONDS_TO_CONFIRM = 10
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free one]")
 @click.option("--no-browser", is_flag=True, help="Only print the address, as for an SSH tunnel.")
 @inputs_option
+@capture_option
 @define_option
 @backend_option
 @emulate_option
@@ -37,6 +45,7 @@ def edit(
     port: int,
     no_browser: bool,
     inputs: Path | None,
+    capture: Path | None,
     definitions: tuple[str, ...],
     backend: str,
     emulate: bool,
@@ -56,7 +65,7 @@ def edit(
     backend = "cuda" if emulate and backend == "cpu" else backend
     backend_named(backend)
     runs = Runs(
-        lambda signature, given, scale: call_arguments(signature, inputs, given, scale),
+        lambda signature, given, scale: call_arguments(signature, inputs, given, scale, capture),
         definitions,
         backend,
         emulate,

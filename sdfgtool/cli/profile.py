@@ -39,7 +39,7 @@ from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.ir.tree import path_to
 from sdfgtool.profiling import text
 from sdfgtool.profiling.comparison import CONFIDENCE, ratio
-from sdfgtool.profiling.measurement import Subject, Timing, measure
+from sdfgtool.profiling.measurement import Subject, Timing, busy_warnings, measure
 from sdfgtool.profiling.regression import FEWEST_CALLS, Round, Verdict, against_program, against_times, best_round
 from sdfgtool.profiling.report import FORMAT, VERSION, Report, add_rates, is_report, read_report, report_of, roofs_for
 from sdfgtool.profiling.selection import next_level, select
@@ -47,7 +47,6 @@ from sdfgtool.profiling.stored_build import add_build, has_build, stored_subject
 from sdfgtool.runtime.atomic import write_atomically
 
 _USUAL_SLOWDOWN = 0.05
-_BUSY = 0.1  # Waits for a core beyond this part of the time are worth a warning.
 
 
 class _Command(click.Command):
@@ -268,8 +267,7 @@ def _reports(
 
 
 def _doubts(report: Report, timings: list[Timing], baseline: Report | None) -> Iterator[str]:
-    if (lost := max(each.part_lost for each in timings)) > _BUSY:
-        yield f"the machine is busy: threads waited for a core for up to {lost:.0%} of the time"
+    yield from busy_warnings(timings)
     if not baseline:
         return
     if has_build(baseline):

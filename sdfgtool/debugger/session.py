@@ -19,6 +19,7 @@ from sdfgtool.ir.nodes import Block, Foreign, Loop, Node, Program, Sequence, Whi
 from sdfgtool.ir.spelling import escape
 from sdfgtool.ir.tree import describe, every, expressions, path_to, written
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 
 __all__ = ["CHECKS", "USUAL_CHECKS", "Session", "Stop", "Variable"]
 
@@ -124,6 +125,8 @@ class Session:
         On a loop, a condition that names something which the loop changes is tested ahead of each iteration.
         """
         node, test = find_element(self.program, place), self._expression(condition) if condition else None
+        nest = perfect_chain(node) if isinstance(node, Loop) and test else []
+        node = next((loop for loop in reversed(nest) if test and loop.var in test.names), node)  # As in `map i, j`.
         around = {each.var for each in path_to(self.program.body, node.id) if isinstance(each, Loop)}
         counters = {loop.var for loop in every(Loop, self.program.body)} - around - set(self.program.arguments)
         assigned = {name for block in every(Block, self.program.body) for name in written(block)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -24,7 +25,8 @@ class Debugging:
         for place in self._set.keys() - breakpoints.items():
             self.session.delete(self._set.pop(place))
         for element_id, condition in breakpoints.items() - self._set.keys():
-            self._set[element_id, condition] = self.session.break_at(element_id, condition or None).number
+            test = re.sub(r"^if\b", "", condition).strip()
+            self._set[element_id, condition] = self.session.break_at(element_id, test or None).number
 
     def move(self, name: str) -> None:
         if name not in MOVES:

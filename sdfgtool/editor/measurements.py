@@ -25,5 +25,6 @@ def times_of(report: Report, program: Program) -> dict[str, Any]:
                 f"{element.get('title', 'timed')}, but here that is {found}; profile this file"
             )
     sizes = {name: int(size) for name, size in report.get("sizes", {}).items() if isinstance(size, int)}
-    times = element_times(report) | {program.body.id: median(report["samples_ms"])}
+    whole = report.get("instrumented_ms") or median(report["samples_ms"])  # The parts were timed with the timers.
+    times = element_times(report) | {program.body.id: whole}
     return {"times": times, "sizes": sizes, "calls": len(report["samples_ms"])}

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 import multiprocessing
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import orjson
 
 from sdfgtool.errors import BadArgument, RunFailed, SdfgError
 from sdfgtool.ir.dtypes import DType
+from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.executable import launcher_for
 from sdfgtool.runtime.isolation import in_child
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
 _INTERPRETED_SCALE = 1e-5  # Of seeded data.
 _ELEMENTS_SHOWN = 60
 _SECONDS_BETWEEN_KILLS = 0.02
-_TIMED_LEVELS = 2
 _SIZE = re.compile("[0-9]{1,18}")
 
 
@@ -43,10 +44,15 @@ class Runs:
     _is_busy: bool = False
 
     def arguments(self, signature: Signature, given: Mapping[str, str], is_interpreted: bool = False) -> dict[str, Any]:
-        """`given` has, by name, what `-D` takes, or an array's content as a JSON list."""
+        """`given` has, by name, what `-D` takes, or an array's content as a list."""
         listed = {name: _array(name, text) for name, text in given.items() if text.lstrip().startswith("[")}
         if scalars := sorted(listed.keys() & signature.scalars.keys()):
             raise BadArgument(f"{scalars[0]} is a scalar, so give a number and not a list")
+        extents = names(
+            *(extent for array in signature.arrays.values() for extent in array.shape if isinstance(extent, Ref))
+        )
+        if negative := sorted(name for name in extents & given.keys() if given[name].startswith("-")):
+            raise BadArgument(f"{negative[0]} is the length of an array, so it cannot be {given[negative[0]]}")
         texts = dict(given) | {name: "x".join(map(str, content.shape)) for name, content in listed.items()}
         definitions = tuple(f"{name}={text}" for name, text in texts.items())
         scale = _INTERPRETED_SCALE if is_interpreted or self.emulate or self.backend == "interpret" else 1
@@ -71,24 +77,16 @@ class Runs:
                     return [(name, str(arguments[name])) for name in signature.arrays if name in signature.written]
 
             scalars = {name: str(arguments[name]) for name in signature.scalars}
-            return {"results": in_child(job), "scalars": scalars}
+            lost = sorted(written(program.body) & signature.scalars.keys())
+            return {"results": in_child(job), "scalars": scalars, "lost": lost}
 
-    def profile(self, program: Program, given: Mapping[str, str]) -> dict[str, Any]:
-        from sdfgtool.editor.measurements import times_of  # The editor is to open without waiting for these.
-        from sdfgtool.profiling.report import profile_program
+    def profile(self, programs: Sequence[Program], given: Mapping[str, str]) -> dict[str, Any]:
+        """All get the same arguments."""
+        from sdfgtool.editor.timings import timings_of  # The editor is to open without waiting for it.
 
         with self._stoppable():
-            arguments = self.arguments(Signature(program), given)
-            report = profile_program(
-                program,
-                arguments,
-                backend=self.backend,
-                repeat=self.repeat,
-                emulate=self.emulate,
-                depth=_TIMED_LEVELS,
-                with_rates=False,
-            )
-        return times_of(report, program)
+            arguments = self.arguments(Signature(programs[0]), given)
+            return timings_of(programs, arguments, self.backend, self.emulate, self.repeat)
 
     def optimize(self, program: Program, given: Mapping[str, str]) -> Optimized:
         from sdfgtool.optimize.optimizer import optimize  # Nor for these.
@@ -122,8 +120,8 @@ class Runs:
 
 def _array(name: str, text: str) -> Array:
     try:
-        content = np.array(orjson.loads(text))
-    except ValueError:
+        content = np.array(ast.literal_eval(text.strip().title()))  # The title case turns true into True.
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         content = np.array("")
     if content.dtype.kind not in "biuf":
         raise BadArgument(f"give {name} as a list of numbers, such as [1, 2.5, 3], or as a list of equally long lists")

@@ -72,6 +72,10 @@ class Timeline:
         self.versions[to].program()  # Raises if the file's history does not replay.
         self.at = to
 
+    def original(self) -> int:
+        """The earliest version that steps alone have made the present one from."""
+        return max(at for at, version in enumerate(self.versions[: self.at + 1]) if version.kind in ("start", "edit"))
+
     def recipe(self) -> list[Mapping[str, Any]]:
         """The steps up to the present version, without the edits between them."""
         steps: list[Mapping[str, Any]] = []

@@ -226,7 +226,21 @@ class Workspace:
         return self.runs.run(self._examined.valid, _given(request))
 
     def profile(self, request: Json) -> Answer:
-        return self.runs.profile(self._examined.valid, _given(request))
+        """Beside the version that it is `against`, or else the original, unless that is the same program."""
+        timeline, program = self.timeline, self._examined.valid
+        if not 0 <= (against := request["against"].get(int, timeline.original())) < len(timeline.versions):
+            raise BadArgument(f"there is no version {against}")
+        other = timeline.versions[against].program()
+        if validate(other, warnings=False).errors or _interface(other) != _interface(program):
+            raise BadArgument(f"version {against} has a fault or other arguments, so it cannot run on the same inputs")
+        is_same = replace(other, history=None) == replace(program, history=None)
+        found = self.runs.profile([program] if is_same else [program, other], _given(request))
+        for side, at in zip(found["sides"], (timeline.at, against), strict=False):
+            side["name"] = f"version {at}"
+        first, last = sorted((timeline.at, against))
+        return found | {
+            "between": [each.label for each in timeline.versions[first + 1 : last + 1] if each.kind != "move"]
+        }
 
     def debug(self, request: Json) -> Answer:
         """`move` is start, end, look, or one of the debugger's. Each request has all breakpoints and expressions."""
@@ -240,7 +254,12 @@ class Workspace:
         if not self._debugging:
             raise BadArgument("the debugger is not running")
         breakpoints = {each["id"].get(int): each["condition"].get(str) for each in request["breakpoints"]}
-        self._debugging.break_at(breakpoints)
+        try:
+            self._debugging.break_at(breakpoints)
+        except BadArgument:
+            if move == "start":
+                self._end_debugging()
+            raise
         if move not in ("start", "look") or (move == "start" and breakpoints):
             self._debugging.move("resume" if move == "start" else move)
         return self._debugging.report([each.get(str) for each in request["expressions"]])
@@ -299,6 +318,11 @@ class Workspace:
     def discard(self, request: Json) -> Answer:
         self.recovery.discard(self.recovery.leftover(request["key"].get(str)))
         return {}
+
+
+def _interface(program: Program) -> dict[str, object]:
+    arguments = map(program.containers.__getitem__, program.arguments)
+    return {each.name: (each.dtype, each.shape, each.strides) for each in arguments}
 
 
 def _told(error: OSError) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
@@ -20,6 +20,7 @@ from sdfgtool.runtime.isolation import in_child
 from sdfgtool.runtime.ranks import world
 from sdfgtool.runtime.timing import Sample, Stopwatch, own_copy
 
+_BUSY = 0.1  # Waits for a core beyond this part of the time are worth a warning.
 _MOST_TRACED = 100_000  # Runs of all elements together, on each thread.
 _WORTH_WATCHING = 0.5  # Milliseconds. Most shorter calls never wait, and asking the scheduler would slow them.
 
@@ -76,6 +77,11 @@ class Timing:
     def part_lost(self) -> float:
         """How much of a typical call may have been lost to other processes."""
         return median(wait.most / (time or 1) for wait, time in zip(self.waits, self.milliseconds, strict=True))
+
+
+def busy_warnings(timings: Sequence[Timing]) -> Iterator[str]:
+    if (lost := max(each.part_lost for each in timings)) > _BUSY:
+        yield f"the machine is busy: threads waited for a core for up to {lost:.0%} of the time"
 
 
 def measure(subjects: Sequence[Subject], repeat: int, traces: bool = False, gauges: bool = False) -> list[Timing]:

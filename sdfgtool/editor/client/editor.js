@@ -1,5 +1,6 @@
 // The page that `edit` serves: the viewer's parts, and those that need the server.
 
+import { startArguments } from "./editing/arguments.js";
 import { startBuilding } from "./editing/building.js";
 import { startDebugging } from "./editing/debugging.js";
 import { startFields } from "./editing/fields.js";
@@ -17,8 +18,7 @@ import { state, watch } from "./viewing/state.js";
 const SMALL_ENOUGH_TO_COUNT = 500; // Elements. A larger program is counted only for an overlay.
 
 state.setup = startPage();
-const sizesGiven = Object.entries(state.setup.arguments).filter(([, text]) => /^-?\d+$/.test(text));
-state.symbols = new Map(sizesGiven.map(([name, text]) => [name, Number(text)]));
+startArguments();
 startServer();
 startSaving();
 startRecovering();

@@ -4,7 +4,7 @@ import { ancestors, isOperation } from "../drawing/elements.js";
 import { button, html, isTyping } from "../viewing/dom.js";
 import { inspector } from "../viewing/inspector.js";
 import { containerKey, reveal, select, state, update, watch } from "../viewing/state.js";
-import { breakpointButton } from "./debugging.js";
+import { breakpointButton } from "./breakpoints.js";
 import { ask } from "./dialogs.js";
 import { call } from "./server.js";
 import { connectButton, memletsAt } from "./wiring.js";

@@ -1,11 +1,12 @@
 // Breakpoints on the drawing, and the Debug tab: stepping, variables and expressions.
 
 import { button, find, heading, hint, html, isTyping } from "../viewing/dom.js";
-import { elementRow } from "../viewing/outline.js";
 import { addTab, openTab, refill } from "../viewing/panels.js";
 import { bringIntoView, mark, state, update, watch } from "../viewing/state.js";
+import { givenArguments } from "./arguments.js";
+import { breakpointRow, breakpoints, toggleBreakpoint } from "./breakpoints.js";
+import { requireValidFields } from "./fields.js";
 import { endPreview } from "./offers.js";
-import { givenArguments } from "./running.js";
 import { call } from "./server.js";
 
 const MOST_VARIABLES = 200;
@@ -15,52 +16,19 @@ const DEBUGGER_MOVES = [
   ["Over", "next", "Past a whole loop or branch"],
   ["Out", "finish", "Past the innermost loop"],
 ];
-const conditionsById = new Map();
 const expressions = new Set();
 
-/** Those on elements that the present version lacks come back with an undo. */
-const breakpoints = () => [...conditionsById].filter(([id]) => state.elements.byId.get(id)?.id === id);
-
 async function debug(move) {
+  await requireValidFields();
   endPreview();
   openTab("Debug");
+  if (move === "start") update({ debugged: null });
   const request = { move, arguments: givenArguments(), expressions: [...expressions] };
   request.breakpoints = breakpoints().map(([id, condition]) => ({ id, condition }));
   const answer = await call("debug", request, { activity: "Interpreting", canStop: true });
   update({ debugged: move === "end" ? null : answer });
   const current = move !== "look" && state.elements.byId.get(answer.stop?.element_id);
   if (current?.parent) bringIntoView(current);
-}
-
-function toggleBreakpoint({ id }) {
-  if (!conditionsById.delete(id)) conditionsById.set(id, "");
-  update({ breakpoints: breakpoints() });
-}
-
-export function breakpointButton(element) {
-  return button("Breakpoint", () => toggleBreakpoint(element), {
-    title: "b",
-    "aria-pressed": conditionsById.has(element.id),
-  });
-}
-
-function breakpointRow([id, condition]) {
-  const element = state.elements.byId.get(id);
-  const oninput = (event) => conditionsById.set(id, event.target.value.trim());
-  const field = html("input", {
-    name: `condition ${id}`,
-    value: condition,
-    placeholder: "if i == 3",
-    oninput,
-    spellcheck: false,
-  });
-  return html(
-    "div.entry",
-    {},
-    elementRow(element),
-    field,
-    button("×", () => toggleBreakpoint(element), { "aria-label": "Remove" }),
-  );
 }
 
 function showValue(text, isShown = true) {
@@ -79,6 +47,7 @@ function stopMessage({ reason, message, iteration, isFinding, element_id: id }) 
     `p.message.${isFinding || reason === "failed" ? "error" : ""}`,
     { id: "stop" },
     text,
+    reason === "breakpoint" && message.match(/; .*/s)?.[0],
     where && `\nin the iteration ${where}`,
   );
 }

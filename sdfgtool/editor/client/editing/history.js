@@ -45,9 +45,12 @@ export function startHistory() {
     buttons[0].disabled = status.at === 0;
     buttons[1].disabled = status.at === status.versions.length - 1;
   });
+  const typedIn = new WeakSet(); // A field that has been handed in is drawn anew.
+  window.addEventListener("input", (event) => typedIn.add(event.target));
   window.addEventListener("keydown", (event) => {
     const key = event.key.toLowerCase();
-    if (isTyping(event) || !(event.ctrlKey || event.metaKey) || !["y", "z"].includes(key)) return;
+    const hasOwnUndo = event.target.closest("dialog") || (isTyping(event) && typedIn.has(event.target));
+    if (hasOwnUndo || !(event.ctrlKey || event.metaKey) || !["y", "z"].includes(key)) return;
     event.preventDefault();
     (key === "y" || event.shiftKey ? redo : undo)();
   });

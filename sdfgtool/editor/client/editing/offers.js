@@ -33,17 +33,21 @@ function stepIn(form, { step, fields }) {
   return { ...step, parameters: Object.fromEntries(fields.map((field) => [field.name, valueOf(field)])) };
 }
 
-async function applyStep(step) {
-  const { remarks } = await call("apply", { step }, { activity: "Applying" });
-  if (remarks.length) notify(remarks.join("\n"), "warning");
+/** `stepNow` reads the step from its form. A second click finds another program, and applies nothing. */
+async function applyStep(stepNow) {
+  const { serial } = state.status;
+  const options = { activity: "Applying", isWanted: () => state.status.serial === serial };
+  const answer = await call("apply", { step: stepNow() }, options);
+  if (answer?.remarks.length) notify(answer.remarks.join("\n"), "warning");
 }
 
-async function previewStep(step) {
+async function previewStep(stepNow) {
+  const step = stepNow();
   const { shown, changed, diff, remarks } = await call("preview", { step }, { activity: "Trying" });
   const { profile, costs, code } = state;
   const { selected, setAside } = state.previewed ?? { selected: state.selected, setAside: { profile, costs, code } };
   const absent = { refusal: "Apply the step to see this." };
-  show(shown, { previewed: { step, diff, remarks, selected, setAside }, profile: null, costs: absent, code: absent });
+  show(shown, { previewed: { step, stepNow, diff, remarks, selected, setAside }, profile: null, costs: absent, code: absent });
   mark(
     "changed",
     changed.map((id) => state.elements.byId.get(id)?.key),
@@ -63,7 +67,7 @@ function offerCard(offer) {
   const attempt = (action) => async (event) => {
     event.preventDefault();
     fill(problem);
-    await action(stepIn(form, offer)).catch((error) => {
+    await action(() => stepIn(form, offer)).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
       fill(problem, html("p.message.error", { role: "alert" }, error.message));
     });
@@ -98,7 +102,7 @@ function typedStep() {
   const field = html("input", { name: "step", placeholder: "LoopTiling :innermost tile_size=8", spellcheck: false });
   const onsubmit = (event) => {
     event.preventDefault();
-    previewStep(field.value);
+    previewStep(() => field.value);
   };
   return [
     heading("Any step, as transform -t takes it"),
@@ -139,7 +143,7 @@ function drawBanner() {
     mark("changed", []);
     return fill(find("preview"));
   }
-  const apply = html("button.primary", { onclick: () => applyStep(previewed.step) }, "Apply");
+  const apply = html("button.primary", { onclick: () => applyStep(previewed.stepNow) }, "Apply");
   const title = html(
     "div.group",
     {},

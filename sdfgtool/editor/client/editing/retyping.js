@@ -4,6 +4,7 @@ import { button, fill, find, html } from "../viewing/dom.js";
 import { lineOf } from "../viewing/listings.js";
 import { state, watch } from "../viewing/state.js";
 import { ask } from "./dialogs.js";
+import { isSaveKey, save } from "./saving.js";
 import { Refusal, call } from "./server.js";
 
 const INDENT = "    ";
@@ -29,15 +30,32 @@ function goToLine(area, number) {
 
 function openRetyping() {
   const original = state.shown.text;
+  let base = original; // The program that the typed text would replace.
   const area = html("textarea", { value: original, spellcheck: false, wrap: "off", "aria-label": "The text form" });
   const problem = html("div");
 
+  function showConflict() {
+    const { text } = state.settled;
+    const replace = () => ((base = text), accept());
+    const message = "Another tab has changed the program since you opened this text. It now reads:";
+    fill(
+      problem,
+      html("p.message.error", { role: "alert" }, message),
+      html("pre.result", {}, text),
+      button("Replace it with my text", replace),
+    );
+  }
+
+  /** Resolves to whether the program now has this text. */
   async function accept() {
+    if (state.settled.text !== base) return showConflict();
     try {
       await call("retype", { text: area.value });
       dialog.remove();
+      return true;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
+      if (state.settled.text !== base) return showConflict();
       fill(problem, html("p.message.error", { role: "alert" }, error.message));
       const number = error.message.match(/line (\d+)/)?.[1];
       if (number) goToLine(area, Number(number));
@@ -67,6 +85,7 @@ function openRetyping() {
   };
   // A browser lets only the first of two cancellations be prevented, so the key is caught before it causes one.
   dialog.addEventListener("keydown", (event) => event.key === "Escape" && dialog.oncancel(event));
+  dialog.addEventListener("keydown", async (event) => isSaveKey(event) && (await accept()) && save());
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();

@@ -1,26 +1,26 @@
 // Optimizing, running and profiling, and the Run tab with their arguments and outcomes.
 
-import { duration } from "../drawing/overlays.js";
-import { button, find, heading, hint, html, row } from "../viewing/dom.js";
-import { elementRow } from "../viewing/outline.js";
+import { button, find, heading, hint, html, menu, row } from "../viewing/dom.js";
 import { addTab, openTab, refill } from "../viewing/panels.js";
 import { state, update } from "../viewing/state.js";
+import { argumentRows, givenArguments } from "./arguments.js";
+import { requireValidFields } from "./fields.js";
 import { endPreview } from "./offers.js";
 import { Refusal, call } from "./server.js";
+import { describeTimings } from "./timings.js";
 
-const typed = new Map();
-
-/** What the user has typed for the arguments that the program still has. */
-export const givenArguments = () =>
-  Object.fromEntries([...typed].filter(([name]) => state.settled.containers[name]?.isArgument));
+let rival = null; // The version that the user has picked for Profile to compare with.
+const rivalNumber = () => (rival && state.status.versions[rival.number]?.label === rival.label ? rival.number : null);
 
 /** `describe` turns the answer into what the Run tab shows. */
 async function perform(command, activity, describe) {
+  await requireValidFields();
   endPreview();
   openTab("Run");
   update({ outcome: null });
   try {
-    const answer = await call(command, { arguments: givenArguments() }, { activity, canStop: true });
+    const request = () => ({ arguments: givenArguments(), against: rivalNumber() ?? undefined });
+    const answer = await call(command, request, { activity, canStop: true });
     update({ outcome: describe(answer) });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -28,7 +28,7 @@ async function perform(command, activity, describe) {
   }
 }
 
-function describeRun({ results, scalars }) {
+function describeRun({ results, scalars, lost }) {
   const used = Object.entries(scalars)
     .map(([name, value]) => `${name} = ${value}`)
     .join(", ");
@@ -36,26 +36,16 @@ function describeRun({ results, scalars }) {
   return [
     heading("Results"),
     arrays.length ? arrays : hint("The program writes no argument."),
+    lost.map((name) =>
+      html("p.message.warning", {}, `${name} is a scalar, so what the program assigns to it is no result. Use an array.`),
+    ),
     used && hint(`With ${used}`),
   ];
 }
 
-let lastTiming = null;
-
 function describeProfile(profile) {
-  const whole = profile.times[state.elements.root.id];
-  const sizes = JSON.stringify(profile.sizes);
-  const speedup = lastTiming?.sizes === sizes && lastTiming.serial !== state.status.serial && lastTiming.whole / whole;
-  const comparison = speedup ? `, ${speedup.toPrecision(3)} times as fast as the version timed before` : "";
-  lastTiming = { whole, sizes, serial: state.status.serial };
-  update({ profile, overlayName: "time", symbols: new Map([...state.symbols, ...Object.entries(profile.sizes)]) });
-  const timed = Object.entries(profile.times).map(([id, time]) => [state.elements.byId.get(Number(id)), time]);
-  const slowest = timed
-    .filter(([element]) => element?.parent)
-    .sort((first, second) => second[1] - first[1])
-    .slice(0, 12);
-  const rows = slowest.map(([element, time]) => elementRow(element, 0, html("span.time", {}, duration(time))));
-  return [heading("Profile"), html("p.message", {}, `The median is ${duration(whole)}${comparison}.`), rows];
+  update({ profile, overlayName: "time" });
+  return describeTimings(profile);
 }
 
 const describeOptimizing = ({ remarks }) => [
@@ -63,31 +53,19 @@ const describeOptimizing = ({ remarks }) => [
   remarks.map((remark) => html("p.message", {}, remark)),
 ];
 
-function argumentRow([name, { properties }]) {
-  const placeholder = properties.shape ? `${properties.dtype}[${properties.shape}]` : properties.dtype;
-  const oninput = (event) => typed.set(name, event.target.value);
-  return row(
-    name,
-    html("input", { name, placeholder, oninput, value: typed.get(name) ?? "", spellcheck: false, autocomplete: "off" }),
-  );
+function rivalRow() {
+  const { versions } = state.status;
+  const options = { original: "the original", ...versions.map(({ label }, number) => `${number}: ${label}`) };
+  const onchange = ({ target: { value } }) =>
+    (rival = value in versions ? { number: Number(value), label: versions[value].label } : null);
+  return versions.length > 1 && row("profile against", menu(options, rivalNumber() ?? "original", { onchange }));
 }
 
 function drawRun(body) {
-  const names = state.shown.properties.arguments.split(", ").filter(Boolean);
-  const advice = hint(
-    "An array takes a list, as in [1, 2, 3], or a shape, as in 64x32. The rest is seeded, or comes from --inputs.",
-  );
-  refill(
-    body,
-    state.outcome,
-    heading("Arguments"),
-    names.map((name) => argumentRow([name, state.shown.containers[name]])),
-    advice,
-  );
+  refill(body, state.outcome, rivalRow(), heading("Arguments"), argumentRows());
 }
 
 export function startRunning() {
-  for (const [name, text] of Object.entries(state.setup.arguments)) typed.set(name, text);
   const buttons = [
     button("Optimize", () => perform("optimize", "Optimizing", describeOptimizing), {
       title: "Find a fast schedule, as steps",

@@ -4,6 +4,7 @@ import { counted } from "../drawing/elements.js";
 import { button, find, html } from "../viewing/dom.js";
 import { state, watch } from "../viewing/state.js";
 import { ask } from "./dialogs.js";
+import { requireValidFields } from "./fields.js";
 import { call, notify } from "./server.js";
 
 const FORMAT_NAMES = { dace: "DaCe 2", dace1: "DaCe 1" };
@@ -30,13 +31,18 @@ async function write(name, form) {
   return true;
 }
 
-function saveAs() {
+async function saveAs() {
+  await requireValidFields();
   const { name, form, folder } = state.status.file;
   const options = Object.fromEntries(state.setup.formats.map((each) => [each, FORMAT_NAMES[each] ?? each]));
+  const oninput = ({ target }) => {
+    const [format, isText] = [target.form.elements.form, target.value.endsWith(".py")];
+    if (isText !== (format.value === "text")) format.value = isText ? "text" : form === "text" ? "native" : form;
+  };
   return ask({
     title: "Save as",
     fields: [
-      { name: "name", value: name || `${state.shown.scene.text}.sdfg` },
+      { name: "name", value: name || `${state.shown.scene.text}.sdfg`, oninput },
       { name: "form", label: "format", value: form, options },
     ],
     note: `In ${folder}. Only the native format keeps the history, positions, and a program with faults.`,
@@ -45,7 +51,10 @@ function saveAs() {
   });
 }
 
-function save() {
+export const isSaveKey = (event) => (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "s";
+
+export async function save() {
+  await requireValidFields();
   const { name, form } = state.status.file;
   return name ? write(name, form) : saveAs();
 }
@@ -76,7 +85,7 @@ export function startSaving() {
     if (state.status?.isUnsaved || find("retyping")) event.preventDefault();
   });
   window.addEventListener("keydown", (event) => {
-    if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "s") return;
+    if (!isSaveKey(event)) return;
     event.preventDefault();
     if (document.querySelector("dialog")) return;
     document.activeElement.blur(); // A field hands its value in as it loses the focus.

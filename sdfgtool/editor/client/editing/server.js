@@ -8,6 +8,14 @@ const token = new URLSearchParams(location.search).get("token");
 let queue = Promise.resolve();
 let isJobRunning = false;
 
+/** A map that survives a reload of this tab. */
+export function remembered(name) {
+  const key = `${token} ${name}`;
+  const entries = new Map(JSON.parse(sessionStorage.getItem(key)));
+  window.addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify([...entries])));
+  return entries;
+}
+
 /** The server has said no, or cannot be reached. */
 export class Refusal extends Error {
   constructor(answer) {
@@ -58,7 +66,7 @@ export function call(command, request = {}, options = {}) {
     }
   });
   queue = answer.catch(() => {});
-  return answer;
+  return answer.then(); // The queue has handled `answer`, so nobody would hear of a refusal that the caller ignores.
 }
 
 /** A page that is loaded during a job waits for it as the one that started it did. */

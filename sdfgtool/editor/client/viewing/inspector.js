@@ -76,6 +76,18 @@ function surroundings(element) {
   return around.length > 0 && [heading("Inside"), around.reverse().map((outer, depth) => elementRow(outer, depth))];
 }
 
+/** The operations at the ends of a container's memlets. */
+function users({ container, kind }) {
+  if (!container || kind === "memlet") return null;
+  const { byKey, byId } = state.elements;
+  const memlets = [...byKey.values()].filter((each) => each.container === container && each.owner !== undefined);
+  const listed = (title, end) => {
+    const found = new Set(memlets.map((each) => byId.get(each.owner)).filter((own, at) => own?.key === memlets[at][end]));
+    return found.size > 0 && [heading(title), [...found].map((each) => elementRow(each))];
+  };
+  return [listed("Written by", "from"), listed("Read by", "to")];
+}
+
 // New amounts leave the fields alone, since the user may be typing in one.
 function drawProperties(body, changes) {
   const element = state.selected ?? state.elements.root;
@@ -91,6 +103,7 @@ function drawProperties(body, changes) {
     inspector.actions(element),
     fields,
     html("div.facts", {}, factRows(element)),
+    users(element),
     surroundings(element),
   );
 }

@@ -8,7 +8,8 @@ import { fill, find, hint, html } from "./dom.js";
 import { state, update, watch } from "./state.js";
 
 function symbolValues() {
-  return new Map((state.costs?.symbols ?? []).map(([name, typical]) => [name, state.symbols.get(name) ?? typical]));
+  const valueOf = ([name, typical]) => [name, state.symbols.get(name) ?? state.profile?.sizes[name] ?? typical];
+  return new Map((state.costs?.symbols ?? []).map(valueOf));
 }
 
 function measure() {
@@ -18,7 +19,8 @@ function measure() {
 
 function symbolField([name, value]) {
   function oninput({ target }) {
-    const isInteger = /^-?\d{1,15}$/.test(target.value.trim());
+    const isLowerBound = new Map(state.costs.symbols).get(name) === 1;
+    const isInteger = (isLowerBound ? /^-?\d{1,15}$/ : /^\d{1,15}$/).test(target.value.trim());
     target.classList.toggle("invalid", !isInteger);
     if (isInteger) update({ symbols: new Map(state.symbols).set(name, Number(target.value)) });
   }
@@ -58,7 +60,8 @@ function drawScale() {
 export function startLegend() {
   watch(["shown", "costs", "symbols", "profile", "overlayName"], measure);
   watch(["overlay"], drawScale);
-  watch(["costs", "overlayName"], () => {
+  watch(["costs", "overlayName", "symbols"], ({ symbols }) => {
+    if (symbols && find("symbols").contains(document.activeElement)) return;
     fill(find("symbols"), state.overlayName !== "time" && [...symbolValues()].map(symbolField));
   });
 }

@@ -30,11 +30,14 @@ export function addTab(pane, name, watched, draw) {
 
 export const openTab = (name) => update({ tabs: { ...state.tabs, [panes.get(name)]: name } });
 
-/** Replaces the content, and keeps the focus on the field of the same name. */
+/** Replaces the content, and keeps the focus and the selection in the field of the same name. */
 export function refill(body, ...content) {
-  const name = body.contains(document.activeElement) && document.activeElement.name;
+  const { name, selectionStart, selectionEnd } = body.contains(document.activeElement) ? document.activeElement : {};
   fill(body, content);
-  if (name) body.querySelector(`[name="${CSS.escape(name)}"]`)?.focus();
+  const field = name && body.querySelector(`[name="${CSS.escape(name)}"]`);
+  if (!field) return;
+  field.focus();
+  field.setSelectionRange?.(selectionStart, selectionEnd);
 }
 
 export function startSplitters() {

@@ -1,0 +1,161 @@
+"""Comparing versions, and what users do in a hurry, in a real browser."""
+
+import re
+
+import pytest
+from editor.test_in_browser import drawn, fill_in, open_tab, press
+from playwright.sync_api import expect
+
+from sdfgtool.errors import BadArgument
+
+pytestmark = pytest.mark.long
+GRID = """
+def f(A: float64[N, M], x: float64[N], s: float64):
+    for i in map_range(N):
+        for j in map_range(M):
+            A[i, j] = A[i, j] * x[i] + s
+    for k in range(N):
+        x[k] = 2 * x[k]
+"""
+
+
+@pytest.fixture
+def opened(page, serve, tmp_path):
+    (tmp_path / "f.sdfg.py").write_text(GRID)
+    server = serve("f.sdfg.py", "-D", "N=4", "-D", "M=3", "--repeat", 3)
+    page.goto(server.url)
+    expect(drawn(page, ".loop")).to_have_count(1)
+    return server
+
+
+def versions(page):
+    open_tab(page, "History")
+    return page.locator(".version")
+
+
+def test_profile_times_a_version_beside_the_original_at_the_sizes_of_the_legend(page, opened):
+    page.select_option("#overlay", "operations")
+    page.fill("#symbols [name=N]", "-5")
+    expect(page.locator("#symbols .invalid")).to_be_visible()
+    page.fill("#symbols [name=N]", "50")
+    press(page, "Optimize")
+    expect(page.locator("#tab-run")).to_contain_text("Optimized")
+    expect(page.locator("#tab-run [name=N]")).to_have_value("50")
+    press(page, "Profile")
+    expect(page.locator("#verdict")).to_have_text(re.compile(r"version 1 is [\d.]+ times as \w+ as version 0: between"))
+    expect(page.locator("#legend")).to_contain_text("N\u00a0=\u00a050")
+    expect(page.locator(".nests").last).to_contain_text(re.compile(r"map i, j -> A @\d+\d+%"))
+    page.get_by_label("profile against").select_option("1")
+    press(page, "Profile")
+    expect(page.locator("#verdict")).to_contain_text("The median is")
+
+
+def test_fields_keep_what_is_typed(page, opened, tmp_path):
+    drawn(page, ".loop").locator(".title").click()
+    page.fill("[name=stop]", "N - 1")
+    page.keyboard.press("Tab")
+    expect(drawn(page, ".loop", "N - 1")).to_be_visible()
+    page.keyboard.type("2")
+    page.keyboard.press("Enter")
+    expect(drawn(page, ".loop", "range(0, N - 1, 2)")).to_be_visible()
+    page.keyboard.press("Control+z")
+    expect(drawn(page, ".loop", "range(N - 1)")).to_be_visible()
+
+    page.fill("[name=stop]", "N +")
+    for name in ("Save", "Run"):
+        press(page, name)
+        expect(page.locator("#notes .error")).to_have_text("Correct the field stop first.")
+        expect(page.locator("#tab-properties .error")).to_be_visible()
+        page.locator("#notes .error").click()
+    assert (tmp_path / "f.sdfg.py").read_text() == GRID
+
+
+def test_a_step_is_applied_once_and_as_it_is_shown(page, opened):
+    drawn(page, ".loop").locator(".title").click()
+    open_tab(page, "Steps")
+    tiling = page.locator(".offer", has_text=re.compile("^LoopTiling"))
+    tiling.locator("summary").click()
+    tiling.locator("[name=tile_size]").fill("4")
+    tiling.get_by_text("Preview").click()
+    apply = page.locator("#preview").get_by_text("Apply")
+    expect(apply).to_be_visible()
+    tiling.locator("[name=tile_size]").fill("2")
+    apply.evaluate("(apply) => [1, 2].forEach(() => apply.click())")
+    expect(drawn(page, ".loop", "range(0, N, 2)")).to_be_visible()
+    press(page, "Run")
+    expect(page.locator("#tab-run")).to_contain_text("Results")
+    expect(versions(page)).to_have_count(2)
+
+
+def test_breakpoints_and_values_follow_a_rename_and_survive_a_reload(page, opened):
+    page.fill("#search", "@1")
+    page.press("#search", "Enter")
+    press(page, "Breakpoint")
+    open_tab(page, "Run")
+    page.fill("#tab-run [name=x]", "[1., .5, 2, 3]")
+    open_tab(page, "Debug")
+    page.fill("[name^=condition]", "if j == 2 and x[i] == 0.5")
+    open_tab(page, "Properties")
+    drawn(page, ".access", "x").first.click()
+    expect(page.locator("#tab-properties")).to_contain_text(re.compile(r"Written byx\[k\] = .*Read byA\[i, j\]"))
+    page.fill("#tab-properties [name=name]", "y")
+    page.keyboard.press("Enter")
+    expect(drawn(page, ".access", "y").first).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.reload()
+    press(page, "Debug")
+    expect(page.locator("#stop")).to_contain_text("i = 1, j = 2")
+
+    page.fill("[name^=condition]", "y[i - 1] > 100")
+    press(page, "Restart")
+    expect(page.locator("#stop")).to_contain_text("its condition fails")
+    page.fill("[name^=condition]", "k == 1")
+    press(page, "Restart")
+    expect(page.locator("#notes .error")).to_contain_text("k has no value")
+    expect(page.locator("#stop")).to_have_count(0)
+
+
+def test_a_change_in_another_tab_and_a_server_that_has_ended_are_told(page, opened, browser, tmp_path):
+    press(page, "Edit text…")
+    text = page.locator("#retyping textarea")
+    text.fill(text.input_value().replace("2 * x", "3 * x"))
+    other = browser.new_page()
+    other.goto(opened.url)
+    fill_in(other, "Container", name="extra")
+    other.close()
+    for _ in range(2):
+        press(page, "Apply")
+        expect(page.locator("#retyping pre")).to_contain_text("extra")
+    press(page, "Replace it with my text")
+    expect(drawn(page, ".tasklet", "3 * x")).to_be_visible()
+
+    press(page, "Edit text…")
+    text.fill(text.input_value().replace("3 * x", "4 * x"))
+    page.keyboard.press("Control+s")
+    expect(page.locator("#notes")).to_have_text("Saved f.sdfg.py")
+    assert "4 * x" in (tmp_path / "f.sdfg.py").read_text()
+    press(page, "Save as…")
+    for name, form in (("k.sdfg", "native"), ("k.sdfg.py", "text")):
+        page.fill("dialog [name=name]", name)
+        expect(page.locator("dialog [name=form]")).to_have_value(form)
+    press(page, "Cancel")
+
+    opened.kill()
+    opened.wait()
+    press(page, "Undo")
+    expect(page.locator("#notes .error")).to_contain_text("The server has ended")
+
+
+def test_a_search_puts_whole_names_first_and_skips_what_is_hidden(page, opened):
+    page.fill("#search", "x")
+    expect(page.locator("#tab-outline .item").first).to_have_text("x")
+    press(page, "Hide access nodes")
+    expect(page.locator("#tab-outline .item .access")).to_have_count(0)
+    expect(page.locator("#tab-outline")).to_contain_text("2 matches")
+
+
+def test_arguments_that_make_no_sense_get_a_message(editor):
+    workspace = editor(GRID.replace("x[k] = 2 * x[k]", "s = 2 * x[k]"))
+    with pytest.raises(BadArgument, match="N is the length of an array"):
+        workspace("run", arguments={"N": "-3"})
+    assert workspace("run", arguments={"N": "3", "M": "2"})["lost"] == ["s"]
