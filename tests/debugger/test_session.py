@@ -129,7 +129,7 @@ def test_expressions(session):
     ("text", "message"),
     [
         ("__import__('os').system('true')", "not supported"),
-        ("A.shape", "not supported"),
+        ("A.shape", "has no A.shape"),
         ("A[", "cannot parse"),
         ("AA[0]", "did you mean A?"),
         ("A[0, 0, 0]", "has 2 dimensions"),

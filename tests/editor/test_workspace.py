@@ -125,7 +125,7 @@ def test_the_debugger_stops_at_a_finding_and_ends_with_an_edit(editor):
         work("debug", move="step")
 
 
-@pytest.mark.parametrize("text", ["[1, [2]]", '["a"]', "[1,", "[[1], [2]]", "3x3"])
+@pytest.mark.parametrize("text", ["[1, [2]]", '["a"]', "[1,", "[[1, 2], [3, 4]]", "3x3"])
 def test_an_array_that_does_not_fit_is_refused(editor, text):
     with pytest.raises(BadArgument, match="x"):
         editor(PROGRAM)("debug", move="start", arguments={"x": text})
