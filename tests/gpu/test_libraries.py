@@ -198,11 +198,11 @@ def test_cublas_is_found_in_nvidias_wheels(tmp_path, monkeypatch):
     assert Cuda().blas_in_wheels() == files
 
 
-def compiled(backend, arch, text, folder, *flags, more=""):
+def compiled(backend, arch, text, folder, *flags, more="", steps=("GPUTransformSDFG",)):
     chosen = compiling_backend(backend)
     if not shutil.which(chosen.dialect.compiler):
         pytest.skip(f"needs {chosen.dialect.compiler}")
-    code = chosen.generate(on_gpu(text))
+    code = chosen.generate(transformed(parse(text), *steps))
     (source := folder / f"f{code.suffix}").write_text(code.source + more)
     done = subprocess.run(
         [*chosen.toolchain(code, arch).command, *flags, source, "-o", folder / "out"], capture_output=True, text=True
@@ -219,6 +219,21 @@ def compiled(backend, arch, text, folder, *flags, more=""):
 )
 def test_the_vendors_compiler_takes_narrow_floats(backend, arch, flags, instruction, tmp_path):
     assert instruction in compiled(backend, arch, NARROW, tmp_path, *flags).read_text()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("backend", "arch"), [("cuda", "sm_90"), ("hip", "gfx90a")])
+def test_the_vendors_compiler_takes_the_hosts_copies_and_complex_atomics(backend, arch, tmp_path):
+    text = """
+        def f(x: complex64[N], at: int32[N], y: complex64[N], scale: float16):
+            for i in reduce_range(N, into=[y]):
+                y[at[i]] += scale * x[i]
+            x[0] = at[0]
+    """
+    built = compiled(backend, arch, text, tmp_path, steps=["GPUTransformMap i"])
+    source = next(tmp_path.glob("f.*")).read_text()
+    assert "HostMirror<const int32_t" in source and "HostMirror<complex64_t" in source
+    assert hasattr(ctypes.CDLL(str(built)), "sdfg_f_on_stream")
 
 
 @pytest.mark.filterwarnings("ignore:.*too coarse")
