@@ -24,12 +24,12 @@ from transforming import transformed
 TILE_SECOND = "LoopTiling i#1 tile_size=4"
 
 
-def program(*statements, arrays="ABCD", transients=""):
+def program(*statements, arrays="ABCD", transients="", sizes="N"):
     """A statement such as `B[i] = A[i]` stands in a loop over i of its own."""
-    declared = ", ".join(f"{name}: float64[N]" for name in arrays)
+    declared = ", ".join([*(f"{name}: float64[N]" for name in arrays), *(f"{name}: int64" for name in sizes)])
     loops = [f"for i in range(N):\n    {each}" if "[i]" in each and "for" not in each else each for each in statements]
     body = "\n".join([*(f"{name}: float64[N]" for name in transients.split()), *loops])
-    return parse(f"def f({declared}, N: int64):\n" + textwrap.indent(body, "    "))
+    return parse(f"def f({declared}):\n" + textwrap.indent(body, "    "))
 
 
 def again(recorded, edited, **options):
@@ -83,8 +83,58 @@ def test_a_step_never_takes_a_twin(edited, cause):
 def test_equal_twins_go_by_their_order_while_all_are_there():
     same = ["A[i] = 2.0 * A[i]"] * 2
     assert_follows(program(*same), [TILE_SECOND], program("B[i] = 0.0", *same), ["LoopTiling i#2 tile_size=4"])
-    with pytest.raises(Refused, match="is ambiguous, since the number of its twins has changed"):
+    with pytest.raises(Refused, match="is ambiguous, since its twins have changed or moved"):
         again(transformed(program(*same), TILE_SECOND), program("B[i] = 0.0", same[0]))
+
+
+SWEEP = "for i in range(N):\n    A[i] = 2.0 * A[i]"
+
+
+def under(head, *statements):
+    return f"{head}:\n" + textwrap.indent("\n".join(statements), "    ")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (SWEEP, SWEEP.replace("(N)", "(M)")),
+        ("B[i] = A[i] + A[M]", "B[i] = A[i] + A[K]"),
+        (under("if M == 0", SWEEP), under("if M == 1", SWEEP)),
+        (under("for t in range(M)", SWEEP), under("for t in range(K)", SWEEP)),
+        (under("for t in range(M)", SWEEP, "B[0] = 1.0"), under("for t in range(M)", SWEEP, "C[0] = 1.0")),
+    ],
+    ids=["bounds", "subscripts", "conditions", "outer loops", "neighbours"],
+)
+def test_equal_twins_go_by_their_looks_before_their_order(one, other):
+    before, step = program(one, other, sizes="NMK"), "LoopTiling i#0 tile_size=4"
+    assert_follows(before, [step], program(other, one, sizes="NMK"), [TILE_SECOND])
+    assert_follows(before, [step], program(one, sizes="NMK"), [step])
+    with pytest.raises(Refused, match="is ambiguous"):
+        again(transformed(before, step), program(other, other, sizes="NMK"))
+
+
+ZEROS = "T[i] = 0.0", "U[i] = 0.0"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (program(*TWINS), program(*TWINS[::-1], arrays="CDAB")),
+        (program(SWEEP, SWEEP), program(SWEEP, "B[i] = 2.0 * B[i]")),
+        tuple(program(*ZEROS, f"B[i] = {one}[i] - {other}[i]", transients="T U") for one, other in ("TU", "UT")),
+        tuple(
+            program(under(head, *one) + "\n" + under("else", *other))
+            for head, one, other in (
+                ("if N > 4", [SWEEP], [SWEEP, "B[0] = 1.0"]),
+                ("if N <= 4", [SWEEP, "B[0] = 1.0"], [SWEEP]),
+            )
+        ),
+    ],
+    ids=["swapped names", "a twin takes its place", "swapped uses", "swapped branches"],
+)
+def test_a_replay_stops_where_the_marks_contradict_each_other(before, after):
+    with pytest.raises(Refused, match="is ambiguous"):
+        again(transformed(before, "LoopTiling i#0 tile_size=4"), after)
 
 
 def test_twins_between_temporaries_go_by_the_flow_and_not_by_their_numbers():

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from operator import xor
 from typing import Any, Self
 
 from sdfgtool.errors import InvalidRecipe, Refused
@@ -21,11 +22,14 @@ from sdfgtool.transforms.targets.survey import (
     Survey,
     digest,
 )
+from sdfgtool.transforms.targets.ties import Tie, ties_in
 
 _MOST_NAMES, _MOST_TWINS, _MOST_SHOWN = 5, 4, 3
+_PLACE, _NAMES = int(Mark.POSITIONS | Mark.ORDER), int(Mark.NAMES)
 _MARK = rf"[\w-]{{{MARK_LENGTH}}}"
 _KEY = re.compile(
     rf"([\w-]{{{SHAPE_LENGTH}}})((?:{_MARK}){{{len(Mark)}}})\.((?:{_MARK})*)\.((?:[0-9a-f]{{2}})*)\.((?:{_MARK})*)"
+    rf"(?:\.((?:{_MARK}){{2,}}))?"
 )
 
 
@@ -39,6 +43,7 @@ class Sketch:
 
     Transients in `writes` and `reads` stand in parentheses. The `outward_keys` were its alone. `rivals` has the
     combinations of marks that some twin shared with it, and `twins` the digests of those that were most like it.
+    It has a `tie` if some twin shared all its lasting marks.
     """
 
     title: str
@@ -49,6 +54,7 @@ class Sketch:
     outward_keys: tuple[str, ...]
     rivals: bytes
     twins: tuple[str, ...]
+    tie: Tie | None
     maker: str | None = None
 
     @property
@@ -59,7 +65,8 @@ class Sketch:
         return _in_words(self.title, self.writes, self.reads)
 
     def to_json(self) -> dict[str, str]:
-        parts = (self.shape, *self.marks), self.outward_keys, self.rivals.hex(), self.twins
+        parts = [(self.shape, *self.marks), self.outward_keys, (self.rivals.hex(),), self.twins]
+        parts += [(self.tie.standing, self.tie.rank, *self.tie.foreign)] if self.tie else []
         entry = {"is": self.title, "writes": " ".join(self.writes), "reads": " ".join(self.reads), "from": self.maker}
         return {name: text for name, text in entry.items() if text} | {"key": ".".join(map("".join, parts))}
 
@@ -70,9 +77,10 @@ class Sketch:
             raise InvalidRecipe("its values must be text")
         if not (key := _KEY.fullmatch(entry.get("key", ""))):
             raise InvalidRecipe("its key is damaged; remove the entry to go by the id, or record the recipe again")
-        marks, outward, twins = (tuple(re.findall(_MARK, key[at])) for at in (2, 3, 5))
+        marks, outward, twins, tied = (tuple(re.findall(_MARK, key[at] or "")) for at in (2, 3, 5, 6))
+        rivals, tie = bytes.fromhex(key[4]), Tie(tied[0], tied[1], tied[2:]) if tied else None
         writes, reads = (tuple(entry.get(name, "").split()) for name in ("writes", "reads"))
-        return cls(entry["is"], writes, reads, key[1], marks, outward, bytes.fromhex(key[4]), twins, entry.get("from"))
+        return cls(entry["is"], writes, reads, key[1], marks, outward, rivals, twins, tie, entry.get("from"))
 
 
 def sketch_of(element: Element, survey: Survey, maker: str | None) -> Sketch:
@@ -86,17 +94,29 @@ def sketch_of(element: Element, survey: Survey, maker: str | None) -> Sketch:
     digests = tuple(dict.fromkeys(_lasting_digest(group.marks[twin]) for twin in twins))
     outward = survey.outward_keys(element) if element.kind == "loop" else ()
     own = tuple(key for key in outward if len(survey.loops_by_outward_key[key]) == 1)
-    return Sketch(element.title, *_listed(element, survey), shape, group.marks[element], own, rivals, digests, maker)
+    marks, tie = group.marks[element], ties_in(survey).of(element, group)
+    return Sketch(element.title, *_listed(element, survey), shape, marks, own, rivals, digests, tie, maker)
 
 
 def same_elements(sketch: Sketch, survey: Survey) -> list[Element]:
     """Those of its shape that may be it. Each shares more with it than any twin did, and none outdoes another."""
     group = survey.twins(sketch.kind, sketch.shape)
+
+    def beats_rivals(agreed: int) -> bool:
+        return all(agreed & ~rival for rival in sketch.rivals)
+
+    agreement = {  # There may be thousands, of which few matter.
+        each: agreed
+        for agreed, held in group.by_agreement(sketch.marks).items()
+        if beats_rivals(agreed) or agreed & _NAMES or agreed & LASTING == LASTING
+        for each in group.among(held)
+    }
+    if sketch.tie:
+        agreement = ties_in(survey).corrected(sketch.tie, agreement, group)
     found = [
         (agreed, each)
-        for agreed, held in group.by_agreement(sketch.marks).items()
-        if all(agreed & ~rival for rival in sketch.rivals)
-        for each in group.among(held)
+        for each, agreed in agreement.items()
+        if beats_rivals(agreed)
         if _lasting_digest(group.marks[each]) not in sketch.twins and _may_be(sketch, each, agreed, survey)
     ]
     for marks in (int(LASTING), 0xFF):
@@ -105,7 +125,10 @@ def same_elements(sketch: Sketch, survey: Survey) -> list[Element]:
         found = [(agreed, each) for agreed, each in found if agreed & marks in best]
         if len(best) > 1:
             break
-    return [each for _, each in found]
+    picks = [each for _, each in found]
+    if len(picks) != 1 or sketch.maker:
+        return picks
+    return [*picks, *(each for each in agreement if _contests(each, picks[0], agreement, survey))]
 
 
 def edited_loop(sketch: Sketch, survey: Survey) -> Element | None:
@@ -126,7 +149,7 @@ def lost(sketch: Sketch, survey: Survey, candidates: list[Element]) -> str:
     if not candidates and any(rival & LASTING == LASTING for rival in sketch.rivals):
         alike = (each for each in group.members if _lasting_digest(group.marks[each]) == _lasting_digest(sketch.marks))
         if candidates := list(alike):
-            return f"is ambiguous, since the number of its twins has changed: {_shown(candidates, survey)}"
+            return f"is ambiguous, since its twins have changed or moved: {_shown(candidates, survey)}"
     if candidates:
         return f"is ambiguous: it may be {_shown(candidates, survey)}"
 
@@ -172,6 +195,17 @@ def _lasting_digest(marks: tuple[str, ...]) -> str:
 def _is_chosen(name: str) -> bool:
     """A numbered name may have gone to another temporary."""
     return not name.rstrip(")")[-1:].isdigit()
+
+
+def _contests(other: Element, pick: Element, agreement: Mapping[Element, int], survey: Survey) -> bool:
+    """Whether names and flow contradict each other, as when two arrays or their uses have been swapped."""
+    only = agreement[other] & ~agreement[pick]
+    if only & _PLACE == _PLACE:
+        return True
+    if not only & _NAMES:
+        return False
+    names = ({*chain(*survey.accesses(each))} if each.node else {str(each.key)} for each in (other, pick))
+    return all(name in survey.arguments or _is_chosen(name) for name in xor(*names))
 
 
 def _may_be(sketch: Sketch, element: Element, agreed: int, survey: Survey) -> bool:

@@ -109,7 +109,8 @@ class Survey:
         self._reader, self._wanted = LeafReader(containers), wanted
         self._leaves: list[Leaf] = []
         self.elements: dict[int | str, Element] = {}
-        for root in roots:
+        self.roots = tuple(roots)
+        for root in self.roots:
             self._visit(root, ())
         self._add_transients({name: containers[name] for name in transients})
         self._groups: dict[tuple[str, str], list[Element]] = defaultdict(list)
