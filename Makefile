@@ -14,7 +14,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-jit bench-mpi gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-mpi gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -80,6 +80,9 @@ bench-tools: setup ## The time of analyze and view, and the accuracy of profile;
 
 bench-verify: setup ## How many seeded mutations verify misses; MUTATED names other programs
 	$(BIN)/python benchmarks/mutations.py $(LARGE) $(MUTATED)
+
+bench-recipes: setup ## How many recorded recipes outlast seeded edits; EDITED names other folders of kernels
+	$(BIN)/python benchmarks/edited_recipes.py --seed $(or $(SEED),90417) $(EDITED)
 
 bench-jit: $(WITH_DACE)/.installed ## First calls under jit beside Numba, and warm starts
 	env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" \
