@@ -46,7 +46,6 @@ def test_what_has_no_step_is_named_and_the_rest_is_recorded(tmp_path):
     assert done.stderr.splitlines() == [
         "warning: left out 1 (MapTiling): its tile size is K, and LoopTiling takes a number",
         "warning: left out 2 (MapTiling): no loop stands for tile_p, since an earlier step is missing",
-        "warning: left out 4 (MapToForLoop): sdfgtool has no such step",
         "warning: left out 5 (MapExpansion): its nodes cannot be found, since 4 (MapToForLoop) has renumbered them",
     ]
     result = parse(sdfgtool("replay", "first", "r.json", "--to", "text", cwd=tmp_path).stdout)
@@ -57,6 +56,31 @@ def test_a_history_with_a_gap_is_noticed():
     assert not translated("tiled", lambda attributes: attributes["transformation_hist"].pop(5)).is_whole
     entries = translated("tiled", lambda attributes: attributes["transformation_hist"].pop(0)).entries
     assert any("the history does not tell all that was done" in (entry.problem or "") for entry in entries)
+
+
+def on_node(entry, name, at, **options):
+    return entry | {"transformation": name, "_subgraph": {"0": at, "2": at}} | options
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        ("MapFission", "sdfgtool has no such step", "2 (MapFission) has renumbered them"),
+        ("OTFMapFusion", "OTFMapFusion is refused", "2 (OTFMapFusion) has renumbered them"),
+        ("MapToForLoop", "", "2 (MapToForLoop) has renumbered them"),
+        ("Vectorization", "", "they come after the remainder map of a Vectorization"),
+    ],
+)
+def test_no_step_goes_to_a_position_that_dace_may_have_given_to_another_node(name, first, second):
+    def change(attributes):
+        tiling, shuffle = attributes["transformation_hist"][:2]
+        count, own = len(attributes["orig_sdfg"]["nodes"][0]["nodes"]), shuffle["_subgraph"]["0"]
+        later = on_node(tiling, "MapTiling", count, tile_sizes=["2"])  # Else the outer map of the tiling.
+        attributes["transformation_hist"] = [shuffle, on_node(shuffle, name, own), tiling, later]
+
+    ours = translated("tiled", change)
+    assert first in (ours.entries[1].problem or "") and bool(first) != bool(ours.entries[1].steps)
+    assert second in ours.entries[3].problem and ours.is_whole
 
 
 def test_a_history_needs_its_first_graph():

@@ -49,6 +49,11 @@ class Other:
 
 
 @dataclass(eq=False)
+class Gap(Other):
+    """Any number of nodes, so the positions from here on are not known."""
+
+
+@dataclass(eq=False)
 class State:
     """`lone_map` stands at a position that is not known yet. `lost_by` says why no position is known any more."""
 
@@ -88,6 +93,8 @@ class Region:
         regions = list(self._all())
         states = [block for region in regions for block in region.blocks or () if isinstance(block, State)]
         if any(region.blocks is None for region in regions) or any(state.lost_by for state in states):
+            return None
+        if any(isinstance(each, Gap) for state in states for each in state.nodes):
             return None
         rows = ([*state.nodes, state.lone_map, state.lone_map] for state in states)
         return [found for row in rows if (found := [len(each.dimensions) for each in row if isinstance(each, Map)])]

@@ -17,7 +17,7 @@ from sdfgtool.ir.expr import ONE
 from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import every, only_inner_loop, path_to
-from sdfgtool.transforms.dace_history.positions import Access, Dimension, Map, Other, Region, State, positions_in
+from sdfgtool.transforms.dace_history.positions import Access, Dimension, Gap, Map, Other, Region, State, positions_in
 from sdfgtool.transforms.loops.legality import without_false_promises
 from sdfgtool.transforms.recipe import parse_recipe, step_as_json
 from sdfgtool.transforms.replayer import replay
@@ -82,18 +82,17 @@ class _Translator:
     def translated(self, entry: Json, number: int) -> Translated:
         name, before = entry["transformation"].get(str), (self.context, dict(self.loops))
         self.entry, self.steps = entry, []
+        method, problem = _method_for(name, entry), None
         try:
-            if not (method := _method_for(name, entry)):
+            if not method:
                 raise _Unplaced("sdfgtool has no such step")
             method(self)
         except SdfgError as error:
-            self.context, self.loops = before
-            if isinstance(error, _Unplaced):
-                self._lose(f"{number} ({name})")
-            return Translated(name, (), str(error))
-        if method in (_Translator.simplify, _Translator.whole_to_gpu, _Translator.recompute, _Translator.to_gpu):
+            (self.context, self.loops), self.steps, problem = before, [], error
+        # DaCe has changed its graph even if our step is refused.
+        if method in _NOT_FOLLOWED or isinstance(problem, _Unplaced | InvalidProgram):
             self._lose(f"{number} ({name})")
-        return Translated(name, tuple(self.steps), None)
+        return Translated(name, tuple(self.steps), str(problem) if problem else None)
 
     def tile(self) -> None:
         own = self._node(0, Map)
@@ -152,7 +151,16 @@ class _Translator:
         self._apply("InLocalStorage" if is_input else "OutLocalStorage", inner.dimensions[0], *array)
 
     def vectorize(self) -> None:
-        self._apply("VectorizeTransform", self._node(0, Map).dimensions[-1])
+        """DaCe copies the map for the iterations that fill no vector, unless it is told not to."""
+        own, state = self._node(0, Map), self._state()
+        if any(self.entry.raw(key) is not False for key in ("preamble", "postamble")):
+            for access in (each for each in state.nodes if isinstance(each, Access) and own in each.consumers):
+                access.consumers.add(None)
+            state.nodes.append(Gap())
+        self._apply("VectorizeTransform", own.dimensions[-1])
+
+    def to_loop(self) -> None:
+        self._apply("MapToForLoop", self._node(0, Map).dimensions[0])
 
     def fuse(self) -> None:
         is_vertical, state = "2" in self.entry["_subgraph"].get(dict), self._state()
@@ -300,6 +308,8 @@ class _Translator:
 
     def _at(self, row: Sequence[object], role: int, kind: type[T]) -> T:
         at = self.entry["_subgraph"].field(str(role), int, -1)
+        if any(isinstance(each, Gap) for each in row[: at + 1]):
+            raise _Unplaced("its nodes cannot be found, since they come after the remainder map of a Vectorization")
         if not 0 <= at < len(row) or not isinstance(found := row[at], kind):
             raise _Unplaced(f"its node {at} is not what it should be, so the history does not tell all that was done")
         return found
@@ -331,9 +341,17 @@ _METHODS: Mapping[str, _Method] = {
     "MapFusionHorizontal": _Translator.fuse,
     "OTFMapFusion": _Translator.recompute,
     "LoopToMap": _Translator.to_map,
+    "MapToForLoop": _Translator.to_loop,
     "GPUTransformMap": _Translator.to_gpu,
     "GPUTransformSDFG": _Translator.whole_to_gpu,
 }
+_NOT_FOLLOWED = (
+    _Translator.simplify,
+    _Translator.recompute,
+    _Translator.to_loop,
+    _Translator.to_gpu,
+    _Translator.whole_to_gpu,
+)
 
 
 def _method_for(name: str, entry: Json) -> _Method | None:
