@@ -23,6 +23,7 @@ from sdfgtool.cli.common import (
 from sdfgtool.errors import BadArgument, SdfgError
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Program
+from sdfgtool.transforms.for_docc import for_docc, obstacles
 from sdfgtool.transforms.history import history_of
 from sdfgtool.transforms.recipe import Request
 from sdfgtool.transforms.replayer import replay
@@ -61,8 +62,10 @@ def read_shorthand(texts: tuple[str, ...]) -> list[Request]:
 def write_recipe(output: str, program: Program, ids_only: bool = False) -> None:
     """All the steps from the program's origin on."""
     steps: Sequence[Mapping[str, Any]] = history_of(program).steps
+    for obstacle in obstacles(steps) if ids_only else ():
+        click.echo(f"warning: {obstacle}", err=True)
     try:
-        steps = steps if ids_only else recipe_of(program)
+        steps = list(map(for_docc, steps)) if ids_only else recipe_of(program)
     except SdfgError as error:  # Such as a plug-in that is not installed here.
         click.echo(f"warning: the recipe has only ids, since the history does not replay: {error}", err=True)
     write_bytes(output, recipe_text(steps))

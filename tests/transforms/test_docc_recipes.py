@@ -10,6 +10,7 @@ import pytest
 
 from emulating import Emulated
 from sdfgtool.formats import files
+from sdfgtool.transforms.for_docc import for_docc, obstacles
 from sdfgtool.transforms.recipe import parse_recipe
 from sdfgtool.transforms.replayer import replay
 from sdfgtool.transforms.targets.recording import recipe_of
@@ -58,6 +59,35 @@ def test_ids_and_results_are_doccs(folder):
 def test_recorded_with_targets_it_gives_the_same_program(folder):
     program = replayed(folder)
     assert replay(program.history.origin, parse_recipe(recipe_of(program), "again")).program == program
+
+
+@pytest.mark.parametrize("name", ["einsum_dot", "gpu_shared_in_local_storage"])
+def test_steps_for_docc_are_spelled_as_it_recorded_them(name):
+    program = replayed(folder := TESTS / "data" / "recipes" / name)
+    ours, theirs = list(map(for_docc, program.history.steps)), json.loads((folder / "recipe.json").read_text())
+    assert not list(obstacles(ours)) and replay(program.history.origin, parse_recipe(ours, name)).program == program
+    for own, step in zip(ours, theirs, strict=True):
+        assert all(own[key] == step[key] for key in step if key.endswith("_element_id"))
+        assert own["parameters"].get("storage_type") == step.get("parameters", {}).get("storage_type")
+
+
+def test_what_docc_cannot_replay_is_named():
+    local = {"transformation_type": "InLocalStorage", "subgraph": {"0": {"element_id": 1}, "1": {"container": "A"}}}
+    assert list(obstacles([{"transformation_type": "Simplify"}, local])) == [
+        "docc has no step Simplify",
+        "docc needs the id of an access node where step 2 (InLocalStorage) names A",
+    ]
+
+
+@pytest.mark.parametrize("folder", [each for each in FOLDERS if "v06" not in each.name], ids=lambda folder: folder.name)
+@pytest.mark.skipif("DOCC_PYTHON" not in os.environ, reason="needs docc: make test-peers")
+def test_docc_replays_the_steps_for_it(folder, tmp_path):
+    (tmp_path / "program.json").write_text(files.decode(next(folder.glob("program.json*")).read_bytes()))
+    (tmp_path / "recipe.json").write_text(json.dumps(list(map(for_docc, replayed(folder).history.steps))))
+    command = [os.environ["DOCC_PYTHON"], TESTS / "peers" / "replay_in_docc.py", "program.json", "recipe.json"]
+    result = json.loads(subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout)
+    theirs = json.loads(files.decode(next(folder.glob("docc_result.json*")).read_bytes()))
+    assert control_flow(result) == control_flow(theirs)
 
 
 @each_case
