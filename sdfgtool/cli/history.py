@@ -56,6 +56,8 @@ def history(
         raise click.UsageError("--origin does not go with --undo or --redo")
     if ids_only and not record:
         raise click.UsageError("--ids-only goes with --record")
+    if record == STANDARD and (output == STANDARD if moves or origin else as_json):
+        raise click.UsageError("--record - and the other output would both go to standard output")
     content, name = read_bytes(file), display_name(file)
     program = files.read(content, name)
     if moves:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,13 @@ shrink_option = click.option(
 
 
 def _unused(folder: Path | None) -> Path | None:
-    if folder and folder.is_dir() and any(folder.iterdir()):
+    """Shrinking takes long, so this is checked first."""
+    if not folder:
+        return None
+    home = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise click.BadParameter(f"{home} is no folder that can be written to")
+    if home == folder and any(folder.iterdir()):
         raise click.BadParameter(f"{folder} is not empty")
     return folder
 

@@ -44,7 +44,7 @@ def shrink_into(folder: Path, second: Program, verdict: Verdict, setting: Settin
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         write_bytes(str(folder / name), content)
-    first, other, inputs = (str(folder / name) for name in contents)
+    first, other, inputs = ("./" * str(folder).startswith("-") + str(folder / name) for name in contents)
     options = ["--backend", setting.backend] * (setting.backend != "cpu") + ["--emulate"] * setting.emulate
     commands = [["verify", first, "-" if best.steps else other, "--inputs", inputs, *options]]
     commands[:0] = [["replay", first, other]] * bool(best.steps)

@@ -91,3 +91,9 @@ def test_a_history_needs_its_first_graph():
 @pytest.mark.parametrize("file", ["hdiff/dace2.sdfg", "gemm_loops/docc.json", "matmul.sdfg.py"])
 def test_other_files_have_none(file):
     assert translate_history((EXAMPLES / file).read_bytes(), file) is None
+
+
+@pytest.mark.long
+def test_two_outputs_do_not_share_standard_output():
+    done = sdfgtool("history", FOLDER / "tiled.sdfgz", "--record", "-", "--origin")
+    assert (done.returncode, done.stdout) == (2, "") and "would both go to standard output" in done.stderr

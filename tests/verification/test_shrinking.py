@@ -91,3 +91,10 @@ def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "inputs.npz").write_text("mine")
     done = sdfgtool("verify", "a", "b", "--shrink", tmp_path)
     assert done.returncode == 2 and "is not empty" in done.stderr
+
+
+@pytest.mark.long
+def test_a_folder_that_cannot_be_made_is_refused_before_any_work(tmp_path):
+    (tmp_path / "file").write_text("mine")
+    done = sdfgtool("verify", "a", "b", "--shrink", tmp_path / "file" / "case")
+    assert done.returncode == 2 and "file is no folder that can be written to" in done.stderr
