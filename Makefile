@@ -14,7 +14,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-mpi gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-gpu-counts bench-mpi gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -87,6 +87,9 @@ bench-recipes: setup ## How many recorded recipes outlast seeded edits; EDITED n
 bench-jit: $(WITH_DACE)/.installed ## First calls under jit beside Numba, and warm starts
 	env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" \
 		$(BIN)/python benchmarks/first_calls.py $(KERNELS)
+
+bench-gpu-counts: setup ## What the emulator and ptxas say of the GPU code for KERNELS
+	$(BIN)/python benchmarks/kernel_counts.py $(KERNELS:%=%/dace2.sdfg)
 
 bench-mpi: setup ## The heat equation on two ranks, beside two threads
 	$(BIN)/python benchmarks/ranks.py

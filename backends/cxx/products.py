@@ -13,25 +13,23 @@ from sdfgtool.ir.layout import region_strides
 from sdfgtool.ir.nodes import Contraction, Operation
 
 
-def print_product(node: Operation, printer: StatementPrinter, in_batches: bool = False) -> None:
-    """`in_batches` hands the last batch dimension to the call, as a count and a third stride."""
+def print_product(node: Operation, printer: StatementPrinter) -> None:
     containers, expr = printer.containers, printer.expr
     product = matrix_product(node, containers)
     assert product is not None and isinstance(node, Contraction)
     extents, dtype = letter_extents(node), containers[node.target.name].dtype
-    batch = [product.batch[-1:]] * in_batches
-    counters = {letter: printer.names.fresh("batch") for letter in product.batch if letter not in batch}
+    counters = {letter: printer.names.fresh("batch") for letter in product.batch}
 
     def matrix(ref: Ref, letters: str, rows: str, columns: str) -> str:
         strides = dict(zip(letters, region_strides(ref, containers[ref.name]), strict=True))
         start = [f"&{expr.element(ref)}"]
         start += [f"{counters[each]} * ({expr.index(strides[each])})" for each in counters if each in strides]
-        steps = (expr.index(strides.get(each, ZERO)) for each in (rows, columns, *batch))
+        steps = (expr.index(strides.get(each, ZERO)) for each in (rows, columns))
         return "{" + ", ".join([" + ".join(start), *steps]) + "}"
 
     first, second, result = node.letters
     arguments = [
-        *(expr.index(extents.get(letter, ONE)) for letter in (*batch, product.rows, product.columns, product.inner)),
+        *(expr.index(extents.get(letter, ONE)) for letter in (product.rows, product.columns, product.inner)),
         expr.stored(node.alpha, dtype),
         matrix(node.factors[0], first, product.rows, product.inner),
         matrix(node.factors[1], second, product.inner, product.columns),
