@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +24,7 @@ class Member(NamedTuple):
 def members(names: tuple[str, ...], output: str, record: str | None, inputs: Path | None, form: str) -> list[Member]:
     """Checks ahead of all work that no output would destroy an input or a program in another format."""
     if len(names) < 2:
-        if record and Path(record).is_dir():
-            raise BadArgument(f"{record} is a folder; name a file for the recipe")
+        require_writable(output, record)
         return [Member(names[0] if names else STANDARD, output, record, inputs)]
     if STANDARD in (*names, output, record):
         raise BadArgument("several programs need files, and a folder for the results: -o DIR")
@@ -50,4 +50,16 @@ def members(names: tuple[str, ...], output: str, record: str | None, inputs: Pat
         found.append(Member(name, result, recipe, inputs and inputs / f"{stem}.npz"))
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
+    require_writable(*(str(folder / "any") for folder in folders))
     return found
+
+
+def require_writable(*outputs: str | Path | None) -> None:
+    """Ahead of long work, whose result would be lost. A device or a pipe needs no room beside it."""
+    for path in (Path(each) for each in outputs if each and each != STANDARD):
+        if path.is_dir():
+            raise BadArgument(f"{path} is a folder; name a file")
+        if not (folder := path.resolve().parent).is_dir():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+        if (path.is_file() or not path.exists()) and not os.access(folder, os.W_OK | os.X_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))

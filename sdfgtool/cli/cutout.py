@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from sdfgtool.cli.batches import require_writable
 from sdfgtool.cli.calls import call_arguments, capture_option, define_option, inputs_option
 from sdfgtool.cli.common import compiler_options, form_option, output_option, read_program, write_bytes
 from sdfgtool.errors import BadArgument, Refused
@@ -52,9 +53,10 @@ def cutout(
     """
     if not save_inputs and (visit or inputs or capture or definitions):
         raise BadArgument("--inputs, --capture, -D and --visit serve --save-inputs OUT.npz")
+    require_writable(output, save_inputs)
     program = read_program(file)
     try:
-        part = cut_out(program, _id(first), _id(last) if last else None)
+        part = cut_out(program, _id(first), None if last is None else _id(last))
         content = files.write(part.program, form)
         if save_inputs:
             arguments = call_arguments(Signature(program), inputs, definitions, capture=capture)

@@ -18,7 +18,6 @@ from sdfgtool.ir.nodes import Block, If, Loop, Node, Operation, Program, Sequenc
 from sdfgtool.ir.rewriting import renamed
 from sdfgtool.ir.tree import (
     children,
-    describe,
     escaping_jumps,
     expressions,
     flatten,
@@ -122,7 +121,7 @@ def _region(program: Program, first: int, last: int) -> tuple[Statement, ...]:
         start, stop = (places.get(path[-1].id) for path in paths)
         if start is not None and stop is not None and start <= stop:
             return line[start : stop + 1]
-    raise BadArgument(f"{describe(paths[1][-1])} does not follow {describe(paths[0][-1])} in the same loop or branch")
+    raise BadArgument(f"element {last} does not follow element {first} in the same loop or branch")
 
 
 def _used_elsewhere(node: Node, region: set[int]) -> frozenset[str]:

@@ -27,7 +27,7 @@ _TABLES = (
     " work TEXT NOT NULL, picks TEXT NOT NULL, PRIMARY KEY (nest, machine, bytes, row, setting)) WITHOUT ROWID",
 )
 _LARGEST_VALUE = 1 << 16  # Of a knob that sets a size in the code.
-_SECONDS_TO_WAIT = 30  # For another process that is writing.
+_SECONDS_TO_WAIT = 5  # For another process that is writing. SQLite holds Ctrl-C back meanwhile.
 
 
 class Place(NamedTuple):
@@ -96,8 +96,16 @@ class Database:
         row = *winner.place.columns, _text(winner.setting), winner.saving, title, winner.work, _text(winner.picks)
         self._add(winners=[row])
 
+    def retire(self, place: Place) -> None:
+        """Forgets all that was measured there, since it no longer holds."""
+        with _as_message(self.path), self._connection:
+            for table in ("losers", "winners"):
+                self._connection.execute(
+                    f"DELETE FROM {table} WHERE (nest, machine, bytes, row) = (?, ?, ?, ?)", place.columns
+                )
+
     def merge(self, others: list[Database]) -> None:
-        """All or none, and with the same outcome in any order."""
+        """All or none. Of two equal winners, the larger saving stays."""
         self._add(*([row for each in others for row in each._rows(table)] for table in ("losers", "winners")))
         with _as_message(self.path):
             self._read()
@@ -118,6 +126,8 @@ def open_database(path: Path, writes: bool = False) -> Iterator[Database]:
     """One that it `writes` is made if there is none."""
     if not path.is_file() and (path.exists() or not writes):
         raise BadArgument(f"there is no database at {path}; `sdfgtool optimize --tune SECONDS --database` makes one")
+    if not writes and not path.stat().st_size:
+        raise SdfgError(f"{path} is empty; `sdfgtool optimize --tune SECONDS --database` fills it")
     with _as_message(path):
         # Even a reader must be able to roll back what a killed writer has left. SQLite opens a protected file to read.
         uri = f"{path.absolute().as_uri()}?mode={'rwc' if writes else 'rw'}"

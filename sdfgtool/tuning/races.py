@@ -25,7 +25,7 @@ _WON = 0.99  # Of one pair.
 _BY_CHANCE = 0.004  # How often equal programs would win so many pairs, if each were a toss of a coin.
 _PAIRS_IN_TRIAL, _PAIRS_IN_PROCESS, _MOST_PAIRS = 4, 5, 30
 _HOPELESS_AFTER = {1: 1.25, 2: 1.06, 3: 0.99}  # By the pairs so far.
-_HOPELESS_AT_ONCE = 2
+_HOPELESS_AT_ONCE, _LONG_CALL = 2, 300  # In so many milliseconds, one stall cannot double the time.
 _LEAST_MILLISECONDS, _MOST_CALLS = 10, 200  # Of a sample.
 _PATIENCE = 5  # Seconds, and ten times the baseline's call.
 _SETTLING = 0.04  # Seconds, for the threads to find cores of their own.
@@ -34,10 +34,11 @@ _PIECE = 1 << 16
 
 
 class Pair(NamedTuple):
-    """The candidate's time over the baseline's, and the part of the latter that other processes may have taken."""
+    """The candidate's time over the baseline's, and the part of each that other processes may have taken."""
 
     ratio: float
     lost: float = 0.0
+    lost_by_candidate: float = 0.0
 
     @property
     def is_won(self) -> bool:
@@ -57,7 +58,7 @@ class Race:
 
     @property
     def was_busy(self) -> bool:
-        return median(each.lost for each in self.pairs) > _BUSY
+        return median(max(each.lost, each.lost_by_candidate) for each in self.pairs) > _BUSY
 
     @property
     def chance(self) -> float:
@@ -123,7 +124,7 @@ class Track:
         ratio = _call(new) / first
         signal.alarm(0)
         race = Race(agree=all(_agree(arguments[name], array) for name, array in expected.items()))
-        if ratio > _HOPELESS_AT_ONCE and first * ratio > 4 * _LEAST_MILLISECONDS:
+        if ratio > _HOPELESS_AT_ONCE and first > _LONG_CALL:
             return Race([Pair(ratio)], race.agree)
         signal.alarm(2 * patience)
         settled = time.perf_counter() + _SETTLING - first / 500
@@ -135,7 +136,7 @@ class Track:
             signal.alarm(2 * patience)
             turns = (old, new) if len(race.pairs) % 2 else (new, old)
             times = {watch: _sample(watch, scheduler) for watch in turns}
-            race.pairs.append(Pair(times[new][0] / times[old][0], times[old][1]))
+            race.pairs.append(Pair(times[new][0] / times[old][0], times[old][1], times[new][1]))
         signal.alarm(0)
         return race
 

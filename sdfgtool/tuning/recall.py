@@ -15,8 +15,11 @@ from sdfgtool.tuning.versions import Versions
 
 @dataclass(frozen=True)
 class Recalled:
+    """`is_exact` if the winner was measured for this very key and class of sizes."""
+
     nest: str
     winner: Winner
+    is_exact: bool
 
 
 def recall(versions: Versions, database: Database) -> dict[str, Recalled]:
@@ -33,8 +36,12 @@ def recall(versions: Versions, database: Database) -> dict[str, Recalled]:
     found: dict[str, Recalled] = {}
 
     def look_up(key: str, node: Node, title: str, winners: list[Winner]) -> bool:
-        if winners and key not in found and (best := _nearest(winners, size_class(node, program, target.sizes))):
-            found[key] = Recalled(title, best)
+        if (
+            winners
+            and key not in found
+            and (best := _nearest(winners, sizes := size_class(node, program, target.sizes)))
+        ):
+            found[key] = Recalled(title, best, (best.place.nest, best.place.sizes) == (key, sizes))
         return key in found
 
     look_up(whole := program_key(program), program.body, "the program", equal[whole])

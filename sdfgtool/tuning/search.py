@@ -75,7 +75,7 @@ class Search:
             self.recalled, self.result = {}, versions.plain
         self.speedup, self.measured, self.were_busy = 1.0, 0, 0
         self.failure: SdfgError | None = None
-        self.is_surveyed = self._has_begun = self._is_in_final = False
+        self.is_surveyed = self._is_reviewed = self._has_begun = self._is_in_final = False
         self._final_seconds = self._patience = self._last_final = 0.0
         self._trials_under_way = 0
 
@@ -102,6 +102,11 @@ class Search:
         return updated((), *settings.values())
 
     def next_job(self, seconds_left: float) -> tuple[Job, Receiver] | None:
+        if self.recalled and not self._is_reviewed:
+            if self._is_in_final:
+                return None
+            self._is_in_final = True
+            return Final(self.study, self._setting({}), (), patience=0), self._reviewed
         if not self._has_begun:
             self._has_begun = True
             return Survey(self.study, {key: each.winner.setting for key, each in self.recalled.items()}), self._surveyed
@@ -112,6 +117,16 @@ class Search:
         if is_late and self._is_in_final:  # Trials would keep it waiting.
             return None
         return self._trial() or (self._final() if may_final and not self._trials_under_way else None)
+
+    def _reviewed(self, answer: Verdict | SdfgError) -> None:
+        """The plain program has raced the database's, which another compiler or other inputs may have made slow."""
+        self._is_reviewed, self._is_in_final = True, False
+        self._report("without the database's winners", verdict := _verdict(answer))
+        if verdict.result and self._database:
+            for each in self.recalled.values():
+                if each.is_exact:
+                    self._database.retire(each.winner.place)
+            self.recalled, self.result = {}, verdict.result
 
     def _surveyed(self, answer: Surveyed | SdfgError) -> None:
         if isinstance(answer, SdfgError):

@@ -62,3 +62,8 @@ def test_several_programs_go_to_folders_and_take_the_sizes_that_they_have(tmp_pa
     assert ["assume" in (tmp_path / "out" / name).read_text() for name in words[1:3]] == [False, True]
     assert "Assume" in (tmp_path / "out/b/k.recipe.json").read_text()
     assert "is also an input" in sdfgtool(*words, "-o", ".", cwd=tmp_path).stderr
+
+
+def test_an_output_that_cannot_be_written_is_refused_ahead_of_tuning(tmp_path):
+    done = sdfgtool("optimize", "--tune", "600", "--record", "nowhere/r.json", stdin=SCALE, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (2, "sdfgtool: nowhere/r.json: No such file or directory\n")

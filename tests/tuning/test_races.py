@@ -51,6 +51,10 @@ def test_a_win_takes_a_margin_many_pairs_and_a_baseline_that_did_not_wait():
     assert not Race([Pair(0.9, lost=0.2)] * 30).is_won
 
 
+def test_a_candidate_that_was_held_up_marks_the_race_as_busy():
+    assert Race([Pair(75, lost_by_candidate=0.9)]).was_busy and not Race([Pair(75)]).was_busy
+
+
 def test_noise_alone_hardly_ever_wins(monkeypatch):
     chance = np.random.default_rng(0)
 

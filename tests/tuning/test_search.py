@@ -57,7 +57,8 @@ class Pretending:
             return Surveyed(dict(zip(self.nests, changes, strict=True)), 0, 0)
         old, new = (0.5 ** [value for _, value in each].count(3) for each in (job.baseline, job.candidate))
         if isinstance(job, Final):
-            return Verdict(0.8, True, machine=machine, result=self.versions.with_setting(job.candidate))
+            result = self.versions.with_setting(job.candidate) if job.candidate else None
+            return Verdict(0.8 if result else 1.2, bool(result), machine=machine, result=result)
         changes = self.versions.changes(job.candidate, ids, [job.nest.id])[0] if new < old else []
         return Verdict(new / old, new < old, False, machine=machine, changes=changes)
 
@@ -149,6 +150,21 @@ def test_an_interrupted_run_resumes_without_its_losers(versions, tmp_path):
     assert lanes(search) == [3, 3]
     done, again = ({(job.baseline, job.candidate) for job in each} for each in (first.trials[:-1], second.trials))
     assert len(done) == 3 and done.isdisjoint(again)
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_winner_that_is_now_slower_than_the_plain_program_is_retired(versions, tmp_path, is_stale):
+    def answer(job):
+        if isinstance(job, Final):
+            return is_stale and Verdict(0.8, True, result=versions.plain)
+        return isinstance(job, Trial) and Verdict(1.1)
+
+    for pool in (Pretending(versions), Pretending(versions, answer)):
+        with open_database(tmp_path / "t.db", writes=True) as database:
+            search = pool.tuned(database)
+    assert lanes(search) == ([0, 0] if is_stale else [3, 3])
+    with open_database(tmp_path / "t.db") as database:
+        assert bool(database.winners) != is_stale
 
 
 def test_winners_serve_a_renamed_and_resized_nest_in_another_program(versions, tmp_path):
