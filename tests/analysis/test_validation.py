@@ -125,7 +125,7 @@ def test_a_nested_sdfg_must_agree_on_types():
     state = dace.State()
     inner = dace.sdfg({"x": dace.array("N", "int32")}, dace.State())
     state.write(state.nested(inner, N="N"), "x", "A")
-    expected = "error: element 2, kernel.py:10: x is int32, but stands for A, which is float64"
+    expected = "error: element 2, kernel.py:10: not supported: the connector x, which sees the float64 of A as int32"
     assert found_in(dace.sdfg({"A": dace.array("N")}, state)) == [expected]
 
 

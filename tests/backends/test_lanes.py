@@ -37,7 +37,7 @@ def agrees(program, **given):
         ("sequential", "B[0] += exp(A[i])", "would change the order in which B is rounded"),
         ("vector", "B[i] = B[i - 1]", r"reads B"),
         ("vector", "B[K[i]] += 1", "lane by lane"),
-        ("vector", "B[i] = float16(A[i])", "float16"),
+        ("vector", "B[i] = float16(A[i])", "a float of fewer than 32 bits"),
         ("vector", "if A[i] > 0: break", "can end it early"),
         ("vector", "foreign('a = 1;', outputs={'a': B[i]})", "cannot run in lanes"),
         ("vector", "T: float64[i]; T[0] = 1; B[i] = T[0]", "differs in size"),

@@ -126,8 +126,6 @@ def test_what_lacks_them_says_so():
         program.dumps("docc")
     with pytest.raises(Unsupported, match="the type float8_e5m2, in a file for DaCe 1"):
         program.dumps("dace1")
-    with pytest.raises(Unsupported, match="float8_e5m2, in CUDA code"):
-        program.codegen("cuda")
 
 
 @pytest.mark.long

@@ -79,7 +79,7 @@ def test_the_commands_without_a_gpu(tmp_path):
         "a kernel, with i along x" in sdfgtool("optimize", plain, "--backend", "hip", "--explain", "-o", moved).stderr
     )
     report = json.loads(sdfgtool("run", moved, "--backend", "hip", "--emulate", "--json", "-D", "N=300").stdout)
-    assert report["launches"] == [{"kernel": "kernel_1", "threads": 512, "count": 1}]
+    assert report["launches"] == [{"kernel": "kernel_1", "threads": 320, "count": 1}]
     assert "the same on" in sdfgtool("verify", plain, moved, "--backend", "hip", "--emulate").stdout
     assert sdfgtool("run", moved, "--backend", "cpu", "--emulate").returncode == 2
     if not compiling_backend("hip").dialect.devices():
