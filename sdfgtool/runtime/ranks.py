@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from multiprocessing.sharedctypes import RawValue
+from multiprocessing.util import Finalize
 from typing import Any
 
 from sdfgtool.backends.mpi import Place, launched, started_mpi
@@ -21,6 +22,7 @@ from sdfgtool.runtime.isolation import in_child
 
 _SECONDS_OF_TURNS = 3
 _SECONDS_TO_PASS_ON = 0.1  # When a job ends, the launcher drops the output that it still has.
+_LAST = -100
 _world: ContextVar[Any] = ContextVar("world", default=None)
 
 
@@ -64,6 +66,8 @@ def as_rank(work: Callable[[], int]) -> int:
             everyone.Abort(status := error.status)
         sys.stdout.flush()
         mpi.Finalize()
+        # MPICH signs off in C's exit handlers, which a child skips. Without that, the launcher kills the slower ranks.
+        Finalize(None, ctypes.CDLL(None).exit, [0], exitpriority=_LAST)
         return status
 
     with ending_job_on_error():
