@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.backends.lowering.ranges import tile_length
 from sdfgtool.ir.algebra import trip_count
 from sdfgtool.ir.expr import Cast, Expr, Op, Ref, integer, names, parts, refs
 from sdfgtool.ir.lowered import Checkpoint, Lowered, Lowering
 from sdfgtool.ir.nodes import Block, Loop, Node, Statement, While
-from sdfgtool.ir.tree import children, every, expressions, outermost_loops, rewrite, walk
+from sdfgtool.ir.tree import children, every, expressions, is_library_node, outermost_loops, rewrite, walk
 
 # In iterations of innermost loops.
 _UNKNOWN, _LONG, _WORTH_A_LOOK, _BRIEF = 1 << 20, 1 << 26, 1 << 8, 1 << 22

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Lapack, Node, Operation, Program, Solve, Tasklet
+from sdfgtool.ir.nodes import Cholesky, Contraction, Fourier, Operation, Program, Solve
 from sdfgtool.ir.tree import expressions
 from sdfgtool.ir.typecheck import Containers
 
@@ -59,7 +59,3 @@ def is_library_call_on_cpu(node: Operation, containers: Containers, program: Pro
     if isinstance(node, Fourier) or suits_lapack(node, containers):
         return True
     return not program.strict_fp and bool(matrix_product(node, containers))
-
-
-def is_library_node(node: Node) -> bool:
-    return isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet)

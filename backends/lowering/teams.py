@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from sdfgtool.analysis.work import most_work
-from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.ir.expr import op
 from sdfgtool.ir.lowered import Lowered, Lowering, Team
 from sdfgtool.ir.nodes import Callback, Foreign, Loop, Node, Sequence, Statement, While
-from sdfgtool.ir.tree import children, escaping_jumps, map_bodies, walk, with_children
+from sdfgtool.ir.tree import children, escaping_jumps, is_library_node, map_bodies, walk, with_children
 
 _MOST_ESTIMATES = 16
 

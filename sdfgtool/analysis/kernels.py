@@ -8,7 +8,8 @@ from math import prod
 from typing import get_args
 
 from sdfgtool.analysis.extremes import extreme, value_range
-from sdfgtool.ir.algebra import Poly, may_fail, poly, trip_count
+from sdfgtool.analysis.short_loops import SHORT, is_at_most, is_short
+from sdfgtool.ir.algebra import Poly, may_fail, poly
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
@@ -34,7 +35,6 @@ AXES: tuple[Axis, ...] = get_args(Axis)
 MOST_THREADS, MOST_ALONG_Z = 1024, 64  # In a block.
 _USUAL_BLOCKS = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _DACE_BLOCK = (32, 1, 1)
-_FEW_TRIPS = 7
 
 
 @dataclass(frozen=True)
@@ -98,17 +98,11 @@ def grid_of(kernel: Loop, containers: Containers) -> Grid:
     return Grid(loops, axes, _DACE_BLOCK if is_dace_code else _USUAL_BLOCKS[min(len(loops), len(AXES))], is_dace_code)
 
 
-def _is_short(loop: Loop, containers: Containers | None = None) -> bool:
-    trips = trip_count(loop.start, loop.stop, loop.step)
-    count = (as_assumed(trips, containers) if containers else trips).constant
-    return count is not None and count <= _FEW_TRIPS
-
-
 def only_repeats_maps(loop: Loop) -> bool:
     """A short loop around several long maps would leave the GPU with a few threads."""
-    has_maps = any(each.kind != "for" and not _is_short(each) for each in every(Loop, loop.body))
+    has_maps = any(each.kind != "for" and not is_at_most(each, SHORT) for each in every(Loop, loop.body))
     inner = only_inner_loop(loop)
-    return _is_short(loop) and has_maps and (not inner or inner.kind == "for" or only_repeats_maps(inner))
+    return is_at_most(loop, SHORT) and has_maps and (not inner or inner.kind == "for" or only_repeats_maps(inner))
 
 
 def team_loops(body: Node, containers: Containers) -> list[list[Loop]]:
@@ -120,7 +114,7 @@ def team_loops(body: Node, containers: Containers) -> list[list[Loop]]:
     def found(node: Node, is_whole: bool) -> list[Loop]:
         teams = []
         for loop in outermost_loops(node):
-            inner, is_wide = found(loop.body, is_whole), loop.kind != "for" and not _is_short(loop, containers)
+            inner, is_wide = found(loop.body, is_whole), loop.kind != "for" and not is_short(loop, containers)
             below = only_inner_loop(loop)
             if not is_wide or (below and inner and not is_whole):
                 teams += inner

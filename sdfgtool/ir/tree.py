@@ -24,6 +24,7 @@ from sdfgtool.ir.nodes import (
     Reduce,
     Sequence,
     Statement,
+    Tasklet,
     While,
 )
 
@@ -349,3 +350,7 @@ def kind_of(node: Node) -> str:
 def describe(node: Node) -> str:
     """How messages name an element."""
     return f"{f'loop {node.var}' if isinstance(node, Loop) else kind_of(node)} (id {node.id})"
+
+
+def is_library_node(node: Node) -> bool:
+    return isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet)

@@ -8,7 +8,6 @@ from math import ceil, log2, prod
 from typing import NamedTuple
 
 from sdfgtool.ir.algebra import trip_count
-from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.lapack import operands_of
@@ -148,12 +147,9 @@ class Estimator:
             side = place.number(next(iter(region_shape(node.target)), None)) or UNKNOWN_TRIPS
             flops = side**3 * (1 if isinstance(node, Solve) else 1 / 3) / _OF_PEAK_IN_SOLVERS
         else:
-            used = {name: place.containers[name] for name in touched(node, place.containers)}
-            draft = Draft(Program("", (), used, Sequence((), id=0), last_private_id=-(1 << 40)))
+            draft = place.draft_for(node)
             loops = draft.sequence(expand(node, draft))
-            run = self._run(
-                loops, Place(draft.containers, self.sizes, place.integers, place.weights, place.depth), is_shared
-            )
+            run = self._run(loops, place.copy(draft.containers), is_shared)
             return run._replace(phases=[phase._replace(node=node.id) for phase in run.phases])
         machine, footprint = self.machine, Footprint.of(boxes_of(node, place))
         per_cycle = machine.peak_gflops(dtype.real.size) / machine.threads / machine.gigahertz

@@ -31,7 +31,17 @@ from sdfgtool.ir.nodes import (
     Tasklet,
     While,
 )
-from sdfgtool.ir.tree import children, every, mentioned, only_inner_loop, rewrite, touched, walk, written
+from sdfgtool.ir.tree import (
+    children,
+    every,
+    is_library_node,
+    mentioned,
+    only_inner_loop,
+    rewrite,
+    touched,
+    walk,
+    written,
+)
 from sdfgtool.model.caches import Time
 from sdfgtool.model.footprints import Footprint, boxes_of
 from sdfgtool.model.gpus import Gpu
@@ -69,9 +79,7 @@ class GpuEstimator:
             return self._library_node(node, place)
         if isinstance(node, Loop) and _is_kernel(node):
             return [(node.id, self._remembered(node, place))]
-        if not isinstance(node, Sequence) and not any(
-            _is_kernel(each) or _is_library_node(each) for each in walk(node)
-        ):
+        if not isinstance(node, Sequence) and not any(_is_kernel(each) or is_library_node(each) for each in walk(node)):
             return self._sequential(node, place)
         if isinstance(node, If):
             ways = branches_of(node, place)
@@ -107,10 +115,10 @@ class GpuEstimator:
 
     def _kernel(self, kernel: Loop, place: Place) -> Time:
         """Until it has a schedule, it counts with the best of its shapes."""
-        if any(map(_is_library_node, walk(kernel))):
-            draft = _draft_for(kernel, place)
+        if any(map(is_library_node, walk(kernel))):
+            draft = place.draft_for(kernel)
             (kernel,) = every(Loop, _as_loops(kernel, draft))[:1]
-            place = Place(draft.containers, self.sizes, place.integers, place.weights, place.depth)
+            place = place.copy(draft.containers)
         if runs_on_gpu(kernel):
             grid = grid_of(kernel, place.containers)
             loops = [loop for axis in grid.axes for loop in reversed(axis)]
@@ -122,7 +130,7 @@ class GpuEstimator:
             shapes = [set(), *({loop.id for loop in each} for each in team_loops(loops[0].body, place.containers))]
             closest = closest_loop(tuple(reversed(loops)), place.containers)
             loops.sort(key=lambda loop: loop is not closest)
-        copies = (Place(place.containers, self.sizes, place.integers, place.weights, place.depth) for _ in shapes)
+        copies = (place.copy(place.containers) for _ in shapes)
         estimates = (KernelEstimate(self.machine, kernel, loops, *pair) for pair in zip(shapes, copies, strict=True))
         return min(each.time(self._is_cached) for each in estimates)
 
@@ -137,15 +145,10 @@ class GpuEstimator:
             peak = _OF_PEAK * 1e9 * machine.peak_gflops(place.containers[node.target.name].dtype.size)
             computing, moving = 2 * prod(lengths) / peak, moved / (machine.gbytes_per_s * 1e9)
             return [(node.id, Time(machine.launch_seconds + computing + moving, moving * (moving > computing)))]
-        draft = _draft_for(node, place)
+        draft = place.draft_for(node)
         loops = _as_loops(Block((node,), id=0) if isinstance(node, Operation) else node, draft)
-        inside = Place(draft.containers, self.sizes, place.integers, place.weights, place.depth)
+        inside = place.copy(draft.containers)
         return [(node.id, time) for _, time in self._host(loops, inside)]
-
-
-def _draft_for(node: Node, place: Place) -> Draft:
-    used = {name: place.containers[name] for name in touched(node, place.containers)}
-    return Draft(Program("", (), used, Sequence((), id=0), last_private_id=-(1 << 40)))
 
 
 def _as_loops(statement: Statement, draft: Draft) -> Sequence:
@@ -162,10 +165,6 @@ def _is_kernel(node: Node) -> bool:
     if not isinstance(node, Loop) or runs_on_gpu(node):
         return isinstance(node, Loop)
     return node.kind != "for" and node.schedule != "sequential" and not kernels_in(node) and not only_repeats_maps(node)
-
-
-def _is_library_node(node: Node) -> bool:
-    return isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet)
 
 
 def _suits_library(node: Contraction, place: Place) -> bool:

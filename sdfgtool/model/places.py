@@ -13,7 +13,10 @@ from math import sqrt
 from typing import NamedTuple
 
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, OPERATORS
+from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Cast, Const, Expr, Op, Ref, Slice, const, integer
+from sdfgtool.ir.nodes import Node, Program, Sequence
+from sdfgtool.ir.tree import touched
 from sdfgtool.ir.typecheck import Containers
 
 SAMPLES = 96
@@ -77,6 +80,14 @@ class Place:
         self.integers = dict(integers or {})
         self._lines: dict[Expr, Line] = {}
         self._layouts: dict[str, Layout] = {}
+
+    def copy(self, containers: Containers) -> Place:
+        return Place(containers, self.sizes, self.integers, self.weights, self.depth)
+
+    def draft_for(self, node: Node) -> Draft:
+        """To expand the node in, with ids that no program has."""
+        used = {name: self.containers[name] for name in touched(node, self.containers)}
+        return Draft(Program("", (), used, Sequence((), id=0), last_private_id=-(1 << 40)))
 
     def assign(self, name: str, value: Integer) -> None:
         self.integers[name] = value

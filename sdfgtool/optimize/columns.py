@@ -7,6 +7,7 @@ from functools import partial
 from itertools import pairwise, takewhile
 from math import prod
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.algebra import Poly, evaluate, poly
 from sdfgtool.ir.assumptions import as_assumed
@@ -18,7 +19,7 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.freeing import privatize_temporaries, unflatten_loops, unswitch_loops
-from sdfgtool.optimize.shapes import is_dense, is_short
+from sdfgtool.optimize.shapes import is_dense
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.block_columns import BlockColumns
 from sdfgtool.transforms.regions.independence import Region

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.analysis.updates import update_op
 from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.expr import TRUE, names, parts
@@ -9,7 +10,6 @@ from sdfgtool.ir.nodes import If, Loop, Tasklet
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import describe, every, is_innermost, owned_by, written
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.shapes import is_short
 from sdfgtool.transforms.regions.invariants import split_condition
 from sdfgtool.transforms.regions.privatizing import PrivatizeArray, PrivatizeScalar, guarded_scalars
 from sdfgtool.transforms.regions.unflatten import LoopUnflattening

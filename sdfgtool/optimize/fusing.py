@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.analysis.work import operations
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.memo import remembered
@@ -27,7 +28,7 @@ from sdfgtool.ir.tree import (
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.fusion_judges import judge_for
-from sdfgtool.optimize.shapes import deepest, is_dense, is_over_columns, is_short, tasklets
+from sdfgtool.optimize.shapes import deepest, is_dense, is_over_columns, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
 from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.expr import ONE, Expr, Ref, names, refs
 from sdfgtool.ir.nodes import Loop, Node, Tasklet
 from sdfgtool.ir.tree import describe, every, expressions, flatten, is_innermost, only_inner_loop, walk
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.shapes import is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.graph.transients import free_arrays
 from sdfgtool.transforms.loops.distribute import LoopDistribute

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Loop, Tasklet
@@ -13,7 +14,7 @@ from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.normalizing import normalize
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import has_bent_subscripts, is_short, loops_over_components
+from sdfgtool.optimize.shapes import has_bent_subscripts, loops_over_components
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.graph.simplify import Simplify
 from sdfgtool.transforms.loops.delay_update import DelayUpdate

@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from sdfgtool.analysis.kernels import grid_of, team_loops
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import describe, ids_in, is_innermost, outermost_loops
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_dense, is_short
+from sdfgtool.optimize.shapes import is_dense
 from sdfgtool.optimize.spreading import has_many_columns
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.wavefronts import expose_parallelism

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
 from sdfgtool.analysis.simd.selections import selections
 from sdfgtool.analysis.updates import update_op
@@ -15,7 +16,7 @@ from sdfgtool.ir.tree import describe, every, is_innermost, outermost_loops, spl
 from sdfgtool.model.core import MOST_LOOPS, usual_vectors
 from sdfgtool.optimize.attempts import Attempts, Remark, nest_name
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_short, multiplies_small_blocks
+from sdfgtool.optimize.shapes import multiplies_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.schedules.vectorize import VectorLanes
 

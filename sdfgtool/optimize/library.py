@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import combinations
 
+from sdfgtool.analysis.short_loops import SHORT
 from sdfgtool.backends.lowering.libraries import has_blas_type, matrix_letters
 from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.assumptions import as_assumed
@@ -22,7 +23,6 @@ from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.linear import dimensions
 from sdfgtool.optimize.shapes import Placed, deepest, is_dense, tasklets
 from sdfgtool.optimize.target import Target
-from sdfgtool.optimize.traffic import SHORT
 from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary, handed_between_parts
 from sdfgtool.transforms.einsum.batches import LoopOverBatch
 from sdfgtool.transforms.einsum.expand_library_node import ExpandLibraryNode

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, evaluate, trip_count
 from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
 from sdfgtool.ir.tree import children, describe, every, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_dense, is_short
+from sdfgtool.optimize.shapes import is_dense
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary
 from sdfgtool.transforms.loops.distribute import LoopDistribute

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import describe, every, flatten, is_innermost, mentioned, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_short
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
 from sdfgtool.transforms.fusion.map_fusion import MapFusion

@@ -8,6 +8,7 @@ from functools import partial
 
 from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.presburger import TooHard, solver
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.errors import Refused
 from sdfgtool.ir.expr import names, refs
 from sdfgtool.ir.nodes import Loop, Sequence
@@ -27,7 +28,7 @@ from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.ordering import Plan, find_orders
 from sdfgtool.optimize.search import compete, for_large_sizes
-from sdfgtool.optimize.shapes import deepest, is_dense, is_short, walks_small_blocks
+from sdfgtool.optimize.shapes import deepest, is_dense, walks_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import FAR
 from sdfgtool.transforms.affine.affine_schedule import AffineSchedule

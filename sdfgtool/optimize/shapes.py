@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Expr, Op, Ref, map_parts, names, refs, subexpressions
@@ -16,7 +17,7 @@ from sdfgtool.ir.nodes import Loop, Node, Sequence, Tasklet
 from sdfgtool.ir.tree import children, every, expressions, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.linear import change, dimensions
-from sdfgtool.optimize.traffic import FAR, SHORT, stride_cost
+from sdfgtool.optimize.traffic import FAR, stride_cost
 
 _MOST_COMPONENTS = 27  # The neighbours of a cell in three dimensions, and the cell itself.
 
@@ -35,11 +36,6 @@ class Placed:
             return stride_cost(as_assumed(distance, containers), element == self.tasklet.target)
 
         return sum(map(cost, self.elements))
-
-
-def is_short(loop: Loop, containers: Containers) -> bool:
-    trips = as_assumed(trip_count(loop.start, loop.stop, loop.step), containers).constant
-    return trips is not None and trips <= SHORT
 
 
 def tasklets(node: Node, containers: Containers, loops: tuple[Loop, ...] = ()) -> Iterator[Placed]:

@@ -6,12 +6,13 @@ from collections import Counter
 from functools import partial
 from itertools import pairwise, takewhile
 
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Cholesky, Container, Fourier, Loop, Node, Operation, Program, Solve, Tasklet
 from sdfgtool.ir.tree import describe, every, flatten, only_inner_loop, outermost_loops, path_to
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_over_columns, is_short
+from sdfgtool.optimize.shapes import is_over_columns
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary, handed_between_parts
 from sdfgtool.transforms.einsum.expand_library_node import ExpandLibraryNode

@@ -11,6 +11,7 @@ from math import prod
 
 from sdfgtool.analysis.accesses import Access, is_unknown
 from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.short_loops import SHORT
 from sdfgtool.ir.algebra import Poly, evaluate, poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import Expr, names
@@ -18,7 +19,6 @@ from sdfgtool.optimize.linear import change, dimensions
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.model import Model, Unit
 
-SHORT = 7  # Too few iterations for a vector.
 FAR = 8  # The cost of an access that needs a new cache line in each iteration.
 _NEAR = 4  # Up to this stride, a loop still uses most of each cache line.
 _TYPICAL_ELEMENTS = 4_000_000

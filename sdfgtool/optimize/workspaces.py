@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from sdfgtool.analysis.concurrency import concurrency
+from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every, is_innermost
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.shapes import is_short
 from sdfgtool.transforms.regions.workspace import PrivatizeWorkspace, workspaces
 
 

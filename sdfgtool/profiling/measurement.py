@@ -11,7 +11,7 @@ from typing import Any
 
 from sdfgtool.backends.interface import CompilingBackend, Probes, backend_named
 from sdfgtool.errors import BadArgument
-from sdfgtool.profiling.noise import Scheduler, Wait, yardsticks
+from sdfgtool.profiling.noise import BUSY, Scheduler, Wait, yardsticks
 from sdfgtool.profiling.ranks import RankTimes, combined
 from sdfgtool.profiling.timers import Record, Timers
 from sdfgtool.runtime.arguments import Array, Signature
@@ -20,7 +20,6 @@ from sdfgtool.runtime.isolation import in_child
 from sdfgtool.runtime.ranks import world
 from sdfgtool.runtime.timing import Sample, Stopwatch, own_copy
 
-_BUSY = 0.1  # Waits for a core beyond this part of the time are worth a warning.
 _MOST_TRACED = 100_000  # Runs of all elements together, on each thread.
 _WORTH_WATCHING = 0.5  # Milliseconds. Most shorter calls never wait, and asking the scheduler would slow them.
 
@@ -80,7 +79,7 @@ class Timing:
 
 
 def busy_warnings(timings: Sequence[Timing]) -> Iterator[str]:
-    if (lost := max(each.part_lost for each in timings)) > _BUSY:
+    if (lost := max(each.part_lost for each in timings)) > BUSY:
         yield f"the machine is busy: threads waited for a core for up to {lost:.0%} of the time"
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+BUSY = 0.1  # Waits for a core beyond this part of the time make a timing doubtful.
 _AT_WORK = 0.1  # The part of a call for which a thread must run or wait, to count as working on it.
 
 

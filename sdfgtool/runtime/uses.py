@@ -10,13 +10,12 @@ from sdfgtool.analysis.accesses import Accesses, collect
 from sdfgtool.analysis.bounds import Interval, Values, outside_at
 from sdfgtool.analysis.margins import Margins
 from sdfgtool.analysis.wellformed import agreements, extent_mismatch
-from sdfgtool.backends.lowering.libraries import is_library_node
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import direction, evaluate
 from sdfgtool.ir.expr import Expr, integer, names, refs
 from sdfgtool.ir.nodes import Effect, Loop, Node, Program
 from sdfgtool.ir.spelling import spell
-from sdfgtool.ir.tree import describe, expressions, mentioned, walk, written
+from sdfgtool.ir.tree import describe, expressions, is_library_node, mentioned, walk, written
 
 _RESCHEDULING = ("AffineSchedule", "TilePipeline", "PackProducts", "FuseEpilogue")
 

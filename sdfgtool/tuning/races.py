@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdfgtool.errors import RunFailed
-from sdfgtool.profiling.noise import Scheduler
+from sdfgtool.profiling.noise import BUSY, Scheduler
 from sdfgtool.runtime.arguments import Array, Signature
 from sdfgtool.runtime.executable import Launcher
 from sdfgtool.runtime.isolation import in_child
@@ -29,7 +29,6 @@ _HOPELESS_AT_ONCE, _LONG_CALL = 2, 300  # In so many milliseconds, one stall can
 _LEAST_MILLISECONDS, _MOST_CALLS = 10, 200  # Of a sample.
 _PATIENCE = 5  # Seconds, and ten times the baseline's call.
 _SETTLING = 0.04  # Seconds, for the threads to find cores of their own.
-_BUSY = 0.1
 _PIECE = 1 << 16
 
 
@@ -58,7 +57,7 @@ class Race:
 
     @property
     def was_busy(self) -> bool:
-        return median(max(each.lost, each.lost_by_candidate) for each in self.pairs) > _BUSY
+        return median(max(each.lost, each.lost_by_candidate) for each in self.pairs) > BUSY
 
     @property
     def chance(self) -> float:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from sdfgtool.analysis.footprints import operations_and_statements, overwritten
 from sdfgtool.analysis.kernels import only_repeats_maps
+from sdfgtool.analysis.short_loops import SHORT, is_at_most
 from sdfgtool.errors import Refused
 from sdfgtool.ir.devices import host_arrays, kernels_in, outside_kernels, runs_on_gpu
 from sdfgtool.ir.draft import Draft
@@ -28,7 +29,6 @@ from sdfgtool.transforms.gpu.device_scalars import with_scalars_on_device
 from sdfgtool.transforms.gpu.legality import whole_grid
 from sdfgtool.transforms.gpu.offloading import between_copies, mirror
 from sdfgtool.transforms.gpu.reach import Reach
-from sdfgtool.transforms.loops.strides import SHORT, is_at_most
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 

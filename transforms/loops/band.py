@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.short_loops import SHORT, is_at_most
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, direction, maximum, minimum, poly
 from sdfgtool.ir.devices import runs_on_gpu
@@ -21,7 +22,7 @@ from sdfgtool.transforms.loops.legality import (
     require_same_side,
 )
 from sdfgtool.transforms.loops.ranges import swapped
-from sdfgtool.transforms.loops.strides import SHORT, array_accesses, is_at_most, reuses_writes, stride_cost
+from sdfgtool.transforms.loops.strides import array_accesses, reuses_writes, stride_cost
 from sdfgtool.transforms.loops.tiling import tile_end, tile_loop
 from sdfgtool.transforms.step import Context
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple, Self
 
-from sdfgtool.analysis.simd.selections import selections
+from sdfgtool.analysis.simd.selections import TURNED, selections
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, may_fail, poly, product
 from sdfgtool.ir.devices import runs_on_gpu
@@ -19,7 +19,6 @@ from sdfgtool.ir.typecheck import converted, type_of
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 from sdfgtool.transforms.step import Context, Outcome, Step
 
-_TURNED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
 _BEYOND = (1 << 63) - 1
 
 
@@ -154,10 +153,10 @@ def _by_place(branch: If, loop: Loop, context: Context) -> _Search | None:
         record.value != counter
         or written(branch) != {record.target.name}
         or not isinstance(test, Op)
-        or test.op not in _TURNED
+        or test.op not in TURNED
     ):
         return None
-    for (value, best), order in ((test.args, test.op), (test.args[::-1], _TURNED[test.op])):
+    for (value, best), order in ((test.args, test.op), (test.args[::-1], TURNED[test.op])):
         if record.target.name not in names(value) and substitute(value, {loop.var: record.target}) == best:
             return _Search(branch, test, order, value, best)
     return None

@@ -3,16 +3,9 @@
 from __future__ import annotations
 
 from sdfgtool.analysis.accesses import Access
-from sdfgtool.ir.algebra import trip_count
+from sdfgtool.analysis.short_loops import SHORT, is_at_most
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.transforms.step import Context
-
-SHORT = 7  # Too few iterations for a vector.
-
-
-def is_at_most(loop: Loop, length: int) -> bool:
-    trips = trip_count(loop.start, loop.stop, loop.step).constant
-    return trips is not None and trips <= length
 
 
 def array_accesses(loop: Loop, context: Context) -> list[Access]:

@@ -14,7 +14,7 @@ from sdfgtool.ir.nodes import Block, If, Loop, Sequence, Tasklet
 from sdfgtool.ir.tree import every, flatten, written
 from sdfgtool.ir.typecheck import Containers, type_of
 
-_TURNED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+TURNED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ def _selection(branch: If, loop: Loop, containers: Containers) -> Selection | No
         return None
     tasklets, targets, tests = every(Tasklet, body), written(body), operands_of("and", branch.conditions[0])
     reading = [test for test in tests if not names(test).isdisjoint(targets)]
-    if len(reading) != 1 or not isinstance(test := reading[0], Op) or test.op not in _TURNED:
+    if len(reading) != 1 or not isinstance(test := reading[0], Op) or test.op not in TURNED:
         return None
     if not names(*(each.value for each in tasklets)).isdisjoint(targets):
         return None
     if not _are_still_and_apart([each.target for each in tasklets], loop, containers):
         return None
-    for (value, best), order in ((test.args, test.op), (test.args[::-1], _TURNED[test.op])):
+    for (value, best), order in ((test.args, test.op), (test.args[::-1], TURNED[test.op])):
         for record in (each for each in tasklets if each.target == best and _records(each, value, containers)):
             payloads = tuple(each for each in tasklets if each is not record)
             # A lane knows only its own best, so it takes the branch in iterations where the loop would not.
