@@ -59,6 +59,7 @@ class _LazyGroup(click.Group):
             error.args = (ctx.obj.explain(str(error)),) if ctx.obj else error.args
             raise
         except KeyboardInterrupt:
+            exec("")  # After one inside an `exec`, as of a dataclass, Python would end by the signal. This clears that.
             sys.exit(128 + signal.SIGINT)  # click would exit with 1, which is an answer.
 
 
