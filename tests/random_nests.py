@@ -8,7 +8,7 @@ from sdfgtool.ir.algebra import poly, trip_count
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import rewrite, walk
 from sdfgtool.transforms.catalog import BUILT_IN, describe_step, step_names
-from sdfgtool.transforms.loops.legality import without_false_promises
+from sdfgtool.transforms.loops.legality import demote_conflicting_maps
 from sdfgtool.transforms.recipe import parse_recipe, step_as_json
 from sdfgtool.transforms.replayer import replay
 from sdfgtool.transforms.shorthand import parse_shorthand
@@ -129,7 +129,7 @@ class Nests:
 
 def random_step(program, random, favoured):
     """The program after one step that applies, with that step; None if none of those tried does."""
-    context, _ = without_false_promises(Context(program))
+    context, _ = demote_conflicting_maps(Context(program))
     for_cpu = [name for name in step_names() if name in favoured or ".gpu." not in BUILT_IN[name]]
     # Steps that are always legal would crowd out those that need a proof.
     for name in sorted(for_cpu, key=lambda name: random.random() + 0.15 * (name in _ALWAYS_LEGAL) - (name in favoured)):

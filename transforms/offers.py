@@ -11,7 +11,7 @@ from sdfgtool.ir.nodes import Program
 from sdfgtool.model.comparison import Model
 from sdfgtool.model.machine import this_machine
 from sdfgtool.transforms.catalog import Description, describe_step, step_names
-from sdfgtool.transforms.loops.legality import without_false_promises
+from sdfgtool.transforms.loops.legality import demote_conflicting_maps
 from sdfgtool.transforms.recipe import step_as_json
 from sdfgtool.transforms.step import Context, Step, failure_in_words
 
@@ -35,7 +35,7 @@ class Candidates:
     """Finding them is quick, and trying them is not."""
 
     def __init__(self, program: Program) -> None:
-        self.context, _ = without_false_promises(Context(program))
+        self.context, _ = demote_conflicting_maps(Context(program))
         self._all: list[tuple[Description, Step]] = []
         for description in map(describe_step, step_names()):
             try:

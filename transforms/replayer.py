@@ -12,7 +12,7 @@ from sdfgtool.errors import InvalidRecipe, Refused, SdfgError
 from sdfgtool.ir.difference import changed_part
 from sdfgtool.ir.nodes import Loop, Node, Program, While
 from sdfgtool.ir.tree import describe, path_to
-from sdfgtool.transforms.loops.legality import without_false_promises
+from sdfgtool.transforms.loops.legality import demote_conflicting_maps
 from sdfgtool.transforms.recipe import Request
 from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, Element, Role, Selection, element
 from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
@@ -117,7 +117,7 @@ class _Replayer:
 
     def run(self, request: Request) -> None:
         if request.description.step.TRUSTS_MAPS and not self.has_checked_maps:
-            self.context, notes = without_false_promises(self.context)
+            self.context, notes = demote_conflicting_maps(self.context)
             self.remarks += [f"warning: {note}" for note in notes]
             self.has_checked_maps = True
         if request.starts:

@@ -127,13 +127,13 @@ def _remarks(argument: Container, names: Mapping[str, str]) -> list[str]:
         remarks.append(f"{name} has the bits of a {dtype}{' in its low half' * is_wider}.")
     elif dtype.is_integer and not dtype.is_signed:
         remarks.append(f"{name} is read as {dtype}.")
-    if argument.shape and None not in argument.shape and not _is_dense(argument, names):
+    if argument.shape and None not in argument.shape and not _is_declared_with_its_shape(argument, names):
         shape, strides = (", ".join(spell(each) for each in own if each) for own in (argument.shape, argument.strides))
         remarks.append(f"In the program, {name} has the shape ({shape}) and the strides ({strides}).")
     return remarks
 
 
-def _is_dense(array: Container, names: Mapping[str, str]) -> bool:
+def _is_declared_with_its_shape(array: Container, names: Mapping[str, str]) -> bool:
     """Whether its declaration has the extents of its shape."""
     try:
         return sorted(_dimensions(array, names)) == sorted(_spelled(each, names) for each in array.shape if each)

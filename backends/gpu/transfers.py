@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sdfgtool.analysis.footprints import is_dense, is_whole, operations_and_statements
+from sdfgtool.analysis.footprints import is_contiguous, is_whole, operations_and_statements
 from sdfgtool.ir.algebra import maximum, product
 from sdfgtool.ir.devices import is_on_device
 from sdfgtool.ir.expr import ONE, Expr, Ref
@@ -43,7 +43,7 @@ def as_transfer(node: Node, containers: Containers) -> Transfer | None:
     if [length for length, _ in to] == [length for length, _ in source]:
         dimensions = [(length, left, right) for (length, left), (_, right) in zip(to, source, strict=True)]
         return Transfer(*ends, dimensions or [(ONE, ONE, ONE)])
-    if all(is_dense(*layout) for layout in layouts):
+    if all(is_contiguous(*layout) for layout in layouts):
         return Transfer(*ends, [(product(maximum(0, length) for length, _ in to).expr(), ONE, ONE)])
     return None
 

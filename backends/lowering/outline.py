@@ -146,4 +146,4 @@ class _Outliner:
 def _is_tile(loop: Loop) -> bool:
     """Whether it holds the innermost loops of an order that a step has made."""
     inner = outermost_loops(loop)
-    return any(each.proven for each in inner) and all(map(is_innermost, inner)) and not escaping_jumps(loop)
+    return any(each.is_scheduled for each in inner) and all(map(is_innermost, inner)) and not escaping_jumps(loop)

@@ -166,9 +166,9 @@ def _is_nest(node: Statement) -> bool:
 
 
 def _is_wide(node: Statement) -> bool:
-    """As opposed to the long code of a tiled nest, whose loops are all `proven`."""
+    """As opposed to the long code of a tiled nest, whose loops are all scheduled."""
     loops = (loop for loop in every(Loop, node) if not loop.lanes)
-    return any(sum(not each.proven for each in outermost_loops(loop)) > _MOST_PARTS for loop in loops)
+    return any(sum(not each.is_scheduled for each in outermost_loops(loop)) > _MOST_PARTS for loop in loops)
 
 
 def _may_be_copied(node: Node) -> bool:

@@ -131,11 +131,11 @@ class Dependences:
                     if not (answer := answers[question]):
                         break
                     found = replace(answer, first=first, second=second)
-                    if not found.exact and trust and self._promised(found, depth, order):
+                    if not found.exact and trust and self._is_declared_independent(found, depth, order):
                         break
                     yield found
 
-    def broken_promise(self, loop: Loop) -> Dependence | None:
+    def conflict_in_map(self, loop: Loop) -> Dependence | None:
         """A proven conflict between iterations that the loop's kind declares independent."""
         undeclared = self.find(loop, among=lambda first, _: first.ref.name not in loop.reductions, sampled=True)
         return next((dependence for dependence in undeclared if dependence.exact), None)
@@ -186,7 +186,7 @@ class Dependences:
         except TooHard:
             return Dependence(first, second, False, system, indices[first])
 
-    def _promised(self, found: Dependence, depth: int, order: str) -> bool:
+    def _is_declared_independent(self, found: Dependence, depth: int, order: str) -> bool:
         """Whether the loop that would carry the dependence is declared not to."""
         level = len(order) - len(order.lstrip("="))
         is_stream = queue_name(found.first.node) == found.container  # Any iteration may push.

@@ -71,7 +71,7 @@ def _flat_region(ref: Ref, loops: Nest, container: Container) -> Ref | None:
     return replace(ref, index=whole(shape), view=View(offset.expr(), shape, tuple(strides)))
 
 
-def is_dense(shape: tuple[Expr | None, ...], strides: tuple[Expr, ...]) -> bool:
+def is_contiguous(shape: tuple[Expr | None, ...], strides: tuple[Expr, ...]) -> bool:
     """Whether the elements lie one after the other, in row-major order."""
     needed = poly(1)
     for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
@@ -88,8 +88,8 @@ def is_whole(region: Ref, containers: Containers) -> bool:
         return all(map(_spans, region.index, array.shape))
     shape = region_shape(region)
     return (
-        is_dense(array.shape, array.strides)
-        and is_dense(shape, region_strides(region, array))
+        is_contiguous(array.shape, array.strides)
+        and is_contiguous(shape, region_strides(region, array))
         and not address(region, array).terms
         and product(shape) == product(extent or ONE for extent in array.shape)
         # Two negative extents make an empty region, although their product is positive.

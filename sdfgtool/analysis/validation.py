@@ -33,7 +33,7 @@ def validate(program: Program, findings: Findings | None = None, warnings: bool 
         if warnings:
             dependences = Dependences(accesses)
             for loop in dependences.loops.values():
-                if loop.kind != "for" and (conflict := dependences.broken_promise(loop)):
+                if loop.kind != "for" and (conflict := dependences.conflict_in_map(loop)):
                     findings.add(f"the iterations of map {loop.var} conflict: {conflict}", loop, "warning")
             for node, reason in obstacles(accesses.program):
                 findings.add(f"not runnable: {reason}", node, "warning")

@@ -73,7 +73,7 @@ class _Adviser:
     def trials(self, nest: Loop) -> Iterator[tuple[str, Loop, dict[str, bool], str]]:
         loops = every(Loop, nest)
         around = [node for node in path_to(self.report.program.body, nest.id) if isinstance(node, Loop)]
-        if any(loop.proven or loop.schedule.startswith("gpu") for loop in (*around, *loops)):
+        if any(loop.is_scheduled or loop.schedule.startswith("gpu") for loop in (*around, *loops)):
             return  # The optimizer has been here, or the steps below are not for this device.
         if len(self.report.elements) <= _LARGEST_PROGRAM and all(_is_plain(loop) for loop in loops):
             yield "LoopsToBLAS", nest, {"matrices_only": True}, "it calls BLAS for a matrix product"

@@ -14,18 +14,20 @@ from sdfgtool.formats import files
 _SUFFIXES = {"text": ".sdfg.py", "docc": ".json"}
 
 
-class Member(NamedTuple):
+class BatchItem(NamedTuple):
     file: str
     output: str
     record: str | None
     inputs: Path | None
 
 
-def members(names: tuple[str, ...], output: str, record: str | None, inputs: Path | None, form: str) -> list[Member]:
+def batch_items(
+    names: tuple[str, ...], output: str, record: str | None, inputs: Path | None, form: str
+) -> list[BatchItem]:
     """Checks ahead of all work that no output would destroy an input or a program in another format."""
     if len(names) < 2:
         require_writable(output, record)
-        return [Member(names[0] if names else STANDARD, output, record, inputs)]
+        return [BatchItem(names[0] if names else STANDARD, output, record, inputs)]
     if STANDARD in (*names, output, record):
         raise BadArgument("several programs need files, and a folder for the results: -o DIR")
     folders = [Path(each) for each in (output, record) if each]
@@ -47,7 +49,7 @@ def members(names: tuple[str, ...], output: str, record: str | None, inputs: Pat
         stem = path.relative_to(top).with_name(Path(path.name.removesuffix(".gz").removesuffix(".py")).stem)
         result = claimed(Path(output, f"{stem}{_SUFFIXES.get(form, '.sdfg')}"), form)
         recipe = record and claimed(Path(record, f"{stem}.recipe.json"), "recipe")
-        found.append(Member(name, result, recipe, inputs and inputs / f"{stem}.npz"))
+        found.append(BatchItem(name, result, recipe, inputs and inputs / f"{stem}.npz"))
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
     require_writable(*(str(folder / "any") for folder in folders))

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from sdfgtool.backends.interface import compiling_backend
-from sdfgtool.cli.batches import Member, members
+from sdfgtool.cli.batches import BatchItem, batch_items
 from sdfgtool.cli.common import (
     STANDARD,
     backend_option,
@@ -123,7 +123,7 @@ def optimize(
         raise BadArgument("--json and --record - would both write to standard output")
     if database and database.resolve() in (Path(each).resolve() for each in (output, record) if each):
         raise BadArgument(f"{database} is the database, and would be overwritten; name another file")
-    batch = members(file, output, record, inputs, form)
+    batch = batch_items(file, output, record, inputs, form)
     if len(batch) > 1 and capture:
         raise BadArgument("a capture belongs to one program; for several, give --inputs DIR")
     labels = [f"{each.file}: " * (len(batch) > 1) for each in batch]
@@ -136,9 +136,9 @@ def optimize(
             session = Session(tune, show, logs=not (as_json or sys.stderr.isatty()), start=start)
             session.open(stack, database, scheduler, is_for_gpu)
             machine = session.machine or machine
-        for member, label, program in zip(batch, labels, programs, strict=True):
+        for item, label, program in zip(batch, labels, programs, strict=True):
             own = _own_definitions(definitions, program, programs)
-            arguments = _arguments(program, member.inputs, capture, own, is_run=tune is not None)
+            arguments = _arguments(program, item.inputs, capture, own, is_run=tune is not None)
             target = _target(program, arguments, None if inputs or capture else own, strict_fp, backend, machine)
             if session:
                 session.add(label, program, target, arguments)
@@ -150,10 +150,10 @@ def optimize(
     if session and len(batch) == 1 and (failure := session.searches[0].failure):
         raise failure
     reports = []
-    for at, (member, label, result) in enumerate(zip(batch, labels, results, strict=True)):
+    for at, (item, label, result) in enumerate(zip(batch, labels, results, strict=True)):
         if (explain or as_json) and backend == "cpu":
             result = replace(result, remarks=(*result.remarks, *lane_remarks(result.program)))
-        _write(member, result.program, None if as_json and output == STANDARD else form, makes_folders=len(batch) > 1)
+        _write(item, result.program, None if as_json and output == STANDARD else form, makes_folders=len(batch) > 1)
         seconds = asdict(result.estimates) if result.estimates else None
         report = {"nests": _by_nest(result), "estimated_seconds": seconds, "trials": []}
         reports.append(report | (session.report(at) if session else {}))
@@ -192,14 +192,14 @@ def _target(
     return replace(target_for(sizes, strict_fp, backend, machine), seeded=seeded)
 
 
-def _write(member: Member, program: Program, form: str | None, makes_folders: bool) -> None:
+def _write(item: BatchItem, program: Program, form: str | None, makes_folders: bool) -> None:
     content = files.write(program, form) if form else None
-    for path in filter(None, (member.record, member.output) if makes_folders else ()):
+    for path in filter(None, (item.record, item.output) if makes_folders else ()):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-    if member.record:
-        write_recipe(member.record, program)
+    if item.record:
+        write_recipe(item.record, program)
     if content is not None:
-        write_bytes(member.output, content)
+        write_bytes(item.output, content)
 
 
 def _explanation(result: Optimized) -> list[str]:

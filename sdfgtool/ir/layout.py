@@ -69,6 +69,11 @@ def region_strides(ref: Ref, container: Container) -> tuple[Expr, ...]:
     return tuple((poly(index.step) * stride).expr() for index, stride in pairs if isinstance(index, Slice))
 
 
+def has_row_major_strides(region: Ref, container: Container) -> bool:
+    """In its dimensions of extent 1 too, which contiguity would not need."""
+    return region_strides(region, container) == row_major(region_shape(region))
+
+
 def subscript(region: Ref, index: Iterable[Expr]) -> Ref:
     """Indexes a region as if it were an array of its own: one index or slice for each of its slices."""
     inner = iter(index)

@@ -360,6 +360,11 @@ class Loop(Node):
     threads: Threads | None = None
     lanes: int = 0
 
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether a step generated it as part of a tiled or blocked schedule. Only those steps record their proofs."""
+        return self.proven
+
 
 @dataclass(frozen=True, slots=True)
 class While(Node):

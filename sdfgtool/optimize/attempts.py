@@ -14,7 +14,7 @@ from sdfgtool.ir.tree import describe, ids_in, path_to, walk
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.target import Steering
 from sdfgtool.transforms.catalog import describe_step
-from sdfgtool.transforms.loops.legality import without_false_promises
+from sdfgtool.transforms.loops.legality import demote_conflicting_maps
 from sdfgtool.transforms.replayer import subject_node
 from sdfgtool.transforms.step import Context, Outcome, Step, failure_in_words, recorded
 from sdfgtool.transforms.targets.traces import traced
@@ -127,7 +127,7 @@ class Attempts:
 
     def check_maps(self) -> None:
         """As a replay does before its first step that relies on them."""
-        self.state = replace(self.state, context=without_false_promises(self.context)[0])
+        self.state = replace(self.state, context=demote_conflicting_maps(self.context)[0])
 
     def nest_of(self, node: Node) -> str:
         """How remarks name the outermost loop around the element."""

@@ -64,8 +64,8 @@ def _used_again(band: Band, long: list[int], has_threads: bool) -> list[int]:
     traffic, lanes = band.traffic, band.axes[band.lanes]
     depth = band.rest.freedom(band.leader) - sum(axis.is_short for axis in band.axes)
     reusing = [at for at in long if at != band.lanes and traffic.saving(band.axes[at], lanes)]
-    is_dense = depth >= 2 and traffic.rank < len(band.leader.loops) and (depth >= 3 or traffic.rank == 1)
-    if not is_dense or (band.is_complete and not reusing):
+    has_high_reuse = depth >= 2 and traffic.rank < len(band.leader.loops) and (depth >= 3 or traffic.rank == 1)
+    if not has_high_reuse or (band.is_complete and not reusing):
         # Where no loop is parallel, the tiles on a diagonal still are.
         is_serial = band.is_complete and depth == 2 and not any(map(band.is_parallel, long))
         return long if is_serial and not has_threads and not any(band.split(band.rest, at) for at in long) else []
@@ -88,7 +88,7 @@ def _transposing(band: Band, long: list[int]) -> dict[int, int]:
 def _footprint(band: Band, lengths: dict[int, int], times: list[int]) -> int:
     traffic, lanes = band.traffic, band.axes[band.lanes]
     box = {lanes: traffic.trips(lanes)} | {band.axes[at]: length for at, length in lengths.items() if at not in times}
-    beyond: int = traffic.trips(lanes) ** band.rest.freedom(band.leader, band.members)
+    beyond: int = traffic.trips(lanes) ** band.rest.freedom(band.leader, band.hyperplanes)
     return beyond * traffic.footprint(box)
 
 
@@ -103,7 +103,7 @@ def jam_factors(band: Band, target: Target) -> dict[int, int]:
         streams = len({access.ref.name for access in traffic.accesses})
         factor = min(6 if streams <= 2 else 4, most, _LARGEST_JAM // cost)
         return {others[-1]: factor} if factor > 1 and band.is_long(others[-1]) else {}
-    if band.alone(band.lanes).carries(band.members[band.lanes]):
+    if band.alone(band.lanes).carries(band.hyperplanes[band.lanes]):
         return {}
     short = {at: axes[at].trips or 1 for at in others if axes[at].is_short}
     short = short if prod(short.values()) <= most else {}

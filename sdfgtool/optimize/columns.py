@@ -19,7 +19,7 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize import search
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.freeing import privatize_temporaries, unflatten_loops, unswitch_loops
-from sdfgtool.optimize.shapes import is_dense
+from sdfgtool.optimize.shapes import has_high_reuse
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.regions.block_columns import BlockColumns
 from sdfgtool.transforms.regions.independence import Region
@@ -75,7 +75,7 @@ def _repeated_maps(node: Node, containers: Containers, is_repeated: bool = False
             yield from _repeated_maps(child, containers, is_repeated or isinstance(child, While))
         elif child.kind == "for":
             yield from _repeated_maps(child, containers, is_repeated=True)
-        elif not child.proven:
+        elif not child.is_scheduled:
             yield from (*[child] * is_repeated, *_repeated_maps(child, containers, is_repeated))
 
 
@@ -114,7 +114,7 @@ def _may_gain(region: Region, target: Target) -> bool:
     if any(_is_gather(use, region) for name in region.changed for use in region.uses.get(name, ())):
         return False
     has_temporaries = any(len(region.arrays[name].shape) > 1 for name in region.confined & alignment.places.keys())
-    return has_temporaries or not any(is_dense(nest, containers) for nest in outermost_loops(whole))
+    return has_temporaries or not any(has_high_reuse(nest, containers) for nest in outermost_loops(whole))
 
 
 def _is_gather(use: Use, region: Region) -> bool:

@@ -28,7 +28,7 @@ from sdfgtool.ir.tree import (
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.fusion_judges import judge_for
-from sdfgtool.optimize.shapes import deepest, is_dense, is_over_columns, tasklets
+from sdfgtool.optimize.shapes import deepest, has_high_reuse, is_over_columns, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.fusion.joining import ranges_agree
 from sdfgtool.transforms.fusion.map_fusion import MapFusion, later_statements
@@ -115,7 +115,7 @@ class Fuser:
         """Such nests are scheduled on their own."""
         containers = self.attempts.containers
         return remembered(
-            nest, containers, is_dense, lambda: is_dense(nest, containers) or bool(every(Contraction, nest))
+            nest, containers, has_high_reuse, lambda: has_high_reuse(nest, containers) or bool(every(Contraction, nest))
         )
 
     def arrays(self, used: frozenset[str]) -> set[str]:

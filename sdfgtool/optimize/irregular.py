@@ -73,7 +73,7 @@ def _step_over(loop_id: int, attempts: Attempts) -> None:
 
 def _straighten(loop: Loop, attempts: Attempts, target: Target) -> None:
     """For a loop that will have the lanes. Affine subscripts are a normal form, whereas tests may stay as masks."""
-    if is_short(loop, attempts.containers) or loop.proven or poly(loop.step).constant not in (1, -1):
+    if is_short(loop, attempts.containers) or loop.is_scheduled or poly(loop.step).constant not in (1, -1):
         return
     if not (is_innermost(loop) or loop.lanes or loops_over_components(loop, attempts.containers)):
         return

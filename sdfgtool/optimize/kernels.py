@@ -11,7 +11,7 @@ from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import describe, ids_in, is_innermost, outermost_loops
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_dense
+from sdfgtool.optimize.shapes import has_high_reuse
 from sdfgtool.optimize.spreading import has_many_columns
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.wavefronts import expose_parallelism
@@ -57,7 +57,7 @@ def _in_one_block(attempts: Attempts, loop: Loop) -> None:
 def _shape(attempts: Attempts, kernel: Loop, target: Target) -> None:
     containers = attempts.containers
     grid, nest = grid_of(kernel, containers), attempts.nest_of(kernel)
-    inner = outermost_loops(grid.body) if is_dense(kernel, containers) else []
+    inner = outermost_loops(grid.body) if has_high_reuse(kernel, containers) else []
     tiled = [loop for loop in inner if not is_short(loop, containers)]
     size = target.choices.shared_tile
     if tiled := [loop for loop in tiled if size and attempts.apply(GPUTiling(attempts.context.loop(loop.id), size))]:

@@ -48,7 +48,7 @@ def _inside(attempts: Attempts, target: Target, loop: Loop) -> None:
 def _vectors_for(loop: Loop, attempts: Attempts) -> int:
     """0 unless it is an outer loop that could have lanes."""
     loops, containers = every(Loop, loop), attempts.containers
-    if loop.kind == "for" or not 1 < len(loops) <= MOST_LOOPS or any(each.proven or each.lanes for each in loops):
+    if loop.kind == "for" or not 1 < len(loops) <= MOST_LOOPS or any(each.is_scheduled or each.lanes for each in loops):
         return 0
     if is_short(loop, containers) or unfit_for_lanes(loop, containers) or multiplies_small_blocks(loop, containers):
         return 0

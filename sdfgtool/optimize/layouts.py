@@ -10,7 +10,7 @@ from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.tree import every, mentioned, outermost_loops, owned_by
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.shapes import Placed, is_dense, tasklets
+from sdfgtool.optimize.shapes import Placed, has_high_reuse, tasklets
 from sdfgtool.transforms.regions.layouts import distance, fastest_first
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.storage.transients import transient_matrices
@@ -26,7 +26,9 @@ def choose_layouts(attempts: Attempts) -> None:
 def open_layouts(program: Program) -> list[str]:
     """The transients of two or more dimensions, but for those of a proven loop, whose step has laid them out."""
     found = [each.name for each in transient_matrices(program)]
-    taken = {name for loop in every(Loop, program.body) if loop.proven for name in owned_by(loop)} if found else set()
+    taken = (
+        {name for loop in every(Loop, program.body) if loop.is_scheduled for name in owned_by(loop)} if found else set()
+    )
     return [name for name in found if name not in taken]
 
 
@@ -35,7 +37,9 @@ def _contiguous_dimensions(program: Program) -> dict[str, int]:
     containers, unsettled = program.containers, dict.fromkeys(open_layouts(program))
     nests = [each for each in outermost_loops(program.body) if not mentioned(each).isdisjoint(unsettled)]
     users: dict[str, list[Placed]] = {name: [] for name in unsettled}
-    for placed in (each for nest in nests if not is_dense(nest, containers) for each in _sweeping(nest, containers)):
+    for placed in (
+        each for nest in nests if not has_high_reuse(nest, containers) for each in _sweeping(nest, containers)
+    ):
         for name in users.keys() & {ref.name for ref in placed.elements}:
             users[name].append(placed)
     settled: dict[str, int] = {}

@@ -21,7 +21,7 @@ from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.linear import dimensions
-from sdfgtool.optimize.shapes import Placed, deepest, is_dense, tasklets
+from sdfgtool.optimize.shapes import Placed, deepest, has_high_reuse, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary, handed_between_parts
 from sdfgtool.transforms.einsum.batches import LoopOverBatch
@@ -133,7 +133,7 @@ def pack_products(attempts: Attempts, target: Target) -> None:
 def _has_product(nest: Loop, attempts: Attempts) -> bool:
     if any(loop.lanes for loop in every(Loop, nest)):
         return False
-    return is_dense(nest, attempts.containers) and all(map(_reuses_all, deepest(nest, attempts.containers)))
+    return has_high_reuse(nest, attempts.containers) and all(map(_reuses_all, deepest(nest, attempts.containers)))
 
 
 def _expand_sums(attempts: Attempts, nest: Loop) -> bool:
@@ -208,7 +208,9 @@ def _may_be_product(placed: Placed, nest: Loop) -> bool:
 
 def call_blas(attempts: Attempts, nest: Loop) -> bool:
     containers = attempts.containers
-    if not is_dense(nest, containers) or not any(_may_be_product(each, nest) for each in tasklets(nest, containers)):
+    if not has_high_reuse(nest, containers) or not any(
+        _may_be_product(each, nest) for each in tasklets(nest, containers)
+    ):
         return False
     before, name = attempts.state, attempts.nest_of(nest)
     if not (outcome := attempts.apply(LoopsToBLAS(nest, matrices_only=True))):

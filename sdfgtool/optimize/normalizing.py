@@ -15,7 +15,7 @@ from sdfgtool.ir.nodes import Loop, Node, Tasklet
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import every, mentioned, outermost_loops, written
 from sdfgtool.optimize.attempts import Attempts
-from sdfgtool.optimize.shapes import deepest, is_dense, tasklets
+from sdfgtool.optimize.shapes import deepest, has_high_reuse, tasklets
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.accumulate_in_place import AccumulateInPlace
 from sdfgtool.transforms.affine.affine_schedule import AffineSchedule
@@ -55,7 +55,9 @@ def _solvers(node: Node, attempts: Attempts) -> Iterator[Loop]:
 
 def _is_solver(nest: Loop, attempts: Attempts) -> bool:
     """A product that reads its own results."""
-    if any(loop.proven or loop.lanes for loop in every(Loop, nest)) or not is_dense(nest, attempts.containers):
+    if any(loop.is_scheduled or loop.lanes for loop in every(Loop, nest)) or not has_high_reuse(
+        nest, attempts.containers
+    ):
         return False
     operands = (
         ref for each in deepest(nest, attempts.containers) for ref in each.elements if ref != each.tasklet.target

@@ -198,7 +198,7 @@ def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:
 
     def explain(node: Node) -> None:
         for loop in outermost_loops(node):
-            if loop.kind != "for" and not loop.proven:
+            if loop.kind != "for" and not loop.is_scheduled:
                 attempts.remark(attempts.nest_of(loop), f"left {describe(loop)} to the threads")
             elif reasons := [text for text in obstacles if text.startswith(f"{describe(loop)} ")]:
                 attempts.remark(attempts.nest_of(loop), reasons[0], is_obstacle=True)

@@ -16,7 +16,7 @@ from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every
 from sdfgtool.optimize.band import Band
 from sdfgtool.optimize.blocking import jam_factors, row_length, tile_lengths
-from sdfgtool.optimize.remainder import Member, Remainder, slopes
+from sdfgtool.optimize.subproblem import Hyperplane, Subproblem, slopes
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import Traffic
 from sdfgtool.transforms.affine.model import Model, Unit
@@ -45,7 +45,7 @@ def find_orders(model: Model, target: Target, has_threads: bool) -> dict[str, Pl
     """By name: the order with all that the nest admits, those without tiles or register blocks, and perhaps one
     with another innermost loop.
     """
-    whole, plans = Remainder.of(model), dict[str, Plan]()
+    whole, plans = Subproblem.of(model), dict[str, Plan]()
 
     def plan(shunned: str = "", **without: Any) -> None:
         planner = _Planner(model, replace(target, choices=replace(target.choices, **without)), shunned)
@@ -82,17 +82,17 @@ class _Planner:
         axes = (self.traffic(unit).axis([Fraction(each is own) for each in unit.frames]) for own in unit.frames)
         return sum(not axis.is_short for axis in axes)
 
-    def matters(self, band: Band) -> bool:
+    def is_deepest(self, band: Band) -> bool:
         return self.depth[band.leader] == max(self.depth.values())
 
     def gain(self, band: Band, text: str) -> None:
-        self.gains += [text] * self.matters(band)
+        self.gains += [text] * self.is_deepest(band)
 
-    def append(self, rest: Remainder, times: Mapping[Unit, Poly | Expr]) -> None:
+    def append(self, rest: Subproblem, times: Mapping[Unit, Poly | Expr]) -> None:
         for unit in rest.units:
             self.times[unit].append(poly(times[unit]).expr())
 
-    def place(self, rest: Remainder, outside: _Outside) -> None:
+    def place(self, rest: Subproblem, outside: _Outside) -> None:
         if len(groups := rest.components()) > 1:
             for number, units in enumerate(groups):
                 self.append(part := rest.only(units), dict.fromkeys(units, const(number)))
@@ -104,10 +104,10 @@ class _Planner:
             raise Refused("no affine order was found")
         leader = max(rest.units, key=lambda unit: (rest.freedom(unit), self.depth[unit], operations(unit.body)))
         band = Band(rest, self.traffic(leader), self.shunned)
-        if self.matters(band) and band.is_complete and not self.innermost:
+        if self.is_deepest(band) and band.is_complete and not self.innermost:
             self.innermost = band.name(band.lanes)
             self.is_close_call = band.is_close_call and not any(map(band.is_time, band.all))
-        if not self.matters(band):
+        if not self.is_deepest(band):
             self.loop(band, self.outermost(band, outside), outside)
         elif not outside.is_tiled and (lengths := tile_lengths(band, self.target, outside.has_threads)):
             self.tile(band, lengths, outside)
@@ -124,25 +124,25 @@ class _Planner:
         return min(choices, key=lambda at: (band.axes[at].is_short, not outside.has_threads and not band.is_free(at)))
 
     def loop(self, band: Band, at: int, outside: _Outside) -> None:
-        rest, member = band.rest, band.members[at]
-        is_last, is_parallel = band.is_complete and len(band.members) == 1, band.is_parallel(at)
+        rest, hyperplane = band.rest, band.hyperplanes[at]
+        is_last, is_parallel = band.is_complete and len(band.hyperplanes) == 1, band.is_parallel(at)
         if not is_parallel and (is_last or not outside.has_threads) and (cut := band.split(rest, at)):
             self.append(rest, {band.leader: cut})
             self.gain(band, f"split loop {band.name(at)} where it meets its own inputs")
             is_parallel = True
         if not is_parallel and not band.is_time(at):
             outside = self.strips(band, outside)
-        if is_last and not slopes(band.leader, member)[-1] and not every(Loop, band.leader.body):
+        if is_last and not slopes(band.leader, hyperplane)[-1] and not every(Loop, band.leader.body):
             self.gain(band, f"made loop {band.name(at)} innermost")
-        self.append(rest, member)
+        self.append(rest, hyperplane)
         has_threads = outside.has_threads or (is_parallel and not band.axes[at].is_short)
-        self.place(rest.within(member), replace(outside, has_threads=has_threads))
+        self.place(rest.within(hyperplane), replace(outside, has_threads=has_threads))
 
     def strips(self, band: Band, outside: _Outside) -> _Outside:
         """Where only the innermost loop is parallel, each thread takes a strip of it through all of the others."""
         if outside.has_threads or not band.is_complete or [at for at in band.all if band.is_free(at)] != [band.lanes]:
             return outside
-        self.append(band.rest, _tiles(band.members[band.lanes], row_length(band, self.target, is_shared=True)))
+        self.append(band.rest, _tiles(band.hyperplanes[band.lanes], row_length(band, self.target, is_shared=True)))
         self.gain(band, f"cut loop {band.name(band.lanes)} into strips for the threads")
         return replace(outside, has_threads=True)
 
@@ -150,24 +150,24 @@ class _Planner:
         rest, has_threads, self.has_tiles = band.rest, outside.has_threads, True
         for at in band.all:
             if at not in lengths and at != band.lanes and band.is_long(at):
-                self.append(rest, band.members[at])
+                self.append(rest, band.hyperplanes[at])
                 has_threads |= band.is_free(at)
-                rest = rest.within(band.members[at])
+                rest = rest.within(band.hyperplanes[at])
         self.gain(band, "tiled " + ", ".join(f"{band.name(at)} by {lengths[at]}" for at in sorted(lengths)))
         order = sorted(lengths, key=lambda at: (has_threads or not band.is_free(at), at == band.lanes))
         needs_waves = not has_threads and not band.is_free(order[0])
         if needs_waves:  # The threads share the first loop, which should not be a sum's.
             order.sort(key=lambda at: (at == band.lanes, band.is_sum(at)))
-        tiles = [_tiles(band.members[at], lengths[at]) for at in order]
+        tiles = [_tiles(band.hyperplanes[at], lengths[at]) for at in order]
         if needs_waves:
             tiles[:2] = {unit: tiles[0][unit] + tiles[1][unit] for unit in rest.units}, tiles[0]
             self.gain(band, "ran the tiles in wavefronts")
-        for member in tiles:
-            self.append(rest, member)
-        self.place(replace(rest, tiled=band.members if band.is_complete else ()), _Outside(True, is_tiled=True))
+        for hyperplane in tiles:
+            self.append(rest, hyperplane)
+        self.place(replace(rest, tiled=band.hyperplanes if band.is_complete else ()), _Outside(True, is_tiled=True))
 
     def jam(self, band: Band, factors: dict[int, int], outside: _Outside) -> None:
-        rest, lanes = band.rest, band.members[band.lanes]
+        rest, lanes = band.rest, band.hyperplanes[band.lanes]
         if outer := [at for at in band.all if at not in factors and at != band.lanes]:
             self.loop(band, min(outer, key=lambda at: not band.is_free(at)), outside)
             return
@@ -175,16 +175,16 @@ class _Planner:
         if not band.is_parallel(order[0]):
             self.strips(band, outside)
             if band.is_recurrence(band.lanes):  # Each copy lags behind the one before, so that they are independent.
-                lanes = {unit: lanes[unit] + band.members[order[0]][unit] for unit in rest.units}
+                lanes = {unit: lanes[unit] + band.hyperplanes[order[0]][unit] for unit in rest.units}
         in_pieces = [at for at in order if band.is_long(at) or not band.axes[at].is_literal]  # It may be longer.
         for at in in_pieces:
-            self.append(rest, _tiles(band.members[at], factors[at]))
+            self.append(rest, _tiles(band.hyperplanes[at], factors[at]))
         first = len(self.times[band.leader])
         for at in order:
-            member = band.members[at]
-            within_jam = {unit: op("mod", member[unit].expr(), const(factors[at])) for unit in rest.units}
-            self.append(rest, within_jam if at in in_pieces else member)
-            rest = rest.within(member)
+            hyperplane = band.hyperplanes[at]
+            within_jam = {unit: op("mod", hyperplane[unit].expr(), const(factors[at])) for unit in rest.units}
+            self.append(rest, within_jam if at in in_pieces else hyperplane)
+            rest = rest.within(hyperplane)
         self.append(rest, lanes)
         self.jams[band.leader] = range(first, first + len(order))
         unrolled = ", ".join(f"{band.name(at)} by {factors[at]}" for at in order)
@@ -192,5 +192,5 @@ class _Planner:
         self.place(rest.within(lanes), _Outside(True, is_tiled=True))
 
 
-def _tiles(member: Member, length: int) -> dict[Unit, Poly]:
-    return {unit: floor_div(time, length) for unit, time in member.items()}
+def _tiles(hyperplane: Hyperplane, length: int) -> dict[Unit, Poly]:
+    return {unit: floor_div(time, length) for unit, time in hyperplane.items()}

@@ -13,7 +13,7 @@ from sdfgtool.ir.nodes import Loop, Node, Sequence, Statement
 from sdfgtool.ir.tree import children, describe, every, flatten, mentioned, only_inner_loop, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
-from sdfgtool.optimize.shapes import is_dense
+from sdfgtool.optimize.shapes import has_high_reuse
 from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.affine.expand_temporary import ExpandTemporary
 from sdfgtool.transforms.loops.distribute import LoopDistribute
@@ -60,9 +60,9 @@ class _Pipelines:
         """Several may lie in a short map, as over the components of a field."""
         if isinstance(node, Loop) and _is_over_components(node):
             return self.is_pipeline(flatten(node.body).children)
-        if not isinstance(node, Loop) or node.proven:
+        if not isinstance(node, Loop) or node.is_scheduled:
             return False
-        return is_sweep(node) and not is_dense(node, self.attempts.containers)
+        return is_sweep(node) and not has_high_reuse(node, self.attempts.containers)
 
     def is_obstacle(self, node: Node) -> bool:
         return not self.is_stencil(node) and bool(_sweeps(node))
@@ -72,7 +72,7 @@ class _Pipelines:
 
     def is_time_loop(self, loop: Loop) -> bool:
         is_fit = loop.kind == "for" and self.is_pipeline(flatten(loop.body).children)
-        return is_fit and not is_dense(loop, self.attempts.containers, 4)
+        return is_fit and not has_high_reuse(loop, self.attempts.containers, 4)
 
     def rows_outermost(self, statements: Collection[Statement]) -> list[Statement]:
         """The same statements, with the maps over components moved inside the loops over rows."""

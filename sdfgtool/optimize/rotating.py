@@ -16,7 +16,9 @@ from sdfgtool.transforms.loops.rotation import LoopRotation
 
 
 def fuse_across_iterations(attempts: Attempts, target: Target) -> None:
-    for loop_id in [loop.id for loop in every(Loop, attempts.program.body) if loop.kind == "for" and not loop.proven]:
+    for loop_id in [
+        loop.id for loop in every(Loop, attempts.program.body) if loop.kind == "for" and not loop.is_scheduled
+    ]:
         if (loop := attempts.loop(loop_id)) and _is_candidate(loop, attempts):
             compete(attempts, target, loop, {"rotation": partial(_rotate, loop, attempts)})
 

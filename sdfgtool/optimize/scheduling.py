@@ -28,7 +28,7 @@ from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.library import call_blas
 from sdfgtool.optimize.ordering import Plan, find_orders
 from sdfgtool.optimize.search import compete, for_large_sizes
-from sdfgtool.optimize.shapes import deepest, is_dense, walks_small_blocks
+from sdfgtool.optimize.shapes import deepest, has_high_reuse, walks_small_blocks
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import FAR
 from sdfgtool.transforms.affine.affine_schedule import AffineSchedule
@@ -50,7 +50,7 @@ class Scheduler:
         for nest_id in [nest.id for nest in outermost_loops(self.attempts.program.body)]:
             nest, before = self.attempts.context.loop(nest_id), self.attempts.state
             with self.attempts.trying("the search for products", nest):
-                if not call_blas(self.attempts, nest) and is_dense(nest, self.attempts.containers):
+                if not call_blas(self.attempts, nest) and has_high_reuse(nest, self.attempts.containers):
                     if self.expand_temporaries(nest) and call_blas(self.attempts, self.attempts.context.loop(nest_id)):
                         continue
                     self.attempts.state = before
@@ -69,11 +69,11 @@ class Scheduler:
     def nest(self, nest: Loop, has_threads: bool) -> bool:
         """Whether it has changed."""
         attempts = self.attempts
-        if is_innermost(nest) or nest.lanes or nest.proven:
+        if is_innermost(nest) or nest.lanes or nest.is_scheduled:
             return False
         with attempts.trying("scheduling", nest):
             candidates: dict[str, Callable[[], object]] = {}
-            if self.is_tied(nest) and any(map(self.tying, every(Loop, nest))):
+            if self.gains_from_reordering(nest) and any(map(self.temporaries_to_expand, every(Loop, nest))):
                 candidates["temporaries expanded"] = partial(self.expanded, nest, has_threads)
             if not has_threads and (sums := self.substitution_sums(nest)):
                 candidates["a sum for each step"] = partial(self.block_substitution, nest, sums)
@@ -124,7 +124,7 @@ class Scheduler:
         # A temporary that each iteration has to itself would be shared under a new order, and cost the threads.
         if nest.kind != "for" and self.is_long(nest) and self.private_temporaries(nest):
             return None
-        if len(loops) > _MOST_LOOPS or any(loop.lanes or loop.proven for loop in loops):
+        if len(loops) > _MOST_LOOPS or any(loop.lanes or loop.is_scheduled for loop in loops):
             return None
         with self.attempts.trying("the search for an order", nest):
             try:
@@ -173,10 +173,10 @@ class Scheduler:
         for gain in plan.gains:
             self.attempts.remark(name, gain)
 
-    def is_tied(self, nest: Loop) -> bool:
+    def gains_from_reordering(self, nest: Loop) -> bool:
         """Whether its deepest statements would gain from an order other than the one that they are written in."""
         containers = self.attempts.program.containers
-        return is_dense(nest, containers, depth=2) or any(
+        return has_high_reuse(nest, containers, depth=2) or any(
             each.loops[-1].kind == "for" or each.cost_innermost(each.loops[-1], containers) >= FAR // 2
             for each in deepest(nest, containers)
         )
@@ -186,13 +186,15 @@ class Scheduler:
         attempts, start = self.attempts, self.attempts.state
         for loop_id in [loop.id for loop in every(Loop, nest) if not is_innermost(loop) and self.is_long(loop)][::-1]:
             before, loop = attempts.state, attempts.context.loop(loop_id)
-            tying = self.tying(loop)
-            if not tying or any(len(attempts.program.containers[name].shape) >= _LARGEST_RANK for name in tying):
+            temporaries = self.temporaries_to_expand(loop)
+            if not temporaries or any(
+                len(attempts.program.containers[name].shape) >= _LARGEST_RANK for name in temporaries
+            ):
                 continue
-            is_done = all(attempts.apply(ExpandTemporary(attempts.context.loop(loop_id), name)) for name in tying)
+            is_done = all(attempts.apply(ExpandTemporary(attempts.context.loop(loop_id), name)) for name in temporaries)
             if is_done and not concurrency(attempts.context.loop(loop_id), attempts.context.dependences).obstacle:
                 attempts.remark(
-                    attempts.nest_of(loop), f"gave each iteration of loop {loop.var} its own {', '.join(tying)}"
+                    attempts.nest_of(loop), f"gave each iteration of loop {loop.var} its own {', '.join(temporaries)}"
                 )
             else:
                 attempts.state = before
@@ -201,7 +203,7 @@ class Scheduler:
         attempts.apply(Parallelize(attempts.context.loop(nest.id)))
         return True
 
-    def tying(self, loop: Loop) -> list[str]:
+    def temporaries_to_expand(self, loop: Loop) -> list[str]:
         """The temporaries that the parts of the body hand to each other, and the arrays that it owns."""
         context, containers = self.attempts.context, self.attempts.program.containers
         owned = {name for scope in _own_scopes(loop.body) for name in scope.locals if containers[name].shape}

@@ -54,9 +54,11 @@ def deepest(nest: Loop, containers: Containers) -> list[Placed]:
 
 
 def is_over_columns(loop: Node, steps: Iterable[Mapping[str, Any]]) -> bool:
-    """Whether it is a map over blocks of columns. The maps of a new affine order are proven too."""
+    """Whether it is a map over blocks of columns. The maps of a new affine order are scheduled too."""
     return (
-        isinstance(loop, Loop) and loop.proven and any(each["transformation_type"] == "BlockColumns" for each in steps)
+        isinstance(loop, Loop)
+        and loop.is_scheduled
+        and any(each["transformation_type"] == "BlockColumns" for each in steps)
     )
 
 
@@ -88,7 +90,7 @@ def loops_over_components(loop: Loop, containers: Containers) -> bool:
     lengths = (as_assumed(trip_count(each.start, each.stop, each.step), containers).constant for each in inner)
     if not inner or not all(length is not None and length <= _MOST_COMPONENTS for length in lengths):
         return False
-    if loop.kind != "map" or loop.schedule == "sequential" or loop.proven or is_short(loop, containers):
+    if loop.kind != "map" or loop.schedule == "sequential" or loop.is_scheduled or is_short(loop, containers):
         return False
     placed = list(tasklets(loop, containers))
     across = [each.cost_innermost(component, containers) for component in inner for each in placed]
@@ -102,12 +104,12 @@ def multiplies_small_blocks(nest: Loop, containers: Containers) -> bool:
     return operators <= {"add", "sub", "mul"} and walks_small_blocks(nest, containers)
 
 
-def is_dense(nest: Loop, containers: Containers, depth: int = 3) -> bool:
+def has_high_reuse(nest: Loop, containers: Containers, depth: int = 3) -> bool:
     """Whether it uses each element many times in so many loops, as a product does, rather than once in each sweep."""
-    return remembered(nest, containers, ("dense", depth), lambda: _is_dense(nest, containers, depth))
+    return remembered(nest, containers, ("reuse", depth), lambda: _has_high_reuse(nest, containers, depth))
 
 
-def _is_dense(nest: Loop, containers: Containers, depth: int) -> bool:
+def _has_high_reuse(nest: Loop, containers: Containers, depth: int) -> bool:
     private = {name for scope in every(Sequence, nest) for name in scope.locals}
     groups: dict[tuple[str, ...], set[Ref]] = defaultdict(set)
     for each in tasklets(nest, containers):

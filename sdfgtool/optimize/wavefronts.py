@@ -13,8 +13,8 @@ from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import describe, every
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.band import Band
-from sdfgtool.optimize.remainder import Remainder
 from sdfgtool.optimize.shapes import deepest
+from sdfgtool.optimize.subproblem import Subproblem
 from sdfgtool.optimize.target import Target
 from sdfgtool.optimize.traffic import Traffic
 from sdfgtool.transforms.affine.affine_schedule import AffineSchedule
@@ -37,7 +37,7 @@ def expose_parallelism(attempts: Attempts, nest: Loop) -> None:
             model = Model(nest, attempts.context)
             if not 0 < len(model.units) <= _MOST_UNITS:
                 return
-            (planner := _Planner(model)).place(Remainder.of(model), has_threads=False)
+            (planner := _Planner(model)).place(Subproblem.of(model), has_threads=False)
     except (Refused, TooHard) as refusal:
         attempts.remark(
             name, f"{describe(nest)} keeps its order: {str(refusal) or 'isl found no other within its limits'}", True
@@ -53,12 +53,12 @@ class _Planner:
         self.model, self.gain = model, ""
         self.times: dict[Unit, list[Expr]] = {unit: [] for unit in model.units}
 
-    def append(self, rest: Remainder, times: Mapping[Unit, Poly]) -> Remainder:
+    def append(self, rest: Subproblem, times: Mapping[Unit, Poly]) -> Subproblem:
         for unit in rest.units:
             self.times[unit].append(times[unit].expr())
         return rest.within(times)
 
-    def place(self, rest: Remainder, has_threads: bool) -> None:
+    def place(self, rest: Subproblem, has_threads: bool) -> None:
         if len(groups := rest.components()) > 1:
             for number, units in enumerate(groups):
                 for unit in units:
@@ -72,16 +72,16 @@ class _Planner:
         leader = max(rest.units, key=rest.freedom)
         band = Band(rest, Traffic(self.model, leader, Target()))
         free = next((at for at in band.all if band.is_free(at)), None)
-        member = band.members[free or 0]
+        hyperplane = band.hyperplanes[free or 0]
         if free is not None:
             self.gain = self.gain or f"moved loop {band.name(free)} outwards for the threads"
         elif cut := band.split(rest, 0):
             self.gain = f"split loop {band.name(0)} where it meets its own inputs"
             self.times[leader].append(cut)
             rest, free = rest.within({leader: poly(cut)}), 0
-        elif not has_threads and len(band.members) > 1:
+        elif not has_threads and len(band.hyperplanes) > 1:
             self.gain = "ran the nest in wavefronts"
-            waves = {unit: sum((each[unit] for each in band.members), poly(0)) for unit in rest.units}
-            self.place(replace(self.append(rest, waves), tiled=band.members), has_threads)
+            waves = {unit: sum((each[unit] for each in band.hyperplanes), poly(0)) for unit in rest.units}
+            self.place(replace(self.append(rest, waves), tiled=band.hyperplanes), has_threads)
             return
-        self.place(self.append(rest, member), has_threads or free is not None)
+        self.place(self.append(rest, hyperplane), has_threads or free is not None)

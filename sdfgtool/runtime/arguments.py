@@ -273,7 +273,7 @@ class Signature:
             reason = f" for {_assignments(used)}" if used else ""
             raise BadArgument(f"{self.declaration(name)} must have the shape {wanted}{reason}, not {actual}")
         strides = tuple(_evaluated(stride, sizes) for stride in array.strides)
-        if all(wanted) and not _is_dense_enough(wanted, strides, may_repeat=name not in self.written):
+        if all(wanted) and not _has_usable_strides(wanted, strides, may_repeat=name not in self.written):
             raise BadArgument(
                 f"with the strides ({spell_all(array.strides)}) = {strides}, {name} runs backwards or overlaps itself"
             )
@@ -289,7 +289,7 @@ class Signature:
             if not array.size or all(n == 1 or a == b for n, a, b in zip(shape, strides, layout[1], strict=True)):
                 return array
             # Where the strides give several elements one place, a copy would lose all but one of them.
-            if not rearrange or not _is_dense_enough(*layout, may_repeat=False):
+            if not rearrange or not _has_usable_strides(*layout, may_repeat=False):
                 raise BadArgument(f"{name} must have the strides {layout[1]}, counted in elements, not {strides}")
         laid_out = blank(self.arrays[name], layout)
         if array is not None:
@@ -336,7 +336,7 @@ def solved(expr: Expr, actual: int, sizes: Mapping[str, int]) -> tuple[str, int]
     return (name, (actual - rest.constant) // slope) if slope and rest.constant is not None else None
 
 
-def _is_dense_enough(shape: tuple[int, ...], strides: tuple[int, ...], may_repeat: bool) -> bool:
+def _has_usable_strides(shape: tuple[int, ...], strides: tuple[int, ...], may_repeat: bool) -> bool:
     reach = 0
     for stride, extent in sorted((stride, extent) for stride, extent in zip(strides, shape, strict=True) if extent > 1):
         if stride < 0 or (stride <= reach and not may_repeat):

@@ -27,7 +27,7 @@ _SIZES = {
     "TilePipeline": ("steps", "strips"),
 }
 _FACTORS = {2: 0.7, 1 / 2: 0.7, 3 / 2: 0.3, 2 / 3: 0.3, 4: 0.25, 1 / 4: 0.25}
-# The steps that may be left out, each with the promise of that.
+# The steps that may be left out, each with the priority of that.
 _OPTIONAL = {
     "FuseEpilogue": 0.4,
     "LoopsToBLAS": 0.3,
@@ -95,8 +95,8 @@ class Overruling(Steering):
             winner, self.overruled = rivals[place], self.overruled + 1
         present, changes = ((knob, rivals.index(winner)),), []
         for place, name in enumerate(rivals):
-            text, promise = name if place else f"without {winner}", min(seconds[winner] / seconds[name], 1) ** 2
-            changes += [Change(text, ((knob, place),), promise, present)] * (name != winner)
+            text, priority = name if place else f"without {winner}", min(seconds[winner] / seconds[name], 1) ** 2
+            changes += [Change(text, ((knob, place),), priority, present)] * (name != winner)
         about = _about(subject, program.containers, changes)
         self._contests += [each._replace(seconds=seconds[winner]) for each in about]
         return winner
@@ -117,7 +117,7 @@ class Overruling(Steering):
             if repr(step_as_json(describe_step(type(step).__name__), step)) in stayed:
                 subject = subject_node(step)
                 found += _about(subject, containers, _instead_of(step, _key(subject, containers)))
-        whole = _choices(_FOR_GPUS if is_gpu else _FOR_CPUS, "", promise=0.05)
+        whole = _choices(_FOR_GPUS if is_gpu else _FOR_CPUS, "", priority=0.05)
         return [*found, *_about(None, result.containers, whole)]
 
 
@@ -127,17 +127,17 @@ def _instead_of(step: Step, where: str) -> Iterator[Change]:
         text = f"without {name}" + (f" on {describe(subject)}" if subject else "")
         yield Change(text, ((Knob("skip", where, name), 1),), _OPTIONAL[name])
     for size in _SIZES.get(name, ()):
-        for factor, promise in _FACTORS.items():
+        for factor, priority in _FACTORS.items():
             if value := round(getattr(step, size) * factor):
-                yield Change(f"{name} {size}={value}", ((Knob("parameter", where, f"{name}.{size}"), value),), promise)
+                yield Change(f"{name} {size}={value}", ((Knob("parameter", where, f"{name}.{size}"), value),), priority)
     if name == "AffineSchedule":
-        yield from _choices(_FOR_ORDERS, where, promise=0.7)
+        yield from _choices(_FOR_ORDERS, where, priority=0.7)
 
 
-def _choices(table: Mapping[str, tuple[int, ...]], where: str, promise: float) -> Iterator[Change]:
+def _choices(table: Mapping[str, tuple[int, ...]], where: str, priority: float) -> Iterator[Change]:
     for name, values in table.items():
         for rank, value in enumerate(values):
-            yield Change(f"{name}={value}", ((Knob("choice", where, name), value),), promise * 0.7**rank)
+            yield Change(f"{name}={value}", ((Knob("choice", where, name), value),), priority * 0.7**rank)
 
 
 def _key(subject: Node | None, containers: Containers) -> str:

@@ -38,11 +38,11 @@ Updates = tuple[tuple[Knob, int | None], ...]  # None takes a knob out.
 
 @dataclass(frozen=True)
 class Change:
-    """`promise` is between 0 and 1, and orders a nest's candidates. `present` spells out the model's own pick."""
+    """`priority` is between 0 and 1, and orders a nest's candidates. `present` spells out the model's own pick."""
 
     text: str
     updates: Updates
-    promise: float
+    priority: float
     present: Setting = ()
 
 

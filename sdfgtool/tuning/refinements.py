@@ -30,7 +30,7 @@ from sdfgtool.tuning.knobs import Change, Knob, Setting, Updates
 SMALL_EXTENT, ANY_EXTENT = 128, 1 << 62
 _LEAST_SHARE = 0.05  # Of its nest's time, for a loop to get candidates.
 _LONGEST_UNROLLED = 32
-_VECTORS = {2: 1.0, 4: 0.9, 1: 0.6, 3: 0.4, 8: 0.4, 6: 0.3}  # With their promise.
+_VECTORS = {2: 1.0, 4: 0.9, 1: 0.6, 3: 0.4, 8: 0.4, 6: 0.3}  # With their priority.
 _JAMS = {2: 0.6, 4: 0.6, 3: 0.1, 8: 0.1}
 
 
@@ -99,14 +99,14 @@ def refinements(
 
     for place, loop in enumerate(loops):
         if (share := cost(loop) / (cost(nest) or 1)) >= _LEAST_SHARE:
-            for text, action, value, promise in _for_loop(loop, program, is_outermost=not place):
+            for text, action, value, priority in _for_loop(loop, program, is_outermost=not place):
                 making_way = _making_way(loop, nest, program, setting) if action == "lanes" else ()
                 updates = (*making_way, (_knob(key, action, place), value))
-                yield Change(text, updates, promise * share * (0.5 if making_way else 1))
+                yield Change(text, updates, priority * share * (0.5 if making_way else 1))
     extents = _extents(nest, program, target)
-    for largest, promise in ((SMALL_EXTENT, 0.95), (ANY_EXTENT, 0.5)):
+    for largest, priority in ((SMALL_EXTENT, 0.95), (ANY_EXTENT, 0.5)):
         if sizes := [f"{name}={size}" for name, size in extents.items() if size <= largest]:
-            yield Change(f"code for {', '.join(sizes)}", ((Knob("assume", key, ""), largest),), promise)
+            yield Change(f"code for {', '.join(sizes)}", ((Knob("assume", key, ""), largest),), priority)
 
 
 def _for_loop(loop: Loop, program: Program, is_outermost: bool) -> Iterator[tuple[str, str, int, float]]:
@@ -115,14 +115,14 @@ def _for_loop(loop: Loop, program: Program, is_outermost: bool) -> Iterator[tupl
     is_short = trips is not None and trips <= _LONGEST_UNROLLED
     if (not inner or loop.kind != "for") and len(every(Loop, loop)) <= MOST_LOOPS:
         has_lanes = loop.lanes or not (inner or is_short)
-        for vectors, promise in _VECTORS.items():
+        for vectors, priority in _VECTORS.items():
             if vectors != loop.lanes:
                 text = f"{vectors} vector{'s' * (vectors > 1)} side by side in {name}"
-                yield text, "lanes", vectors, promise * (1 if has_lanes else 0.25)
+                yield text, "lanes", vectors, priority * (1 if has_lanes else 0.25)
     if len(inner) == 1 and not is_short and not loop.lanes:
-        for factor, promise in _JAMS.items():
+        for factor, priority in _JAMS.items():
             is_last = is_innermost(inner[0]) or inner[0].lanes
-            yield f"{name} unrolled by {factor} and jammed", "jam", factor, promise * (1 if is_last else 0.2)
+            yield f"{name} unrolled by {factor} and jammed", "jam", factor, priority * (1 if is_last else 0.2)
     if is_short and not loop.unroll:
         yield f"{name} unrolled", "unroll", 1, 0.5
     if only_inner_loop(loop):

@@ -17,7 +17,7 @@ from sdfgtool.tuning.races import CLEAR_GAIN
 from sdfgtool.tuning.recall import Recalled, recall
 from sdfgtool.tuning.versions import Versions
 
-_AFTER_LOSS, _AFTER_CLEAR_LOSS, _CLEAR_LOSS = 0.2, 0.03, 1.15  # What is left of a change's promise.
+_AFTER_LOSS, _AFTER_CLEAR_LOSS, _CLEAR_LOSS = 0.2, 0.03, 1.15  # What is left of a change's priority.
 _CHANCES, _SLIGHT_GAIN, _MOST_SLIGHT = 3, 0.99, 5
 _CALLS_IN_FINAL = 30
 _BETWEEN_FINALS = 3  # Times as long as one takes.
@@ -147,7 +147,7 @@ class Search:
     def _trial(self) -> tuple[Job, Receiver] | None:
         """The hotter a nest and the likelier a change, the sooner it comes."""
         waiting = [
-            (climb.nest.share * change.promise * climb.weights[change.updates], climb, change)
+            (climb.nest.share * change.priority * climb.weights[change.updates], climb, change)
             for climb in self._climbs
             for change in climb.best.changes
             if (climb.best.setting, change.updates) not in climb.tried and change.updates not in climb.under_way
@@ -241,8 +241,8 @@ def _pair_up(change: Change, baseline: _Best) -> None:
     if len(baseline.slight) < _MOST_SLIGHT:
         for other in baseline.slight:
             if dict(other.updates).keys().isdisjoint(dict(change.updates)):
-                text, promise = f"{other.text}; {change.text}", _AFTER_LOSS * min(other.promise, change.promise)
-                baseline.changes.append(Change(text, (*other.updates, *change.updates), promise))
+                text, priority = f"{other.text}; {change.text}", _AFTER_LOSS * min(other.priority, change.priority)
+                baseline.changes.append(Change(text, (*other.updates, *change.updates), priority))
         baseline.slight.append(change)
 
 

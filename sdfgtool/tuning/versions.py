@@ -78,13 +78,13 @@ class Versions:
         for each in decided.alternatives:
             if (home := _home(each, regions, program)) in found:
                 share = 1 if home is not None or not nests else min(each.seconds / total, 1) or _UNKNOWN_SHARE
-                found[home].append(replace(each.change, promise=each.change.promise * share / slowness))
+                found[home].append(replace(each.change, priority=each.change.priority * share / slowness))
         for nest, region in regions.items():
             costs = [sum(seconds.get(node, 0) for node in ids_in(each)) for each in region]
             for statement, cost in zip(region, costs, strict=True):
                 if nest in found and isinstance(statement, Loop | While):
                     own = refinements(statement, program, setting, self.target, seconds)
-                    found[nest] += [replace(each, promise=each.promise * cost / (sum(costs) or 1)) for each in own]
+                    found[nest] += [replace(each, priority=each.priority * cost / (sum(costs) or 1)) for each in own]
         distinct = ({each.updates: each for each in changes}.values() for changes in found.values())
         return [[each for each in changes if updated(setting, each.updates) != setting] for changes in distinct]
 

@@ -10,7 +10,7 @@ from sdfgtool.analysis.presburger import TooHard
 from sdfgtool.errors import Refused
 from sdfgtool.ir.expr import Ref
 from sdfgtool.ir.tree import map_expressions
-from sdfgtool.optimize import fusing, kernels, remainder, scheduling
+from sdfgtool.optimize import fusing, kernels, scheduling, subproblem
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import Target, target_for
 from sdfgtool.transforms.affine import generation
@@ -84,9 +84,9 @@ DEPTH, BUG = (raising(RecursionError()), "nested too deeply"), (raising(KeyError
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "told", "target", "kept"),
     [
-        (remainder.Remainder, "_schedule", *ISL, Target(), "MapFusion"),
-        (remainder.Remainder, "_schedule", *BUG, Target(), "MapFusion"),
-        (remainder.Remainder, "_schedule", *DEPTH, GPU, "GPUTransformSDFG"),
+        (subproblem.Subproblem, "_schedule", *ISL, Target(), "MapFusion"),
+        (subproblem.Subproblem, "_schedule", *BUG, Target(), "MapFusion"),
+        (subproblem.Subproblem, "_schedule", *DEPTH, GPU, "GPUTransformSDFG"),
         (scheduling, "call_blas", *BUDGET, Target(), "AffineSchedule"),
         (fusing, "ranges_agree", *BUG, Target(), "AffineSchedule"),
         (MapFusion, "apply", *ISL, Target(), "AffineSchedule"),

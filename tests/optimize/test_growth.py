@@ -23,7 +23,7 @@ from sdfgtool.optimize import attempts
 from sdfgtool.optimize.attempts import Attempts, State
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.optimizer import optimize
-from sdfgtool.optimize.remainder import Remainder
+from sdfgtool.optimize.subproblem import Subproblem
 from sdfgtool.optimize.target import Choices, Target
 from sdfgtool.transforms import replayer
 from sdfgtool.transforms.affine.model import Model
@@ -220,7 +220,7 @@ def test_isl_is_not_asked_for_short_distances_among_many_dependences(monkeypatch
         lines = [line for at in range(count) for line in ("for i in range(N):", f"    A[i + {at}] = A[i + {at + 1}]")]
         program = loop_of("A: float64[N + 9], T: int64", lines, "for t in range(T):")
         asked.clear()
-        assert Remainder.of(Model(every(Loop, program.body)[0], Context(program))).band and bool(asked) == is_asked
+        assert Subproblem.of(Model(every(Loop, program.body)[0], Context(program))).band and bool(asked) == is_asked
 
 
 def test_the_model_decides_what_is_computed_again():

@@ -18,7 +18,7 @@ from sdfgtool.ir.nodes import Loop, Program
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import every, only_inner_loop, path_to
 from sdfgtool.transforms.dace_history.positions import Access, Dimension, Gap, Map, Other, Region, State, positions_in
-from sdfgtool.transforms.loops.legality import without_false_promises
+from sdfgtool.transforms.loops.legality import demote_conflicting_maps
 from sdfgtool.transforms.recipe import parse_recipe, step_as_json
 from sdfgtool.transforms.replayer import replay
 from sdfgtool.transforms.roles import ByContainer, ById, element
@@ -73,7 +73,7 @@ class _Translator:
     """Each method first follows DaCe's change of the graph, and then applies steps, which may be refused."""
 
     def __init__(self, origin: Program, root: Region) -> None:
-        self.root, self.context = root, without_false_promises(Context(origin))[0]
+        self.root, self.context = root, demote_conflicting_maps(Context(origin))[0]
         self.loops: dict[Dimension, int] = {}  # Where a step has given a dimension its loop.
         self.steps: list[Mapping[str, Any]] = []
         self.entry = Json({})

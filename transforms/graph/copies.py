@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from sdfgtool.analysis.footprints import is_dense, is_whole, only_tasklet, swept_region
+from sdfgtool.analysis.footprints import is_contiguous, is_whole, only_tasklet, swept_region
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.expr import ZERO, Ref, Slice, View
@@ -60,7 +60,7 @@ class Alias:
         own = [(at, poly(size or ZERO)) for at, size in enumerate(array.shape) if poly(size or ZERO).constant != 1]
         sizes, strides = list(map(poly, region_shape(region))), region_strides(region, host)
         dimensions = None
-        is_alike = is_dense(array.shape, array.strides) and is_dense(region_shape(region), strides)
+        is_alike = is_contiguous(array.shape, array.strides) and is_contiguous(region_shape(region), strides)
         if [size for size in sizes if size.constant != 1] == [size for _, size in own]:
             order = iter(own)
             dimensions = tuple(None if size.constant == 1 else next(order)[0] for size in sizes)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sdfgtool.analysis.footprints import (
-    is_dense,
+    is_contiguous,
     only_tasklet,
     operations_and_statements,
     overwritten,
@@ -83,7 +83,7 @@ class Line:
         name, host = source.name, self.containers[target.name]
         alias = self.alias(at, source, target)
         first, last = self.uses[name][0], self.uses[name][-1]
-        if target.view and not is_dense(region_shape(target), region_strides(target, host)):
+        if target.view and not is_contiguous(region_shape(target), region_strides(target, host)):
             raise Refused(f"the elements of {spell(target)} may overlap")
         if late := _between(self.writes[name], at, last):
             raise Refused(f"{describe(self.items[late[0]])} writes {name} after the copy")

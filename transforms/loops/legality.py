@@ -111,12 +111,12 @@ def signed_counter(loop: Loop, draft: Draft) -> Loop:
     return replace(loop, var=var, body=with_counter(loop.body, loop.var, Ref(var), draft))
 
 
-def without_false_promises(context: Context) -> tuple[Context, list[str]]:
+def demote_conflicting_maps(context: Context) -> tuple[Context, list[str]]:
     """Turns the maps whose iterations provably conflict into plain loops, lest a later step blur the proof."""
     notes = []
 
     def check(node: Statement) -> list[Statement]:
-        if isinstance(node, Loop) and node.kind != "for" and (conflict := context.dependences.broken_promise(node)):
+        if isinstance(node, Loop) and node.kind != "for" and (conflict := context.dependences.conflict_in_map(node)):
             notes.append(f"{describe(node)} is no map, and is now a plain loop: {conflict}")
             return [classified(node, concurrency(node, context.dependences, trust=False))]
         return [node]

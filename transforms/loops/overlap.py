@@ -129,7 +129,7 @@ def _require_any_order(loop: Loop, context: Context) -> None:
     require_all_iterations(loop)
     # A map's promise never overrules a proof.
     dependences = context.dependences
-    if found := next(dependences.find(loop), None) if loop.kind == "for" else dependences.broken_promise(loop):
+    if found := next(dependences.find(loop), None) if loop.kind == "for" else dependences.conflict_in_map(loop):
         raise Refused(f"the iterations of loop {loop.var} must keep their order: {found}")
 
 

@@ -23,7 +23,7 @@ struct Region {
   // What MPI counts. A type that it lacks travels as bytes.
   int64_t units(int64_t elements) const { return type == MPI_BYTE ? elements * size : elements; }
   int units() const { return units(count()); }
-  bool is_dense() const {
+  bool is_contiguous() const {
     int64_t next = 1;
     for (int dim = rank; dim-- > 0; next *= layout[2 * dim])
       if (layout[2 * dim] != 1 && layout[2 * dim + 1] != next) return false;
@@ -145,8 +145,8 @@ template <class Start> int carry(const Site& site, const Region& data, Transfer 
   };
   if (data.units(data.count()) > INT32_MAX || into.units(into.count()) > INT32_MAX)
     return transfer.release(), fail(site.place, "%s", "a message cannot have more than 2147483647 elements");
-  const bool packs = data.name && (site.request || site.size == 1 || !data.is_dense() || data.start == into.start);
-  const bool unpacks = into.name && (site.request || !into.is_dense());
+  const bool packs = data.name && (site.request || site.size == 1 || !data.is_contiguous() || data.start == into.start);
+  const bool unpacks = into.name && (site.request || !into.is_contiguous());
   transfer.bytes = data.count() * data.size + into.count() * into.size;
   transfer.packed = packs ? copy_of(data, true) : nullptr;
   transfer.room = unpacks ? copy_of(into, !transfer.may_be_short) : nullptr;

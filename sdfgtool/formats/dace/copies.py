@@ -11,7 +11,7 @@ from sdfgtool.formats.dace.scope import Scope
 from sdfgtool.formats.dace.tiles import has_tiles
 from sdfgtool.ir.algebra import poly, product
 from sdfgtool.ir.expr import ONE, Ref
-from sdfgtool.ir.layout import region_shape, region_strides, row_major, window
+from sdfgtool.ir.layout import has_row_major_strides, region_shape, region_strides, row_major, window
 from sdfgtool.ir.spelling import spell
 
 
@@ -59,7 +59,7 @@ def _changes_rank(source: Operand, target: Operand) -> bool:
 
 
 def _is_row_major(operand: Operand) -> bool:
-    return region_strides(operand.ref, operand.binding.container) == row_major(region_shape(operand.ref))
+    return has_row_major_strides(operand.ref, operand.binding.container)
 
 
 def _is_column_major(descriptor: Descriptor) -> bool:

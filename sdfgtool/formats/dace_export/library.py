@@ -14,7 +14,15 @@ from sdfgtool.ir.algebra import maximum, poly, product
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, Const, Expr, Ref, Slice, cast, integer, names
-from sdfgtool.ir.layout import known_shape, region_shape, region_strides, row_major, whole, window
+from sdfgtool.ir.layout import (
+    has_row_major_strides,
+    known_shape,
+    region_shape,
+    region_strides,
+    row_major,
+    whole,
+    window,
+)
 from sdfgtool.ir.nodes import Cholesky, Contraction, Copy, Fourier, Operation, Reduce, Solve, Transpose
 from sdfgtool.ir.tree import expressions, mentioned
 from sdfgtool.ir.typecheck import Containers
@@ -37,10 +45,6 @@ def operands(node: Operation) -> list[Ref]:
     if isinstance(node, Contraction):
         return [node.target, *node.factors]
     return [expr for expr in expressions(node)[: 2 if isinstance(node, Reduce) else None] if isinstance(expr, Ref)]
-
-
-def is_dense(region: Ref, containers: Containers) -> bool:
-    return region_strides(region, containers[region.name]) == row_major(region_shape(region))
 
 
 def is_regular(node: Operation, containers: Containers) -> bool:
@@ -66,13 +70,15 @@ def _is_rising(stride: Expr) -> bool:
 
 def is_plain_copy(node: Copy, containers: Containers) -> bool:
     shapes = region_shape(node.target), region_shape(node.value)
-    are_runs = is_dense(node.target, containers) and is_dense(node.value, containers)
+    are_runs = has_row_major_strides(node.target, containers[node.target.name]) and has_row_major_strides(
+        node.value, containers[node.value.name]
+    )
     return shapes[0] == shapes[1] or (are_runs and product(shapes[0]) == product(shapes[1]))
 
 
 def call_for(node: Operation, containers: Containers, major: int) -> Call | None:
     """For a regular node."""
-    are_dense = all(is_dense(each, containers) for each in operands(node))
+    are_row_major = all(has_row_major_strides(each, containers[each.name]) for each in operands(node))
     dtype = containers[node.target.name].dtype
     package = "standard" if major == 1 else "linalg"
     match node:
@@ -89,16 +95,16 @@ def call_for(node: Operation, containers: Containers, major: int) -> Call | None
             return Call("standard.nodes.reduce.Reduce", {"_in": value}, "_out", attributes)
         case Transpose(_, value, (1, 0)):
             return Call(f"{package}.nodes.transpose.Transpose", {"_inp": value}, "_out", {"dtype": str(dtype)})
-        case Transpose(_, value, axes) if are_dense and len(axes) > 2:
+        case Transpose(_, value, axes) if are_row_major and len(axes) > 2:
             inputs, attributes = {"_inp_tensor": value}, {"axes": axes, "implementation": "pure"}
             return Call(f"{package}.nodes.ttranspose.TensorTranspose", inputs, "_out_tensor", attributes)
-        case Fourier(_, value, inverse) if are_dense:
+        case Fourier(_, value, inverse) if are_row_major:
             return Call(f"fft.nodes.fft.{'I' * inverse}FFT", {"_inp": value}, "_out", {"factor": "1"})
-        case Cholesky(_, value, lower) if are_dense and dtype in (DType.float32, DType.float64):
+        case Cholesky(_, value, lower) if are_row_major and dtype in (DType.float32, DType.float64):
             return Call("linalg.nodes.cholesky.Cholesky", {"_a": value}, "_b", {"lower": lower, **_LAPACK})
-        case Solve(_, matrix, None) if are_dense and dtype.is_float:
+        case Solve(_, matrix, None) if are_row_major and dtype.is_float:
             return Call("linalg.nodes.inv.Inv", {"_ain": matrix}, "_aout", _LAPACK)
-        case Solve(_, matrix, Ref() as right) if are_dense and dtype.is_float:
+        case Solve(_, matrix, Ref() as right) if are_row_major and dtype.is_float:
             return Call("linalg.nodes.solve.Solve", {"_ain": matrix, "_bin": right}, "_bout", _LAPACK)
     return None
 
@@ -137,7 +143,11 @@ def _product(node: Contraction, containers: Containers, major: int) -> Call | No
         if not result and not is_scaled:
             return Call("blas.nodes.dot.Dot", {"_x": a, "_y": b}, "_result", {})
         is_batched = len(result) == 3 and (left, right) == (result[:2] + k, result[0] + k + result[2])
-        if is_batched and not is_scaled and all(is_dense(each, containers) for each in operands(node)):
+        if (
+            is_batched
+            and not is_scaled
+            and all(has_row_major_strides(each, containers[each.name]) for each in operands(node))
+        ):
             return Call("blas.nodes.batched_matmul.BatchedMatMul", {"_a": a, "_b": b}, "_c", {})
     return None if is_scaled else _einsum(node, summed, containers)
 
@@ -153,7 +163,7 @@ def _einsum(node: Contraction, summed: list[str], containers: Containers) -> Cal
     inner = "".join(summed)
     if not 1 < len(letters) < 10 or not summed or not result:
         return None
-    if not all(is_dense(each, containers) for each in operands(node)):
+    if not all(has_row_major_strides(each, containers[each.name]) for each in operands(node)):
         return None
     if len(letters) == 2 and not (
         letters[0].endswith(inner)

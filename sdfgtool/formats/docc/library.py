@@ -11,7 +11,7 @@ from sdfgtool.ir.algebra import direction, poly, product
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, parts, refs
-from sdfgtool.ir.layout import region_shape, region_strides, row_major
+from sdfgtool.ir.layout import has_row_major_strides, region_shape, region_strides
 from sdfgtool.ir.nodes import Contraction, Copy, Elementwise, Operation
 from sdfgtool.ir.tree import expressions
 from sdfgtool.ir.typecheck import Containers
@@ -39,16 +39,16 @@ def is_docc_node(node: Operation, containers: Containers) -> bool:
 def library_call(node: Operation, containers: Containers) -> LibraryCall | None:
     dtype = containers[node.target.name].dtype
 
-    def is_dense(ref: Ref) -> bool:
+    def is_one_run(ref: Ref) -> bool:
         container = containers[ref.name]
         same_type = container.dtype is dtype
-        return same_type and bool(ref.slices) and region_strides(ref, container) == row_major(region_shape(ref))
+        return same_type and bool(ref.slices) and has_row_major_strides(ref, container)
 
     size = (product(region_shape(node.target)) * dtype.size).expr()
     match node:
-        case Elementwise(target, value) if value == ZERO and is_dense(target) and is_plain(size):
+        case Elementwise(target, value) if value == ZERO and is_one_run(target) and is_plain(size):
             return LibraryCall("Memset", {"value": "0", "num": f"max(0, {symbolic(size)})"}, {"_ptr": target}, {})
-        case Copy(target, value) if is_dense(target) and is_dense(value) and is_plain(size):
+        case Copy(target, value) if is_one_run(target) and is_one_run(value) and is_plain(size):
             return LibraryCall("Memcpy", {"count": f"max(0, {symbolic(size)})"}, {"_dst": target, "_src": value}, {})
         case Contraction(_, _, (first, second)) if dtype in (DType.float32, DType.float64):
             if all(containers[factor.name].dtype is dtype for factor in (first, second)):

@@ -79,10 +79,10 @@ def _reshape(graph: Graph, a: Value, /, *extents: Value) -> Value:
         shape[shape.index(-1)] = exact if sympy.denom(exact) == 1 else integers.quotient(graph, count, rest)
     require_equal(graph, (count,), (sympy.Mul(*as_shape(graph, shape)),))
     strides = [sizes.normal(each) for each in graph.sdfg.arrays[a].strides]
-    is_dense = all(n == 1 or strides[at] == sizes.normal(sympy.Mul(*old[at + 1 :])) for at, n in enumerate(old))
+    is_contiguous = all(n == 1 or strides[at] == sizes.normal(sympy.Mul(*old[at + 1 :])) for at, n in enumerate(old))
     # What NumPy computes has the order of its operands, and ours is always row-major.
     source, may_differ = a, graph.has_other_layouts and graph.root(a) not in (*graph.given, *graph.surely_row_major)
-    if not is_dense or may_differ or graph.subset(a) is None:
+    if not is_contiguous or may_differ or graph.subset(a) is None:
         with graph.aliases.unseen():
             source = graph.standing_for(
                 graph.copied(a), a, "reshaping what may not be contiguous; reshape a copy", "{}"

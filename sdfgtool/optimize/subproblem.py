@@ -15,7 +15,7 @@ from sdfgtool.ir.expr import Ref
 from sdfgtool.optimize.linear import independent_rows, solved
 from sdfgtool.transforms.affine.model import Model, Unit, kind_of, union
 
-Member = Mapping[Unit, Poly]  # A possible loop: its time for each unit.
+Hyperplane = Mapping[Unit, Poly]  # A possible loop: its time for each unit.
 _LARGEST_SKEW, _LARGEST_SHIFT = 6, 12
 # The budget does not see the time of isl's scheduler, which can take minutes. Each loop that a size bounds multiplies
 # it, and so does the search for short distances among many convex pieces of dependences.
@@ -23,7 +23,7 @@ _DEEPEST_WITH_SIZES, _MOST_PIECES_WITH_SIZES, _MOST_PIECES_KEPT_SHORT = 5, 250, 
 
 
 @dataclass(frozen=True)
-class Remainder:
+class Subproblem:
     """`fixed` are the loops that already stand around the units. `sums` are the dependences between updates.
 
     `tiled` is the band whose tiles stand around them, if it has all their loops.
@@ -33,32 +33,32 @@ class Remainder:
     units: tuple[Unit, ...]
     dependences: islpy.UnionMap
     sums: islpy.UnionMap
-    fixed: tuple[Member, ...] = ()
-    tiled: tuple[Member, ...] = ()
+    fixed: tuple[Hyperplane, ...] = ()
+    tiled: tuple[Hyperplane, ...] = ()
 
     @classmethod
-    def of(cls, model: Model) -> Remainder:
+    def of(cls, model: Model) -> Subproblem:
         conflicts = {id(each.pairs): each for each in model.conflicts()}.values()
         strict, sums = (union(each.pairs for each in conflicts if each.commute == kind) for kind in (False, True))
         return cls(model, tuple(model.units), strict, sums)
 
-    def simultaneous(self, member: Member) -> islpy.UnionMap:
-        return self.model.simultaneous(tuple((unit, member[unit]) for unit in self.units))
+    def simultaneous(self, hyperplane: Hyperplane) -> islpy.UnionMap:
+        return self.model.simultaneous(tuple((unit, hyperplane[unit]) for unit in self.units))
 
     @cached_property
-    def _derived(self) -> dict[object, Remainder]:
+    def _derived(self) -> dict[object, Subproblem]:
         """The variants of an order mostly take the same way, and so share the work of isl's scheduler."""
         return {}
 
-    def within(self, member: Member) -> Remainder:
+    def within(self, hyperplane: Hyperplane) -> Subproblem:
         """Inside one iteration of the loop."""
-        if (key := tuple(member.items())) not in self._derived:
-            same = self.simultaneous(member)
+        if (key := tuple(hyperplane.items())) not in self._derived:
+            same = self.simultaneous(hyperplane)
             dependences, sums = (self.model.merged(each.intersect(same)) for each in (self.dependences, self.sums))
-            self._derived[key] = replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, member))
+            self._derived[key] = replace(self, dependences=dependences, sums=sums, fixed=(*self.fixed, hyperplane))
         return self._derived[key]
 
-    def only(self, units: tuple[Unit, ...]) -> Remainder:
+    def only(self, units: tuple[Unit, ...]) -> Subproblem:
         if units != self.units and units not in self._derived:
             instances = _instances(self.model, units)
             dependences, sums = (
@@ -67,13 +67,13 @@ class Remainder:
             self._derived[units] = replace(self, units=units, dependences=dependences, sums=sums)
         return self._derived.get(units, self)
 
-    def carries(self, member: Member, sums: bool = False) -> bool:
+    def carries(self, hyperplane: Hyperplane, sums: bool = False) -> bool:
         pairs = self.sums if sums else self.dependences
-        return not pairs.is_empty() and not pairs.is_subset(self.simultaneous(member))
+        return not pairs.is_empty() and not pairs.is_subset(self.simultaneous(hyperplane))
 
-    def freedom(self, unit: Unit, members: tuple[Member, ...] = ()) -> int:
+    def freedom(self, unit: Unit, hyperplanes: tuple[Hyperplane, ...] = ()) -> int:
         """How many more loops the unit needs."""
-        return len(unit.loops) - len(independent(unit, (*self.fixed, *members)))
+        return len(unit.loops) - len(independent(unit, (*self.fixed, *hyperplanes)))
 
     def components(self) -> list[tuple[Unit, ...]]:
         """The groups of units that depend on each other both ways, in an order in which they may run."""
@@ -95,18 +95,18 @@ class Remainder:
         return groups
 
     @cached_property
-    def band(self) -> tuple[Member, ...]:
+    def band(self) -> tuple[Hyperplane, ...]:
         """Loops in none of which a dependence runs backwards, so that they may nest in any order and be tiled."""
-        if members := self._new_among(self.tiled):  # Loops that run along a tile's edges need the least code.
-            return members
+        if hyperplanes := self._new_among(self.tiled):  # Loops that run along a tile's edges need the least code.
+            return hyperplanes
         node = self._schedule().get_root().get_child(0)
-        while not members and kind_of(node.get_type()) == "band":
+        while not hyperplanes and kind_of(node.get_type()) == "band":
             times = node.band_get_partial_schedule()
-            found = [self._member(times.get_at(at)) for at in range(node.band_n_member())]
-            members = self._new_among(found if node.band_get_permutable() else found[:1])
-            members = members or tuple(filter(self.carries, found))[:1]
+            found = [self._hyperplane(times.get_at(at)) for at in range(node.band_n_member())]
+            hyperplanes = self._new_among(found if node.band_get_permutable() else found[:1])
+            hyperplanes = hyperplanes or tuple(filter(self.carries, found))[:1]
             node = node.get_child(0)
-        return members
+        return hyperplanes
 
     def _schedule(self) -> islpy.Schedule:
         instances, dependences = _instances(self.model, self.units), self.dependences
@@ -131,14 +131,17 @@ class Remainder:
             context.set_schedule_treat_coalescing(0)
             return constraints.compute_schedule()
 
-    def _new_among(self, found: Iterable[Member]) -> tuple[Member, ...]:
-        members: list[Member] = []
-        for member in found:
-            if any(self.freedom(unit, (*members, member)) < self.freedom(unit, (*members,)) for unit in self.units):
-                members.append(member)
-        return tuple(members)
+    def _new_among(self, found: Iterable[Hyperplane]) -> tuple[Hyperplane, ...]:
+        hyperplanes: list[Hyperplane] = []
+        for hyperplane in found:
+            if any(
+                self.freedom(unit, (*hyperplanes, hyperplane)) < self.freedom(unit, (*hyperplanes,))
+                for unit in self.units
+            ):
+                hyperplanes.append(hyperplane)
+        return tuple(hyperplanes)
 
-    def _member(self, times: islpy.UnionPwAff) -> Member:
+    def _hyperplane(self, times: islpy.UnionPwAff) -> Hyperplane:
         functions: list[islpy.PwAff] = []
         times.foreach_pw_aff(functions.append)
         by_name = {each.get_domain_space().get_tuple_name(dim_type.set): each.get_pieces()[0][1] for each in functions}
@@ -160,8 +163,8 @@ def _instances(model: Model, units: tuple[Unit, ...]) -> islpy.UnionSet:
     return reduce(islpy.UnionSet.union, (islpy.UnionSet.from_set(model.domain(unit)) for unit in units))
 
 
-def slopes(unit: Unit, member: Member) -> tuple[int, ...]:
-    return _slopes(member[unit], unit.atoms)
+def slopes(unit: Unit, hyperplane: Hyperplane) -> tuple[int, ...]:
+    return _slopes(hyperplane[unit], unit.atoms)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -169,14 +172,14 @@ def _slopes(time: Poly, atoms: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(time.terms.get((Ref(atom),), 0) for atom in atoms)
 
 
-def independent(unit: Unit, members: tuple[Member, ...]) -> list[Member]:
-    """Those of the members that say something about the unit's instance which the ones before them do not."""
-    return [members[at] for at in independent_rows(tuple([slopes(unit, member) for member in members]))]
+def independent(unit: Unit, hyperplanes: tuple[Hyperplane, ...]) -> list[Hyperplane]:
+    """The hyperplanes that say something about the unit's instance which the ones before them do not."""
+    return [hyperplanes[at] for at in independent_rows(tuple([slopes(unit, hyperplane) for hyperplane in hyperplanes]))]
 
 
-def direction_of(unit: Unit, member: Member, others: tuple[Member, ...]) -> list[Fraction]:
-    """How the unit's counters move when the member advances by 1 and the others, then its own loops, hold still."""
+def direction_of(unit: Unit, hyperplane: Hyperplane, others: tuple[Hyperplane, ...]) -> list[Fraction]:
+    """How the unit's counters move when the hyperplane advances by 1 and the others, then its loops, hold still."""
     own = tuple({unit: poly(Ref(frame.atom))} for frame in unit.frames)
-    if (chosen := independent(unit, (*others, member)))[-1:] != [member] or member in others:
+    if (chosen := independent(unit, (*others, hyperplane)))[-1:] != [hyperplane] or hyperplane in others:
         return [Fraction(0)] * len(own)
-    return list(solved(tuple((*slopes(unit, each), each is member) for each in independent(unit, (*chosen, *own)))))
+    return list(solved(tuple((*slopes(unit, each), each is hyperplane) for each in independent(unit, (*chosen, *own)))))
