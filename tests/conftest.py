@@ -1,6 +1,6 @@
 import pytest
 
-from sdfgtool.runtime.settings import FILE_VARIABLE, OPTIONS
+from sdfgtool.settings import FILE_VARIABLE, OPTIONS
 
 
 def pytest_addoption(parser):

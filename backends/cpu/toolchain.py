@@ -19,6 +19,7 @@ from sdfgtool.backends.cpu.features import FEATURES
 from sdfgtool.backends.interface import NO_PROBES, Probes, Requirement, Toolchain
 from sdfgtool.backends.mpi import mpi_wrapper
 from sdfgtool.errors import BadArgument, MissingFromMachine, SdfgError
+from sdfgtool.settings import current_settings
 
 BLAS_PACKAGE = "scipy_openblas32"
 # Integers wrap; NaN, infinity and signed zeros keep their meaning. Only errno and floating-point traps are given up.
@@ -57,7 +58,9 @@ def _common_flags(arch: str | None, probes: Probes) -> list[str]:
     flags = [*_FLAGS.split(), *target]
     if probes.debug or probes.sanitize:
         flags += ["-g", "-O0" if probes.debug else "-O1", *_SANITIZERS.split() * probes.sanitize]
-    return [*flags, *words_of("CXXFLAGS"), *target[:1] * bool(arch)]  # A target that was asked for beats the flags'.
+    settings = current_settings()
+    flags += [*(f"-D{macro}" for macro in settings.macros), *settings.words("flags")]
+    return [*flags, *target[:1] * bool(arch)]  # A target that was asked for beats the flags'.
 
 
 def _definitions(arch: str | None, probes: Probes) -> str:
@@ -134,15 +137,8 @@ def diagnose() -> list[Requirement]:
     ]
 
 
-def words_of(variable: str) -> list[str]:
-    try:
-        return shlex.split(os.environ.get(variable, ""))
-    except ValueError as error:
-        raise BadArgument(f"cannot read {variable}: {error}") from None
-
-
 def _compiler() -> list[str]:
-    chosen = words_of("CXX")
+    chosen = current_settings().words("compiler")
     if chosen and not shutil.which(chosen[0]):
         raise MissingFromMachine(f"no C++ compiler: CXX names {chosen[0]}, which was not found")
     if not (compiler := chosen or [name for name in ("c++", "g++", "clang++") if shutil.which(name)][:1]):
@@ -152,7 +148,7 @@ def _compiler() -> list[str]:
 
 def system_blas() -> list[str]:
     """Linker flags for a CBLAS and a LAPACK to use instead of the wheel's."""
-    return words_of("SDFGTOOL_BLAS")
+    return current_settings().words("blas")
 
 
 def _blas() -> list[str]:

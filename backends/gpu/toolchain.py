@@ -14,12 +14,13 @@ from sdfgtool.backends.cpu import toolchain as cpu
 from sdfgtool.backends.gpu.dialects import Dialect
 from sdfgtool.backends.interface import Toolchain
 from sdfgtool.errors import BadArgument, MissingFromMachine
+from sdfgtool.settings import current_settings
 
 _EMULATOR = Path(__file__).with_name("emulator")
 
 
 def compiler_of(dialect: Dialect) -> list[str]:
-    chosen = cpu.words_of(dialect.variable) or [dialect.compiler]
+    chosen = current_settings().words(dialect.compiler) or [dialect.compiler]
     if not (found := shutil.which(chosen[0])):
         raise MissingFromMachine(
             f"{chosen[0]} was not found; {dialect.how_to_get}, or set {dialect.variable}. "

@@ -15,7 +15,7 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.atomic import write_atomically
-from sdfgtool.runtime.settings import Settings
+from sdfgtool.settings import Settings, read_settings, using
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 STANDARD = "-"
@@ -35,13 +35,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Report as JS
 
 
 def settings() -> Settings:
-    """Those of the running command. The first call reads the file, and passes its values on to compilers and OpenMP."""
+    """Those of the running command. The first call reads the file."""
+    found: Settings | None = click.get_current_context().find_root().obj
+    return found or use_settings(read_settings())
+
+
+def use_settings(chosen: Settings) -> Settings:
+    """Until the command ends."""
     context = click.get_current_context().find_root()
-    if context.obj is None:
-        context.obj = Settings()
-        context.obj.export()
-    found: Settings = context.obj
-    return found
+    context.obj = chosen
+    context.with_resource(using(chosen))
+    return chosen
 
 
 def configured_backend() -> str:
@@ -58,7 +62,7 @@ def configured_backend() -> str:
 
 def _override(_: click.Context, option: click.Parameter, value: int | str | None) -> None:
     if value is not None:
-        settings().override(str(option.name), value)
+        use_settings(settings().with_flag(str(option.name), value))
 
 
 def _setting_option(name: str, **attributes: Any) -> Callable[[Command], Command]:

@@ -9,8 +9,9 @@ from sdfgtool.cli.common import (
     print_json,
     settings,
     threads_option,
+    use_settings,
 )
-from sdfgtool.runtime.settings import OPTIONS, Setting
+from sdfgtool.settings import OPTIONS, Setting
 
 _WIDEST_ALIGNED = 32  # A longer value does not push the origins of the others aside.
 
@@ -31,16 +32,16 @@ def config(backend: str | None, repeat: int | None, as_json: bool) -> None:
       echo 'repeat = 100' > sdfgtool.toml
       CXX=clang++ sdfgtool config --threads 4
     """
-    current = settings()
     for name, value in (("backend", backend), ("repeat", repeat)):
         if value is not None:
-            current.override(name, value)
+            use_settings(settings().with_flag(name, value))
+    current = settings()
     configured_backend()
     if as_json:
-        entries = {name: current[name]._asdict() | {"variable": OPTIONS[name].variable} for name in current}
+        entries = {name: current[name]._asdict() | {"variable": OPTIONS[name].variable} for name in OPTIONS}
         print_json({"file": current.file and click.format_filename(current.file), "settings": entries})
         return
-    texts = {name: str(current[name].value or f"({OPTIONS[name].unset})") for name in current}
+    texts = {name: str(current[name].value or f"({OPTIONS[name].unset})") for name in OPTIONS}
     width = max(len(text) for text in texts.values() if len(text) <= _WIDEST_ALIGNED)
     for name, text in texts.items():
         is_default = current[name].source == "default"

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 import shutil
 import sys
 import textwrap
@@ -18,7 +17,15 @@ from sdfgtool.cli.calls import (
     inputs_option,
     parse_definitions,
 )
-from sdfgtool.cli.common import compiler_options, json_option, print_json, read_program, threads_option
+from sdfgtool.cli.common import (
+    compiler_options,
+    json_option,
+    print_json,
+    read_program,
+    settings,
+    threads_option,
+    use_settings,
+)
 from sdfgtool.cli.recipes import shrink_option
 from sdfgtool.cli.shrink import shrink_into
 from sdfgtool.ir.nodes import Program
@@ -131,8 +138,7 @@ def compare(
     signature, setting = Signature(before), Setting(backend, emulate)
     for program in (before, after):
         check_watched(program, watched)
-    # Small inputs would otherwise never meet the threads.
-    os.environ["CXXFLAGS"] = f"-DSDFG_PARALLEL_WORK=0 {os.environ.get('CXXFLAGS', '')}"
+    use_settings(settings().with_macro("SDFG_PARALLEL_WORK=0"))  # Small inputs would otherwise never meet the threads.
     if not (source := capture or inputs):
         return compare_seeded(before, after, setting, *parse_definitions(signature, definitions), watched, stages)
     arguments = call_arguments(signature, inputs, definitions, capture=capture)

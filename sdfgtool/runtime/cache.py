@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sdfgtool.runtime.settings import count_in_environment
+from sdfgtool.settings import current_settings
 
 _MOST_FILES = 4096  # Each build looks at all of them.
 _IN_USE, _ABANDONED = 60, 24 * 3600  # Seconds.
@@ -34,7 +34,7 @@ def is_still_cached(file: Path) -> bool:
 
 def evict(folder: Path) -> None:
     """Removes the least recently used files beyond the bounds, and what killed builds have left."""
-    room, now = count_in_environment("cache_mib") << 20, time.time()
+    room, now = current_settings().count("cache_mib") << 20, time.time()
     with suppress(OSError), os.scandir(folder) as entries:
         files = []
         for entry in entries:

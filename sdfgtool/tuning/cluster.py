@@ -19,7 +19,7 @@ import orjson
 from distributed import Client, WorkerPlugin, get_worker
 
 from sdfgtool.errors import BadArgument, MissingFromMachine
-from sdfgtool.runtime.settings import OPTIONS
+from sdfgtool.settings import current_settings
 from sdfgtool.tuning.jobs import Job
 from sdfgtool.tuning.workshop import Pool, Workshop, scratch_folder
 
@@ -69,8 +69,7 @@ class Cluster:
         self._slots, self._counted = 0, 0.0
 
     def open(self) -> None:
-        wanted = {OPTIONS[name].variable for name in _FOR_BUILDS}
-        variables = {name: value for name, value in os.environ.items() if name in wanted}
+        variables = current_settings().as_variables(_FOR_BUILDS)
         self._register(_Opening(self.folder.name, variables, sys.getrecursionlimit()))
 
     def hand_out(self, study: str) -> None:

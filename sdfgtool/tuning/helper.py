@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import signal
 import sys
 from contextlib import suppress
@@ -12,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from sdfgtool.errors import RunFailed, SdfgError
+from sdfgtool.settings import current_settings, using
 from sdfgtool.transforms.step import failure_in_words
 from sdfgtool.tuning.studies import Study
 
@@ -22,9 +22,9 @@ def serve(pipe: Connection, folder: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the compiler and its files go too.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
     # After one slow start of its threads, a version would do without them for the rest of a short race.
-    os.environ["CXXFLAGS"] = os.environ.get("CXXFLAGS", "") + " -DSDFG_PAUSE_PER_DEBT=0"
+    settings = current_settings().with_macro("SDFG_PAUSE_PER_DEBT=0")
     studies = lru_cache(maxsize=4)(lambda name: Study(folder / name))
-    with suppress(EOFError):
+    with using(settings), suppress(EOFError):
         while job := pipe.recv():
             try:
                 pipe.send(job.run(studies))

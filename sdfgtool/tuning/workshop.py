@@ -18,6 +18,7 @@ from typing import Any, Protocol
 from sdfgtool.errors import RunFailed
 from sdfgtool.model.cpus import usable_cpus
 from sdfgtool.runtime.isolation import obituary
+from sdfgtool.settings import current_settings
 from sdfgtool.tuning.jobs import Job
 
 _MOST_BUILDS = 16  # At once. More would only wait for the timings.
@@ -101,7 +102,7 @@ class Workshop:
 
 class _ThisComputer:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.workshop = folder, Workshop(folder, dict(os.environ))
+        self.folder, self.workshop = folder, Workshop(folder, os.environ | current_settings().as_variables())
         self.threads = ThreadPoolExecutor(self.slots())
 
     def hand_out(self, study: str) -> None:

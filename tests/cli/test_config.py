@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from sdfgtool.cli.main import cli
 from sdfgtool.errors import BadArgument, MissingFromMachine
-from sdfgtool.runtime.settings import FILE_VARIABLE, OPTIONS
+from sdfgtool.settings import FILE_VARIABLE, OPTIONS, Settings, current_settings, read_settings
 from support import sdfgtool
 
 PROGRAM = "def f(A: int64[2]): A[0] = 1"
@@ -18,8 +18,7 @@ PROGRAM = "def f(A: int64[2]): A[0] = 1"
 def project(tmp_path, monkeypatch):
     """The commands run in a folder inside it, with none of the variables set."""
     for variable in (FILE_VARIABLE, *(option.variable for option in OPTIONS.values())):
-        monkeypatch.setenv(variable, "")  # So that what a command exports is taken back.
-        monkeypatch.delenv(variable)
+        monkeypatch.delenv(variable, raising=False)
     (tmp_path / "src").mkdir()
     (tmp_path / "pyproject.toml").write_text("[tool.sdfgtool]")
     monkeypatch.chdir(tmp_path / "src")
@@ -59,6 +58,31 @@ def test_the_nearest_file_counts_alone(project):
     assert lines[2][0] == "threads" and lines[2][-1] == "default"
     with pytest.raises(MissingFromMachine, match="was not found"):
         invoke("run")
+
+
+def test_a_command_leaves_the_environment_and_the_settings_as_they_were(project):
+    (project / "sdfgtool.toml").write_text('threads = 2\nflags = "-O1"')
+    (project / "p.sdfg.py").write_text(PROGRAM)
+    before = dict(os.environ), current_settings()
+    assert "the same" in invoke("verify", "../p.sdfg.py", "-", "--backend", "interpret", "--compiler", "c++")
+    assert (dict(os.environ), current_settings()) == before
+
+
+def test_another_process_gets_the_settings_through_its_variables(project, monkeypatch):
+    (project / "sdfgtool.toml").write_text('threads = 2\nflags = ["-DA=a b"]\nblas = "-lfile"')
+    monkeypatch.setenv("SDFGTOOL_BLAS", "")
+    ours = read_settings().with_flag("compiler", "cxx -m64")
+    for variable, text in ours.as_variables().items():
+        monkeypatch.setenv(variable, text)
+    assert [Settings()[name].value for name in OPTIONS] == [ours[name].value for name in OPTIONS]
+    assert Settings().words("flags") == ["-DA=a b"]
+
+
+def test_from_python_only_a_variable_that_is_used_must_be_valid(monkeypatch):
+    monkeypatch.setenv("SDFGTOOL_REPEAT", "often")
+    assert current_settings().words("nvcc") == ["nvcc"]
+    with pytest.raises(BadArgument, match="SDFGTOOL_REPEAT must be a positive integer"):
+        invoke("codegen", "--backend", "cpu")
 
 
 def test_a_variable_names_the_file(project, monkeypatch):

@@ -15,7 +15,7 @@ import click
 
 import sdfgtool
 from sdfgtool.cli.main import COMMANDS, cli
-from sdfgtool.runtime.settings import OPTIONS
+from sdfgtool.settings import OPTIONS
 from sdfgtool.transforms.catalog import ALIASES, describe_step, step_names
 
 RELEASED = Path(__file__).with_name("interface.txt")

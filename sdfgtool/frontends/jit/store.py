@@ -27,7 +27,7 @@ from sdfgtool.ir.nodes import Program
 from sdfgtool.model.machine import cpu_info, this_machine
 from sdfgtool.runtime.cache import cache_folder
 from sdfgtool.runtime.folder import build_folder
-from sdfgtool.runtime.settings import OPTIONS, count_in_environment
+from sdfgtool.settings import current_settings
 
 _CONTRACT = "contract.json"
 _TOOLS = ("compiler", "nvcc", "hipcc")
@@ -36,10 +36,10 @@ _MOST_BUILDS, _MOST_OF_ONE_FUNCTION, _IN_USE = 2048, 64, 60
 
 def folder_for(*identity: object) -> Path:
     """For the builds of one function, made by these very tools for this machine."""
-    settings = [os.environ.get(OPTIONS[name].variable) for name in (*_TOOLS, "flags", "blas")]
-    commands = [each.split()[0] for each in settings[: len(_TOOLS)] if each and each.strip()]
-    compilers = [_stamp(shutil.which(each)) for each in (*commands, "c++", "g++", "clang++", "nvcc", "hipcc")]
-    key = identity, settings, compilers, this_machine(), _installation()
+    settings = current_settings()
+    commands = [word for tool in _TOOLS for word in str(settings[tool].value or "").split()[:1]]
+    compilers = [_stamp(shutil.which(each)) for each in (*commands, "c++", "g++", "clang++")]
+    key = identity, settings.as_variables((*_TOOLS, "flags", "blas")), compilers, this_machine(), _installation()
     return cache_folder() / "jit" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
 
 
@@ -98,7 +98,7 @@ def add(folder: Path, contract: Contract, program: Program, backend: str) -> Pat
 
 def _evict(own: Path) -> None:
     """Removes the least recently used builds beyond the bounds. A function keeps few, since a start reads all."""
-    room, now, siblings = count_in_environment("cache_mib") << 20, time.time(), 0
+    room, now, siblings = current_settings().count("cache_mib") << 20, time.time(), 0
     with suppress(OSError):  # Another process may be removing them too.
         builds = sorted(((each.stat().st_mtime, each) for each in own.parent.glob("*/*")), reverse=True)
         for number, (used, build) in enumerate(builds):

@@ -1,9 +1,4 @@
-"""The user's settings. A flag beats the environment, which beats the file, which beats the default.
-
-Compilers and OpenMP take their settings from the environment, so the command line puts the file's values there with
-`export`, and its flags with `override`. Code that compiles or runs a program reads only variables. `repeat` and
-`backend` reach a command as the defaults of the options in `sdfgtool.cli.common`.
-"""
+"""The user's settings, as a value. A flag beats the environment, which beats the file, which beats the default."""
 
 from __future__ import annotations
 
@@ -12,7 +7,9 @@ import re
 import shlex
 import stat
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -53,54 +50,104 @@ class Setting(NamedTuple):
     place: str | None = None
 
 
+def _variables() -> dict[str, str]:
+    """An empty one counts as unset, but for flags, where it switches the file's off."""
+    texts = ((name, os.environ.get(option.variable)) for name, option in OPTIONS.items())
+    return {name: text for name, text in texts if text or (text is not None and OPTIONS[name].kind == "flags")}
+
+
+@dataclass(frozen=True)
 class Settings:
-    def __init__(self) -> None:
-        self.file, table = _find_file()
-        self._settings = {name: Setting(option.default, "default") for name, option in OPTIONS.items()}
-        for key, value in table.items():
-            name = _SYNONYMS.get(key, key)
-            if name not in OPTIONS:
-                known = ", ".join(OPTIONS)
-                raise BadArgument(f"{self.file}: {key} is no setting; those are {known}{suggestion(key, OPTIONS)}")
-            if self._settings[name].source == "file":
-                raise BadArgument(f"{self.file}: {name} is set twice, under two names")
-            assert self.file
-            self._settings[name] = Setting(_from_file(key, value, OPTIONS[name], self.file), "file", str(self.file))
-        for name, option in OPTIONS.items():
-            text = os.environ.get(option.variable)
-            if text or (text == "" and option.kind == "flags"):
-                self._settings[name] = Setting(_from_environment(text, option), "environment", option.variable)
+    """What each source gives, by the setting's name. `macros` are sdfgtool's own, for the CPU's compiler."""
+
+    from_flags: Mapping[str, int | str] = field(default_factory=dict)
+    from_environment: Mapping[str, str] = field(default_factory=_variables)
+    from_file: Mapping[str, int | str] = field(default_factory=dict)
+    file: Path | None = None
+    macros: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Setting:
-        return self._settings[name]
+        option = OPTIONS[name]
+        if name in self.from_flags:
+            return Setting(self.from_flags[name], "flag", f"--{name}")
+        if name in self.from_environment:
+            return Setting(_from_environment(self.from_environment[name], option), "environment", option.variable)
+        if name in self.from_file:
+            return Setting(self.from_file[name], "file", str(self.file))
+        return Setting(option.default, "default")
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._settings)
+    def count(self, name: str) -> int:
+        return int(self[name].value or 0)
 
-    def export(self) -> None:
-        for name, setting in self._settings.items():
-            if setting.source == "file":
-                os.environ[OPTIONS[name].variable] = str(setting.value)
+    def words(self, name: str) -> list[str]:
+        try:
+            return shlex.split(str(self[name].value or ""))
+        except ValueError as error:
+            raise BadArgument(f"cannot read {OPTIONS[name].variable}: {error}") from None
 
-    def override(self, name: str, value: int | str) -> None:
-        self._settings[name] = Setting(value, "flag", f"--{name}")
-        os.environ[OPTIONS[name].variable] = str(value)
+    def with_flag(self, name: str, value: int | str) -> Settings:
+        return replace(self, from_flags={**self.from_flags, name: value})
+
+    def with_macro(self, definition: str) -> Settings:
+        return replace(self, macros=(*self.macros, definition))
+
+    def as_variables(self, names: Iterable[str] = OPTIONS) -> dict[str, str]:
+        """What gives another process of sdfgtool these settings."""
+        chosen = {**self.from_file, **self.from_environment, **self.from_flags}
+        return {OPTIONS[name].variable: str(chosen[name]) for name in names if name in chosen}
 
     def explain(self, message: str) -> str:
         """A message that blames a variable or a backend which the user did not name gets its real origin."""
-        backend = self._settings["backend"]
+        backend = self["backend"]
         if backend.place and backend.place not in message and f"the backend {backend.value} " in message:
             return f"{message} (the backend comes from {backend.place})"
-        for name, setting in self._settings.items():
-            if setting.source in ("file", "flag") and re.search(rf"\b{OPTIONS[name].variable}\b", message):
+        for name, option in OPTIONS.items():
+            if (setting := self[name]).source in ("file", "flag") and re.search(rf"\b{option.variable}\b", message):
                 origin = setting.place if setting.source == "flag" else f"{name} in {setting.place}"
-                return f"{message} ({OPTIONS[name].variable} comes from {origin})"
+                return f"{message} ({option.variable} comes from {origin})"
         return message
 
 
-def count_in_environment(name: str) -> int:
-    option = OPTIONS[name]
-    return int(_from_environment(os.environ.get(option.variable) or str(option.default), option))
+_in_use: list[Settings] = []
+
+
+def current_settings() -> Settings:
+    """Those of the running command, in all its threads and forks. From Python, those in the environment."""
+    return _in_use[-1] if _in_use else Settings()
+
+
+@contextmanager
+def using(settings: Settings) -> Iterator[None]:
+    """OpenMP and OpenBLAS take their threads only from the environment, so that one variable is set meanwhile."""
+    variable = OPTIONS["threads"].variable
+    before = os.environ.get(variable)
+    os.environ.update(settings.as_variables(["threads"]))
+    _in_use.append(settings)
+    try:
+        yield
+    finally:
+        _in_use.pop()
+        if before is None:
+            os.environ.pop(variable, None)
+        else:
+            os.environ[variable] = before
+
+
+def read_settings() -> Settings:
+    """From the file and the environment. Any bad value is an error, also one that the caller will not ask for."""
+    file, table = _find_file()
+    values: dict[str, int | str] = {}
+    for key, value in table.items():
+        assert file
+        if (name := _SYNONYMS.get(key, key)) not in OPTIONS:
+            raise BadArgument(f"{file}: {key} is no setting; those are {', '.join(OPTIONS)}{suggestion(key, OPTIONS)}")
+        if name in values:
+            raise BadArgument(f"{file}: {name} is set twice, under two names")
+        values[name] = _from_file(key, value, OPTIONS[name], file)
+    settings = Settings(from_file=values, file=file)
+    for name, text in settings.from_environment.items():
+        _from_environment(text, OPTIONS[name])
+    return settings
 
 
 def _find_file() -> tuple[Path | None, dict[str, Any]]:
