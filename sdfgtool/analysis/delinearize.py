@@ -7,7 +7,6 @@ from itertools import pairwise
 from math import gcd
 
 from sdfgtool.analysis.accesses import Access, Accesses
-from sdfgtool.analysis.extremes import extreme, value_range
 from sdfgtool.analysis.presburger import System, TooHard
 from sdfgtool.ir.algebra import Monomial, Poly, poly
 from sdfgtool.ir.expr import names
@@ -120,9 +119,8 @@ def _split(access: Access, address: Poly, sizes: list[Poly], accesses: Accesses,
 
 
 def _plainly_fits(column: Poly, size: Poly, access: Access, _: Accesses) -> bool:
-    def never_negative(value: Poly | None) -> bool:
-        for frame in reversed(access.scope.frames):
-            value = value and extreme(value, frame.atom, value_range(frame.start, frame.stop, frame.step), upper=False)
+    def never_negative(quantity: Poly) -> bool:
+        value = access.over_loops(quantity, upper=False)
         return value is not None and value.constant is not None and value.constant >= 0
 
     return never_negative(column) and never_negative(size - 1 - column)

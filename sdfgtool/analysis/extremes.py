@@ -1,9 +1,43 @@
-"""Symbolic bounds of an index expression over the range of a variable, without isl."""
+"""Symbolic bounds of an index expression over the ranges of its variables, without isl."""
 
 from __future__ import annotations
 
+from collections.abc import Reversible
+from typing import Protocol
+
 from sdfgtool.ir.algebra import Poly, direction, floor_div, maximum, minimum, poly
 from sdfgtool.ir.expr import Expr, Op, Ref, integer, names
+
+
+class Counter(Protocol):
+    """A loop, or the frame of an access: `var` runs through `range(start, stop, step)`."""
+
+    @property
+    def var(self) -> str: ...
+    @property
+    def start(self) -> Expr: ...
+    @property
+    def stop(self) -> Expr: ...
+    @property
+    def step(self) -> Expr: ...
+
+
+def bound_over(
+    value: Poly | None, loops: Reversible[Counter], upper: bool, avoiding: frozenset[str] | None = None
+) -> Poly | None:
+    """A bound of the value over all iterations of a nest, whose outermost loop comes first.
+
+    With `avoiding`, the bound stays short: of a range's ends such as `min(a, b)`, only the operand counts that has
+    the fewest of these names.
+    """
+    for loop in reversed(loops):
+        if value is not None and any(loop.var in names(*monomial) for monomial in value.terms):
+            low, high = value_range(loop.start, loop.stop, loop.step)
+            if avoiding is not None:
+                ends = alternatives(low, "max"), alternatives(high, "min")
+                low, high = (min(end, key=lambda each: len(names(each.expr()) & avoiding)) for end in ends)
+            value = extreme(value, loop.var, (low, high), upper)
+    return value
 
 
 def value_range(start: Expr, stop: Expr, step: Expr) -> tuple[Poly, Poly]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import get_args
 
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over
 from sdfgtool.analysis.short_loops import SHORT, is_at_most, is_short
 from sdfgtool.ir.algebra import Poly, may_fail, poly
 from sdfgtool.ir.assumptions import as_assumed
@@ -156,9 +156,7 @@ def _with_depths(node: Node, depth: int) -> list[tuple[Node, int]]:
 
 def highest(value: Poly | Expr, around: Iterable[Loop], kernel: Loop) -> Expr | None:
     """An upper bound over the iterations of these loops, which the host can work out before it launches the kernel."""
-    bound: Poly | None = poly(value)
-    for loop in reversed(list(around)):
-        bound = bound and extreme(bound, loop.var, value_range(loop.start, loop.stop, loop.step), upper=True)
+    bound = bound_over(poly(value), list(around), upper=True)
     is_known = bound is not None and written(kernel).isdisjoint(names(bound.expr())) and not may_fail(bound.expr())
     return bound.expr() if bound and is_known else None
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from sdfgtool.analysis.accesses import Access, Accesses, Frame, Scope
 from sdfgtool.analysis.bounds import Interval, Values, limits_of
-from sdfgtool.analysis.extremes import alternatives, extreme, value_range
+from sdfgtool.analysis.extremes import alternatives, bound_over
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import Poly, evaluate, maximum, poly
 from sdfgtool.ir.expr import Expr, Op, Ref, const, names, operands_of, substitute
@@ -96,12 +96,14 @@ def _margins(scope: Scope, index: Expr, extent: Expr | None, integers: Set[str])
         return []
     margins = []
     for room in (poly(index), *([poly(extent) - index - 1] if extent else [])):
-        if _is_safe(plain := _lowest(room, scope)):
+        if _is_safe(plain := _lowest(room, scope.frames)):
             continue
         # A guard that holds says that something is not negative. It is enough that the room is at least as large.
         used = names(room.expr())
         guards = (each for each in _not_negative(scope.guards) if used & (own := names(each.expr())) and own <= known)
-        bounds = [each for each in (plain, *(_lowest(room - guard, scope) for guard in guards)) if each is not None]
+        bounds = [
+            each for each in (plain, *(_lowest(room - guard, scope.frames) for guard in guards)) if each is not None
+        ]
         if not any(map(_is_safe, bounds)):
             margins.append(_largest(*bounds) if bounds else _UNBOUNDED)
     return margins
@@ -116,19 +118,9 @@ def _is_safe(bound: Poly | None) -> bool:
     return all(any((each.constant is not None and each.constant >= 0) for each in own) for own in options)
 
 
-def _lowest(value: Poly, scope: Scope) -> Poly | None:
-    for frame in reversed(scope.frames):
-        if (bound := _lowest_in(value, frame)) is None:
-            return None
-        value = bound
-    return value
-
-
 @lru_cache(maxsize=_CACHED)
-def _lowest_in(value: Poly, frame: Frame) -> Poly | None:
-    if not any(frame.atom in names(*monomial) for monomial in value.terms):
-        return value
-    return extreme(value, frame.atom, value_range(frame.start, frame.stop, frame.step), upper=False)
+def _lowest(value: Poly, frames: tuple[Frame, ...]) -> Poly | None:
+    return bound_over(value, frames, upper=False)
 
 
 def _not_negative(guards: Iterable[Expr]) -> Iterator[Poly]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from sdfgtool.analysis.extremes import alternatives, extreme, value_range
+from sdfgtool.analysis.extremes import alternatives, bound_over
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, ceil_div, direction, minimum, poly
 from sdfgtool.ir.expansion import letter_extents
 from sdfgtool.ir.expr import MATH, ONE, Const, Expr, Op, Ref, const, integer, map_parts, names, op, parts, refs
@@ -47,7 +47,7 @@ def most_trips(loop: Loop, around: tuple[Loop, ...]) -> int | None:
     """A constant bound on its iterations, wherever the loops around it stand."""
     sign, changing = direction(loop.step), frozenset(each.var for each in around)
     lengths = alternatives((poly(loop.stop) - loop.start) * sign, "min")[:_MOST_BOUNDS]
-    widest = (_widest(each, around, changing) for each in lengths)
+    widest = (bound_over(each, around, upper=True, avoiding=changing) for each in lengths)
     bounds = (ceil_div(each, poly(loop.step) * sign).constant for each in widest if each is not None)
     return min((max(bound, 0) for bound in bounds if bound is not None), default=None)
 
@@ -56,7 +56,10 @@ def _work(node: Node, loops: tuple[Loop, ...], changing: frozenset[str]) -> Expr
     """Not multiplied out: for a tiled nest that would take hundreds of terms."""
 
     def times(total: Expr, length: Poly, step: Poly) -> Expr:
-        bounds = (_widest(each, loops, changing) for each in alternatives(length, "min")[:_MOST_BOUNDS])
+        bounds = (
+            bound_over(each, loops, upper=True, avoiding=changing)
+            for each in alternatives(length, "min")[:_MOST_BOUNDS]
+        )
         trips = {ceil_div(bound, step).expr(): None for bound in bounds if bound is not None}
         known = [each for each in trips if not names(each) & changing and all(ref.is_scalar for ref in refs(each))]
         shortest = sorted(known, key=lambda each: len(spell(each)))[:2] or [const(_UNKNOWN_TRIPS)]
@@ -108,17 +111,6 @@ def _sum(terms: list[Expr]) -> Expr:
             *pending[len(pending) // 2 * 2 :],
         ]
     return pending[0]
-
-
-def _widest(length: Poly, loops: tuple[Loop, ...], changing: frozenset[str]) -> Poly | None:
-    """Takes one bound from each end of each loop, since all their combinations can be too many."""
-    widest: Poly | None = length
-    for loop in reversed(loops):
-        if widest and loop.var in names(widest.expr()):
-            ends = map(alternatives, value_range(loop.start, loop.stop, loop.step), ("max", "min"))
-            low, high = (min(end, key=lambda each: len(names(each.expr()) & changing)) for end in ends)
-            widest = extreme(widest, loop.var, (low, high), upper=True)
-    return widest
 
 
 def operations(node: Node) -> int:

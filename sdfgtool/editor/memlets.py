@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over, value_range
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, names, parts, refs
 from sdfgtool.ir.nodes import Effect, Loop, Node, Operation, Program, Sequence
@@ -118,12 +118,12 @@ def _spans(ref: Ref) -> tuple[Span, ...] | None:
 
 def _swept(spans: tuple[Span, ...], loop: Node) -> tuple[Span, ...]:
     assert isinstance(loop, Loop)
-    limits, changing = value_range(loop.start, loop.stop, loop.step), written(loop.body)
+    changing = written(loop.body)
 
     def sweep(span: Span) -> Span:
         if span is None or not changing.isdisjoint(names(span[0].expr(), span[1].expr())):
             return None
-        first, last = extreme(span[0], loop.var, limits, False), extreme(span[1], loop.var, limits, True)
+        first, last = bound_over(span[0], [loop], upper=False), bound_over(span[1], [loop], upper=True)
         return None if first is None or last is None else (first, last)
 
     return tuple(map(sweep, spans))

@@ -10,7 +10,7 @@ from itertools import product
 from math import prod
 
 from sdfgtool.analysis.accesses import Access, is_unknown
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over
 from sdfgtool.analysis.short_loops import SHORT
 from sdfgtool.ir.algebra import Poly, evaluate, poly, trip_count
 from sdfgtool.ir.assumptions import as_assumed
@@ -87,8 +87,7 @@ class Traffic:
         return Axis(strides, min(known, default=None), is_fixed, is_literal)
 
     def at_most(self, count: Poly | None) -> int | None:
-        for frame in reversed(self.unit.frames):
-            count = count and extreme(count, frame.atom, value_range(frame.start, frame.stop, frame.step), upper=True)
+        count = bound_over(count, self.unit.frames, upper=True)
         return evaluate(as_assumed(count, self.containers).expr(), self.target.sizes) if count else None
 
     def trips(self, axis: Axis) -> int:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import islpy
 import pytest
 
-from sdfgtool.analysis import accesses, on_demand
+from sdfgtool.analysis import on_demand
+from sdfgtool.analysis.accesses.collector import Collector
 from sdfgtool.analysis.concurrency import concurrency
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.analysis.forwarding import forward_scalars
@@ -55,7 +56,7 @@ def counted(monkeypatch, owner, name):
 
 
 def test_a_step_looks_only_into_the_loops_around_and_inside_its_own(monkeypatch):
-    program, entered = nests_in_time(20), counted(monkeypatch, accesses._Collector, "enter")
+    program, entered = nests_in_time(20), counted(monkeypatch, Collector, "enter")
     nest = outermost_loops(every(Loop, program.body)[0])[7]
     LoopInterchange(nest).apply(Context(program))
     assert len(entered) <= 6

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from sdfgtool.analysis.coverage import is_covered
 from sdfgtool.analysis.delinearize import common_indices
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over, value_range
 from sdfgtool.errors import Refused, suggestion
 from sdfgtool.ir.algebra import Poly, floor_div, maximum, may_fail, poly
 from sdfgtool.ir.devices import runs_on_gpu
@@ -130,8 +130,7 @@ def _at_its_largest(array: Container, loop: Loop) -> Container:
     """For an array of the loop's own whose extents follow the loop's variable, as the rows of a triangle do."""
     if not _owns(loop, array.name) or loop.var not in names(*array.layout_exprs) or not (shape := known_shape(array)):
         return array
-    values = value_range(loop.start, loop.stop, loop.step)
-    largest = [extreme(poly(extent), loop.var, values, upper=True) for extent in shape]
+    largest = [bound_over(poly(extent), [loop], upper=True) for extent in shape]
     widest = tuple(maximum(each, 0) for each in largest if each is not None)
     return replace(array, shape=widest, strides=row_major(widest)) if len(widest) == len(shape) else array
 
@@ -175,8 +174,7 @@ def _widest_range(loop: Loop, path: list[Node]) -> tuple[Poly, Poly]:
     if not poly(loop.step).constant or any(map(may_fail, expressions(loop))):
         raise Refused("its step is not a constant, or its range is read from an array")
     for outer in reversed([node for node in path[:-1] if isinstance(node, Loop)]):
-        values = value_range(outer.start, outer.stop, outer.step)
-        low, high = extreme(first, outer.var, values, upper=False), extreme(last, outer.var, values, upper=True)
+        low, high = bound_over(first, [outer], upper=False), bound_over(last, [outer], upper=True)
         if low is None or high is None or any(may_fail(end.expr()) for end in (low, high)):
             break
         if names(low.expr(), high.expr()) & written(outer):

@@ -22,7 +22,7 @@ from sdfgtool.transforms.loops.legality import (
     require_same_side,
 )
 from sdfgtool.transforms.loops.ranges import swapped
-from sdfgtool.transforms.loops.strides import array_accesses, reuses_writes, stride_cost
+from sdfgtool.transforms.loops.strides import array_accesses, count_strided, reuses_writes
 from sdfgtool.transforms.loops.tiling import tile_end, tile_loop
 from sdfgtool.transforms.step import Context
 
@@ -63,7 +63,7 @@ def tile_band(band: list[Loop], context: Context, size: int, inner_size: int) ->
     """The tiled program, and the ids of the band's loops that reuse the elements that they write. Loops that fit in
     one tile get no tile loop; if all do, nothing changes."""
     draft, accesses = Draft(context.program), array_accesses(band[0], context)
-    innermost = min(band[::-1], key=lambda loop: stride_cost(loop, accesses)) if is_innermost(band[-1]) else None
+    innermost = min(band[::-1], key=lambda loop: count_strided(loop, accesses)) if is_innermost(band[-1]) else None
     tiles: list[Loop] = []
     points: list[Loop] = []
     limits: Limits = {}

@@ -6,7 +6,7 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.loops.perfect_nests import NestStep, perfect_chain, separate
-from sdfgtool.transforms.loops.strides import array_accesses, reuses_writes, stride_cost
+from sdfgtool.transforms.loops.strides import array_accesses, count_strided, reuses_writes
 from sdfgtool.transforms.step import Context, Outcome
 
 
@@ -43,7 +43,9 @@ def _product_order(loops: list[Loop], context: Context) -> list[str] | None:
     sums = [loop for loop in loops if reuses_writes(loop, accesses)]
     if len(loops) != 3 or len(sums) != 1 or not all(access.update for access in writes):
         return None
-    rows, columns = sorted((loop for loop in loops if loop is not sums[0]), key=lambda loop: -stride_cost(loop, writes))
+    rows, columns = sorted(
+        (loop for loop in loops if loop is not sums[0]), key=lambda loop: -count_strided(loop, writes)
+    )
     return [rows.var, sums[0].var, columns.var]
 
 

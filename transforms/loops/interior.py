@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import OPERATORS, Poly, direction, maximum, may_fail, minimum, poly
 from sdfgtool.ir.draft import Draft
@@ -153,10 +153,7 @@ class Interior:
 
     def _fixed(self, limit: Limit, site: Site) -> Limit | None:
         """Over all iterations of the site's own loops, if it is safe to work out anywhere."""
-        value: Poly | None = limit.value
-        for inner in reversed(site.loops):
-            values = value_range(inner.start, inner.stop, inner.step)
-            value = value and extreme(value, inner.var, values, upper=not limit.is_end)
+        value = bound_over(limit.value, site.loops, upper=not limit.is_end)
         if value is None or may_fail(value.expr()) or not holds_still(value.expr(), self.loop, site):
             return None
         fits = all(

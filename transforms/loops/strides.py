@@ -18,7 +18,8 @@ def stride(access: Access, loop: Loop) -> int | None:
     return linear and linear[0]
 
 
-def stride_cost(loop: Loop, accesses: list[Access]) -> int:
+def count_strided(loop: Loop, accesses: list[Access]) -> int:
+    """The accesses that would skip elements if the loop were innermost. In a short loop, all count."""
     return sum(is_at_most(loop, SHORT) or stride(access, loop) not in (-1, 0, 1) for access in accesses)
 
 

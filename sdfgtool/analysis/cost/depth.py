@@ -15,7 +15,7 @@ from sdfgtool.analysis.cost.points import Image, Nest, distinct, is_tiled, itera
 from sdfgtool.analysis.cost.survey import Survey
 from sdfgtool.analysis.cost.tally import Place
 from sdfgtool.analysis.cost.translation import is_translatable, translated
-from sdfgtool.analysis.extremes import alternatives, extreme, value_range
+from sdfgtool.analysis.extremes import alternatives, bound_over
 from sdfgtool.ir.algebra import Poly, ceil_div, direction, poly
 from sdfgtool.ir.expr import Expr, Ref, const, names, parts
 from sdfgtool.ir.nodes import Block, If, Loop, Node, Tasklet, While
@@ -98,12 +98,7 @@ def _length(frame: Frame) -> Expr:
 @cache
 def largest(value: Poly, place: Place) -> Expr | None:
     """An upper bound over all visits of the place. It takes one bound from each end of a loop, to stay small."""
-    found: Poly | None = value
-    for frame in reversed(place.nest.frames):
-        if found and frame.atom in names(found.expr()):
-            ends = map(alternatives, value_range(frame.start, frame.stop, frame.step), ("max", "min"))
-            low, high = (min(end, key=lambda each: len(names(each.expr()) & place.counters)) for end in ends)
-            found = extreme(found, frame.atom, (low, high), upper=True)
+    found = bound_over(value, place.nest.frames, upper=True, avoiding=place.counters)
     bounds = [each.expr() for each in alternatives(found, "min")] if found else []
     fixed = [each for each in bounds if is_translatable(each) and names(each).isdisjoint(place.counters)]
     return min(fixed, key=lambda each: (len(names(each)), len(spell(each))), default=None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sdfgtool.analysis.extremes import extreme, value_range
+from sdfgtool.analysis.extremes import bound_over
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly, product, trip_count
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, names, operands_of, subexpressions
 from sdfgtool.ir.layout import address, known_shape, region_shape, region_strides, span
@@ -103,10 +103,9 @@ def port_for(connector: str, ref: Ref, container: Container, through_view: bool 
 
 def over_loop(port: Port, loop: Loop, container: Container) -> Port:
     """Covers what all iterations touch."""
-    limits = value_range(loop.start, loop.stop, loop.step)
 
     def bound(end: Expr, upper: bool) -> Expr | None:
-        found = extreme(poly(end), loop.var, limits, upper) if loop.var in names(end) else poly(end)
+        found = bound_over(poly(end), [loop], upper)
         return None if found is None else found.expr()
 
     subset = tuple(
