@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -101,28 +102,37 @@ def test_a_recurrence_is_not_exported_as_the_dimension_of_an_einsum():
     assert_survives(program, N=5)
 
 
+def with_sizes(statement):
+    return parse(f"def f(A: float64[9], B: float64[9], P: int64[1], N: int64):\n    {statement}")
+
+
 @pytest.mark.parametrize(
     "statement",
     [
-        "A[0 : P[0]] = copy(A[1 : P[0] + 1])",
         "A[P[0] : P[0] + 2] = copy(B[0:2])",
         'A[0:2] = einsum("ik,k->i", B.view(0, [2, 3], [3, 1])[0:2, P[0] - 4 : P[0] - 1], B[0:3])',
         "A[0 : N >> 1] = copy(B[0 : N >> 1])",
-        "A[0 : int8(N)] = copy(A[1 : int8(N) + 1])",
         'A[0] = einsum("i,i->", B[0 : N >> 1], B[0 : N >> 1])',
-        "T: float64[(N >> 1) + 1]\n    T[N >> 1] = B[0]\n    A[0] = T[N >> 1]",
-        "T: float64[2, (N >> 1) + 1]\n    T[1, 0] = B[0]\n    A[0] = T[1, 0]",
     ],
 )
-def test_sizes_that_docc_cannot_spell_are_computed_or_refused(statement):
-    program = parse(f"def f(A: float64[9], B: float64[9], P: int64[1], N: int64):\n    {statement}")
+def test_sizes_that_docc_cannot_spell_are_computed(statement):
+    program = with_sizes(statement)
     inputs = {"A": np.arange(9.0), "B": np.arange(9.0) + 10, "P": np.array([4]), "N": 6}
-    try:
-        exported = files.read(files.write(program, "docc"), "export")
-    except Unsupported as error:
-        assert "the layout of" in str(error)
-    else:
-        assert_same(run(exported, **inputs), run(program, **inputs))
+    assert_same(run(files.read(files.write(program, "docc"), "export"), **inputs), run(program, **inputs))
+
+
+@pytest.mark.parametrize(
+    ("statement", "size"),
+    [
+        ("A[0 : P[0]] = copy(A[1 : P[0] + 1])", "P[0]"),  # An overlapping copy needs a buffer.
+        ("A[0 : int8(N)] = copy(A[1 : int8(N) + 1])", "int8(N)"),
+        ("T: float64[(N >> 1) + 1]\n    T[N >> 1] = B[0]\n    A[0] = T[N >> 1]", "N >> 1"),
+        ("T: float64[2, (N >> 1) + 1]\n    T[1, 0] = B[0]\n    A[0] = T[1, 0]", "N >> 1"),
+    ],
+)
+def test_an_array_whose_size_docc_cannot_spell_is_refused(statement, size):
+    with pytest.raises(Unsupported, match=re.escape(f"{size} in the layout of an array")):
+        files.write(with_sizes(statement), "docc")
 
 
 def test_constants_and_the_parts_of_real_numbers_are_spelled_out():

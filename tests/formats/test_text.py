@@ -109,7 +109,7 @@ def test_an_integer_that_is_given_a_fraction_is_printed_with_its_type():
 def test_faults_are_explained_with_their_line(body, message):
     with pytest.raises(InvalidProgram, match=message) as caught:
         parse(f"def f(A: float64[N]):\n    {body}\n")
-    assert "test:2" in str(caught.value) or "line 2" in str(caught.value)
+    assert ("line 2" if body.endswith("(") else "test:2") in str(caught.value)
 
 
 def test_a_decorator_is_not_ignored():

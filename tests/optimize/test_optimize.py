@@ -21,13 +21,22 @@ SMALL = Target(
 
 
 def optimized(text, target=SMALL, backend="interpret", **sizes):
-    """The new program and what it says that it did."""
     program = parse(text) if isinstance(text, str) else text
     result = optimize(program, target)
     for values in (sizes, dict.fromkeys(sizes, 3)):
         inputs = sample(program, **values)
         assert_same(run(result.program, backend, **inputs), run(program, **inputs))
-    return result.program, "\n".join(remark.text for remark in result.remarks)
+    return result.program
+
+
+def steps_of(program):
+    return [step["transformation_type"] for step in program.history.steps]
+
+
+def order_of(program):
+    """That of the one AffineSchedule, for the statement with the most loops."""
+    (step,) = (each for each in program.history.steps if each["transformation_type"] == "AffineSchedule")
+    return max((each.partition(": ")[2] for each in step["parameters"]["order"].split("; ")), key=len)
 
 
 def temporaries(program):
@@ -44,22 +53,22 @@ def test_a_chain_of_array_expressions_becomes_one_nest():
         U[:, :] = T * T + A
         B[:, :] = U / T
     """
-    program, _ = optimized(text, N=4, M=5)
+    program = optimized(text, N=4, M=5)
     assert (len(every(Loop, program.body)), temporaries(program)) == (2, [])
 
 
 def test_stencil_stages_are_computed_where_they_are_needed():
-    program, said = optimized(files.load(EXAMPLES / "hdiff/dace2.sdfg"), N=7, M=6, K=2)
-    assert (len(outermost_loops(program.body)), temporaries(program)) == (1, []) and "computed lap" in said
+    program = optimized(files.load(EXAMPLES / "hdiff/dace2.sdfg"), N=7, M=6, K=2)
+    assert (len(outermost_loops(program.body)), temporaries(program)) == (1, []) and "OTFMapFusion" in steps_of(program)
 
 
 def test_reductions_are_fused_row_by_row():
-    program, _ = optimized(files.load(EXAMPLES / "softmax/dace2.sdfg"), B=2, N=3, M=9)
+    program = optimized(files.load(EXAMPLES / "softmax/dace2.sdfg"), B=2, N=3, M=9)
     assert (len(outermost_loops(program.body)), temporaries(program)) == (1, [1])
 
 
 def test_two_passes_over_a_matrix_become_one():
-    program, _ = optimized(files.load(EXAMPLES / "atax/dace2.sdfg"), N=5, M=6)
+    program = optimized(files.load(EXAMPLES / "atax/dace2.sdfg"), N=5, M=6)
     assert sum("A" in mentioned(nest) for nest in outermost_loops(program.body)) == 1
 
 
@@ -71,7 +80,7 @@ def test_no_fusion_costs_a_loop_its_threads():
         for i in range(1, N):
             C[i] = B[i] + B[i - 1]
     """
-    program, _ = optimized(text, N=9)
+    program = optimized(text, N=9)
     assert [loop.kind for loop in every(Loop, program.body)] == ["map", "map"]
 
 
@@ -85,7 +94,9 @@ def test_a_recurrence_of_sums_runs_in_wavefronts():
                 known += L[i, j] * x[j]
             x[i] = (given - known) / (N + L[i, i])
     """
-    assert "wavefronts" in optimized(text, N=41)[1]
+    program = optimized(text, N=41)
+    waves, tiles, *_ = every(Loop, outermost_loops(program.body)[-1])
+    assert "i // 12 + j // 12, i // 12," in order_of(program) and (waves.kind, tiles.kind) == ("for", "map")
 
 
 def test_a_product_through_an_accumulator_goes_to_blas():
@@ -98,7 +109,7 @@ def test_a_product_through_an_accumulator_goes_to_blas():
                     total += A[i, k] * B[j, k]
                 C[i, j] = 2.0 * total
     """
-    program, _ = optimized(text, N=4, M=5, K=6)
+    program = optimized(text, N=4, M=5, K=6)
     assert len(every(Contraction, program.body)) == 1
 
 
@@ -106,8 +117,8 @@ def test_a_product_through_an_accumulator_goes_to_blas():
 def test_solvers_are_blocked_for_caches_threads_and_registers(file):
     program = files.load(EXAMPLES / file)
     result = optimize(program, SMALL)
-    said = " ".join(remark.text for remark in result.remarks)
-    assert "tiled" in said and "wavefronts" in said and "unrolled" in said
+    waves_and_tiles, register_blocks = "i // 12 + j // 12, i // 12, k // 12", "i // 3, j // 3, jam(i % 3), jam(j % 3)"
+    assert order_of(result.program) == f"{waves_and_tiles}, {register_blocks}, k, 0"
     noise = np.random.default_rng(0).random((29, 29))
     size = next(name for name in program.arguments if name != "A")
     inputs = {"A": noise @ noise.T + 29 * np.eye(29), size: 29}
@@ -115,8 +126,8 @@ def test_solvers_are_blocked_for_caches_threads_and_registers(file):
 
 
 def test_time_steps_are_tiled():
-    result, _ = optimized(files.load(EXAMPLES / "jacobi_2d/dace2.sdfg"), backend="cpu", N=47, M=16, steps=5)
-    assert "TilePipeline" in [step["transformation_type"] for step in result.history.steps]
+    result = optimized(files.load(EXAMPLES / "jacobi_2d/dace2.sdfg"), backend="cpu", N=47, M=16, steps=5)
+    assert "TilePipeline" in steps_of(result)
 
 
 def test_a_loop_is_split_around_its_pivot():
@@ -127,8 +138,8 @@ def test_a_loop_is_split_around_its_pivot():
                 for j in range(N):
                     D[i, j] = min(D[i, j], D[i, k] + D[k, j])
     """
-    program, said = optimized(text, N=7)
-    assert "split loop i" in said and "split loop j" in said
+    program = optimized(text, N=7)
+    assert order_of(program) == "k, sign(i - k), i, sign(j - k), j"
     assert every(Loop, program.body)[1].kind != "for"
 
 
@@ -140,18 +151,19 @@ def test_a_recurrence_down_columns_runs_along_rows():
             for i in range(1, N):
                 A[i, j] += 0.5 * A[i - 1, j]
     """
-    program, said = optimized(text, N=6, M=7)
-    assert "made loop j innermost" in said and every(Loop, program.body)[-1].kind == "map"
+    program = optimized(text, N=6, M=7)
+    assert order_of(program).endswith("i, j") and every(Loop, program.body)[-1].kind == "map"
 
 
 def test_a_transpose_is_tiled():
-    _, said = optimized("def f(A: float64[N, M], B: float64[M, N]):\n    B[:, :] = transpose(A)", N=35, M=33)
-    assert "tiled" in said
+    program = optimized("def f(A: float64[N, M], B: float64[M, N]):\n    B[:, :] = transpose(A)", N=35, M=33)
+    assert order_of(program) == "n0 // 32, n1 // 32, n0, n1"
 
 
 def test_sizes_that_fit_in_a_tile_get_none():
     program = files.load(EXAMPLES / "lu/dace2.sdfg")
-    assert not any("tiled" in remark.text for remark in optimize(program, Target(sizes={"N": 10})).remarks)
+    result = optimize(program, Target(sizes={"N": 10})).program
+    assert [loop.var for loop in every(Loop, result.body)] == ["k", "i", "j"]
 
 
 def test_strict_results_are_the_same_to_the_last_bit():

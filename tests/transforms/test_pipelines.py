@@ -161,7 +161,8 @@ def test_a_loop_stays_behind_a_sweep_that_reads_an_earlier_value_of_its_variable
 
 def test_the_rows_need_no_value_if_there_is_no_time_step():
     program = parse(text(sweep("i", "A[i, j] = 1", "n"), in_time=True, ahead=["if S > 0:", "    n = N"]))
-    run(transformed(program, TILE), **sample(program, N=5, M=2, S=0))
+    inputs = sample(program, N=5, M=2, S=0)
+    assert_same(run(transformed(program, TILE), **inputs), inputs)
 
 
 def test_steps_that_differ_in_their_rows_are_refused():
