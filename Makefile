@@ -6,6 +6,7 @@ WITH_DACE := build/with-dace
 EXAMPLES := $(dir $(wildcard examples/*/kernel.py))
 KERNELS ?= $(EXAMPLES) $(wildcard benchmarks/kernels/*/)
 APPLICATIONS ?= $(wildcard benchmarks/unseen/*/)
+TUNED ?= $(wildcard benchmarks/applications/*/)
 # Real programs that are not ours to ship. The benchmarks use those that are there.
 SHARED ?= ../shared
 PUBLIC ?= $(SHARED)/corpus/public
@@ -14,7 +15,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-gpu-counts bench-mpi gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-gpu-counts bench-mpi bench-tuning gpu-check links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -93,6 +94,10 @@ bench-gpu-counts: setup ## What the emulator and ptxas say of the GPU code for K
 
 bench-mpi: setup ## The heat equation on two ranks, beside two threads
 	$(BIN)/python benchmarks/ranks.py
+
+bench-tuning: setup ## What tuning gains over optimize, and what its database gives to copies; TUNED names other folders
+	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/tuning.py tune $(TUNED)
+	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/tuning.py judge $(TUNED)
 
 gpu-check: links ## Check and time GPU code beside CuPy and DaCe, in PYTHON as it is; WHEELS names a folder with what that lacks
 	$(if $(WHEELS),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/installed "$(WHEELS)"/*.whl)
