@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from sdfgtool.errors import BadArgument, suggestion
-from sdfgtool.ir.nodes import Contraction, Effect, Foreign, Loop, Node, Operation, Program, Tasklet, While
+from sdfgtool.ir.nodes import Effect, Foreign, Loop, Node, Operation, Program, Tasklet, While
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import children, every, kind_of, walk, written
 
@@ -85,7 +85,7 @@ def title(node: Node, program: Program) -> str:
     elif isinstance(node, While):
         what = f"while {spell(node.condition)}"
     else:
-        what = {Contraction: "einsum", Foreign: "C++"}.get(type(node)) or kind_of(node)
+        what = "C++" if isinstance(node, Foreign) else kind_of(node)
     changed = sorted(written(node), key=lambda name: (name not in program.arguments, name))
     targets = [name for name in changed if program.containers[name].shape or isinstance(node, Operation)]
     return f"{what} -> {', '.join(targets[:3])}{', ...' * (len(targets) > 3)}" if targets else what
