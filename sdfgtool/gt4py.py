@@ -4,7 +4,7 @@ Importing this registers "sdfgtool:cpu" and "sdfgtool:gpu" with `gt4py.cartesian
 backends for `gt4py.next`, and `make_backend` makes one with options.
 """
 
-from sdfgtool.frontends.extras import import_extra
+from sdfgtool.extras import import_extra
 
 import_extra("gt4py", "sdfgtool.gt4py")
 

@@ -210,7 +210,7 @@ class Program:
         count = len(self._tree.history.steps) if self._tree.history else 0
         return f"<Program {signature_text(self._tree)}{f' after {count} step' * bool(count)}{'s' * (count > 1)}>"
 
-    def _repr_svg_(self) -> str:
+    def _repr_svg_(self) -> str | None:
         """Jupyter shows this."""
         from sdfgtool.frontends.notebook import picture_of
 

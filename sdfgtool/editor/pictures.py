@@ -10,12 +10,11 @@ from typing import Any
 from xml.etree.ElementTree import Element as XmlElement
 from xml.etree.ElementTree import SubElement, tostring
 
-import quickjs
-
 from sdfgtool.editor.assets import bundled, client_file, layout_library
 from sdfgtool.editor.dataflow import ENTRY, EXIT, Element
 from sdfgtool.editor.page import as_json
 from sdfgtool.errors import SdfgError
+from sdfgtool.extras import import_extra
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _STACK_BYTES = 6 << 20
@@ -24,6 +23,7 @@ _DOT_COLORS = {"state": "#eaf2fd", "loop": "#f1eefd", "if": "#fff7e3", "branch":
 
 
 def svg_of(shown: Mapping[str, Any], profile: Mapping[str, Any] | None, expands_all: bool) -> bytes:
+    quickjs = import_extra("quickjs", "an SVG picture")
     engine = quickjs.Context()
     engine.set_max_stack_size(_STACK_BYTES)
     engine.eval(layout_library())

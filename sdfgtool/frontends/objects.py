@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from sdfgtool.errors import BadArgument, InvalidProgram
+from sdfgtool.extras import import_extra
 from sdfgtool.formats import files
-from sdfgtool.frontends.extras import import_extra
 from sdfgtool.frontends.live_graphs import serialized
 from sdfgtool.frontends.unknown_nodes import with_unknown_nodes_expanded
 from sdfgtool.ir.nodes import Program

@@ -17,7 +17,7 @@ from sdfgtool.api.function import Function
 from sdfgtool.api.guard import guarded
 from sdfgtool.api.program import PathName, Program, load, wrap
 from sdfgtool.errors import BadArgument, InvalidProgram, MissingFromMachine
-from sdfgtool.frontends.extras import import_extra
+from sdfgtool.extras import import_extra
 from sdfgtool.frontends.jit import store
 from sdfgtool.frontends.jit.captures import Describer, dace_annotations, digest_of, wrapped_attribute
 from sdfgtool.frontends.jit.variant import Contract, Variant, covered
