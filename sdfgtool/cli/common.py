@@ -128,5 +128,9 @@ def write_code(output: str, text: str, language: str) -> None:
     Console().print(Syntax(text, language, theme="ansi_dark").highlight(text), end="", soft_wrap=True)
 
 
+def tell(remark: str) -> None:
+    click.echo(remark, err=True)
+
+
 def print_json(report: Any) -> None:
     click.echo(orjson.dumps(report, option=orjson.OPT_INDENT_2))

@@ -11,12 +11,12 @@ from click import style
 from sdfgtool.analysis.cost.assumptions import Assumptions
 from sdfgtool.analysis.cost.printing import name_of
 from sdfgtool.analysis.cost.report import Count, Report
-from sdfgtool.cli.advice import Suggestion
-from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.ir.nodes import Block, Jump, Loop, Node, Operation, Sequence, Tasklet, While
 from sdfgtool.ir.tree import children, every, kind_of, walk
+from sdfgtool.model.bottlenecks import Bottlenecks
 from sdfgtool.model.estimate import in_words
 from sdfgtool.model.iterations import UNKNOWN_TRIPS
+from sdfgtool.optimize.advice import Suggestion
 
 WIDTH = 80
 _TIE = "\N{NO-BREAK SPACE}"

@@ -11,18 +11,12 @@ from queue import SimpleQueue
 import click
 
 from sdfgtool.backends.interface import backend_named
-from sdfgtool.cli.calls import (
-    call_arguments,
-    capture_option,
-    define_option,
-    emulate_option,
-    inputs_option,
-    parse_definitions,
-)
+from sdfgtool.cli.calls import call_arguments, capture_option, define_option, emulate_option, inputs_option
 from sdfgtool.cli.common import backend_option, compiler_options, repeat_option, threads_option
 from sdfgtool.editor.runs import Runs
 from sdfgtool.editor.server import Server
 from sdfgtool.editor.workspace import Workspace
+from sdfgtool.inputs.definitions import parse_definitions
 from sdfgtool.runtime.arguments import Signature
 
 _SECONDS_TO_CONFIRM = 10

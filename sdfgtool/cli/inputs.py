@@ -1,9 +1,11 @@
 import click
 import numpy as np
 
-from sdfgtool.cli.calls import define_option, parse_definitions, read_callee, seeded
-from sdfgtool.cli.common import STANDARD, file_argument, json_option, print_json, write_bytes
+from sdfgtool.cli.calls import define_option, read_callee
+from sdfgtool.cli.common import STANDARD, file_argument, json_option, print_json, tell, write_bytes
 from sdfgtool.errors import BadArgument
+from sdfgtool.inputs.definitions import parse_definitions
+from sdfgtool.inputs.sources import seeded
 from sdfgtool.runtime.archives import archive_of
 
 
@@ -27,7 +29,7 @@ def inputs(file: str, definitions: tuple[str, ...], output: str | None, seed: in
     if as_json and output == STANDARD:
         raise BadArgument("--json and -o - both write to standard output; name a file for -o")
     signature = read_callee(file, "cpu").signature
-    arguments = seeded(signature, *parse_definitions(signature, definitions), scale=1, seed=seed)
+    arguments = seeded(signature, *parse_definitions(signature, definitions), scale=1, seed=seed, tell=tell)
     if output:
         containers = signature.program.containers
         write_bytes(

@@ -13,9 +13,10 @@ from sdfgtool.backends.gpu.backend import GpuBackend
 from sdfgtool.backends.gpu.resources import resources_of
 from sdfgtool.backends.gpu.toolchain import targets_of
 from sdfgtool.backends.interface import compiling_backend
-from sdfgtool.cli.calls import call_arguments, parse_definitions
+from sdfgtool.cli.calls import call_arguments
 from sdfgtool.cli.cost_text import WIDTH, rounded
 from sdfgtool.errors import BadArgument, MissingFromMachine
+from sdfgtool.inputs.definitions import parse_definitions
 from sdfgtool.inputs.generator import Generator
 from sdfgtool.inputs.sizes import Aim
 from sdfgtool.ir.nodes import Program

@@ -221,7 +221,8 @@ def _arguments(
 ) -> dict[str, Any]:
     if not (inputs or capture or definitions or is_run):
         return {}
-    from sdfgtool.cli.calls import call_arguments, parse_definitions  # These load NumPy.
+    from sdfgtool.cli.calls import call_arguments  # These load NumPy.
+    from sdfgtool.inputs.definitions import parse_definitions
     from sdfgtool.runtime.arguments import Signature
 
     signature = Signature(program)

@@ -14,7 +14,6 @@ import click
 import orjson
 
 from sdfgtool.cli.calls import (
-    Callee,
     capture_option,
     define_option,
     emulate_option,
@@ -45,6 +44,7 @@ from sdfgtool.profiling.report import FORMAT, VERSION, Report, add_rates, is_rep
 from sdfgtool.profiling.selection import next_level, select
 from sdfgtool.profiling.stored_build import add_build, has_build, stored_subject
 from sdfgtool.runtime.atomic import write_atomically
+from sdfgtool.runtime.callee import Callee
 
 _USUAL_SLOWDOWN = 0.05
 

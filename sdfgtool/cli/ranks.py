@@ -11,8 +11,9 @@ from typing import TypeVar
 import click
 
 from sdfgtool.api.guard import guarded
-from sdfgtool.cli.calls import Callee, read_callee
+from sdfgtool.cli.calls import read_callee
 from sdfgtool.errors import BadArgument
+from sdfgtool.runtime.callee import Callee
 from sdfgtool.runtime.ranks import as_rank, communicates, ending_job_on_error, world
 
 P = TypeVar("P", str, Path)

@@ -4,30 +4,24 @@ from typing import Any
 import click
 import numpy as np
 
-from sdfgtool.cli.calls import (
-    Callee,
-    PreparedCall,
-    call_arguments,
-    define_option,
-    emulate_option,
-    inputs_option,
-    own_backend_option,
-    parse_definitions,
-    take_capture,
-)
+from sdfgtool.cli.calls import call_arguments, define_option, emulate_option, inputs_option, own_backend_option
 from sdfgtool.cli.common import (
     STANDARD,
     compiler_options,
     file_argument,
     json_option,
     print_json,
+    tell,
     threads_option,
     write_bytes,
 )
 from sdfgtool.cli.ranks import is_first_rank, on_each_rank, own, own_output, read_on_each_rank
 from sdfgtool.errors import BadArgument
+from sdfgtool.inputs.definitions import parse_definitions
+from sdfgtool.inputs.sources import take_capture
 from sdfgtool.runtime.archives import archive_of, like_inputs
 from sdfgtool.runtime.arguments import Array
+from sdfgtool.runtime.callee import Callee, PreparedCall
 from sdfgtool.runtime.captures import WRITES, Capture, StaleCapture, find_capture
 from sdfgtool.runtime.gpu import GpuCall, Launch
 from sdfgtool.runtime.isolation import in_child
@@ -144,7 +138,7 @@ def _captured(
         launcher = watching_launcher(signature.program, callee.backend, watched, capture.sink())
     else:
         launcher = callee.launcher()
-    take_capture(capture, signature, arguments)
+    take_capture(capture, signature, arguments, tell=tell)
     return PreparedCall(signature, launcher, arguments, callee.backend)
 
 

@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sdfgtool.cli.calls import Callee, call_arguments, parse_definitions
+from sdfgtool.cli.calls import call_arguments
 from sdfgtool.errors import BadArgument
+from sdfgtool.inputs.definitions import parse_definitions
 from sdfgtool.profiling.measurement import Subject
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.runtime.callee import Callee
 
 
 def prepare_subjects(

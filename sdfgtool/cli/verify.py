@@ -15,7 +15,6 @@ from sdfgtool.cli.calls import (
     define_option,
     emulate_option,
     inputs_option,
-    parse_definitions,
 )
 from sdfgtool.cli.common import (
     compiler_options,
@@ -28,6 +27,7 @@ from sdfgtool.cli.common import (
 )
 from sdfgtool.cli.recipes import shrink_option
 from sdfgtool.cli.shrink import shrink_into
+from sdfgtool.inputs.definitions import parse_definitions
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import written
 from sdfgtool.runtime.arguments import Signature

@@ -89,7 +89,7 @@ def _times(report: Path, program: Program) -> dict[str, Any]:
 def _symbols(program: Program, definitions: tuple[str, ...]) -> dict[str, Any]:
     if not definitions:
         return {}
-    from sdfgtool.cli.calls import parse_definitions  # These load NumPy.
+    from sdfgtool.inputs.definitions import parse_definitions  # These load NumPy.
     from sdfgtool.runtime.arguments import Signature
 
     signature = Signature(program)

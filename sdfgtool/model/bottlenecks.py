@@ -11,9 +11,8 @@ from sdfgtool.ir.tree import children
 from sdfgtool.model.caches import Time
 from sdfgtool.model.estimate import Estimator
 from sdfgtool.model.iterations import UNKNOWN_TRIPS
-from sdfgtool.model.machine import Machine, this_machine
+from sdfgtool.model.machine import Machine
 from sdfgtool.model.sizes import typical_sizes
-from sdfgtool.profiling.machine import cached_machine
 
 _ELEMENTS_FOR_OPEN_SUMS = 40_000  # Their terms are added one by one.
 
@@ -21,9 +20,8 @@ _ELEMENTS_FOR_OPEN_SUMS = 40_000  # Their terms are added one by one.
 class Bottlenecks:
     """`stand_ins` has the values that it takes for the symbols that have none. No exact count is reported at those."""
 
-    def __init__(self, report: Report, machine: Machine | None = None) -> None:
-        self.report, self.measured = report, None if machine else cached_machine()
-        self.machine = machine or self.measured or this_machine()
+    def __init__(self, report: Report, machine: Machine) -> None:
+        self.report, self.machine = report, machine
         total = report.total
         formulas = [each.formula for each in (total.work, total.bytes_read, total.bytes_written)]
         used = frozenset[str]().union(*(each.symbols for each in formulas))

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from sdfgtool.analysis.cost.report import Report
-from sdfgtool.cli.bottlenecks import Bottlenecks
 from sdfgtool.errors import Refused
 from sdfgtool.ir.expr import ONE, const
 from sdfgtool.ir.nodes import Loop, Node, Operation, Program, Tasklet
 from sdfgtool.ir.tree import children, every, is_innermost, only_inner_loop, outermost_loops, path_to
+from sdfgtool.model.bottlenecks import Bottlenecks
 from sdfgtool.transforms.catalog import describe_step
 from sdfgtool.transforms.step import Context, refusing_when_stuck
 
