@@ -1,7 +1,7 @@
 """Builds and times GT4Py programs with sdfgtool and with GT4Py's own CPU backends, each on its own storages.
 
 Run it in an environment with GT4Py and icon4py, as `make bench-gt4py` does. GT4Py's builds are slow, so each is made
-once, and its folder keeps the CPU seconds that it took. docs/frontends.md gives the method.
+once, and its folder keeps the CPU seconds that it took. docs/performance.md gives the method.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Records recipes, edits the programs, and counts how often a replay gives the same schedule.
 
 Each folder of kernels has one for each, with dace2.sdfg and perhaps dace1.sdfg and dace2_raw.sdfg.
-docs/recipes.md gives the method. It fails below 95%, or if a replay ever gives another schedule without a message.
+docs/performance.md gives the method. It fails below 95%, or if a replay ever gives another schedule without a message.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times the first call under `sdfgtool.jit` beside Numba's, and warm starts. docs/frontends.md gives the method.
+"""Times the first call under `sdfgtool.jit` beside Numba's, and warm starts. docs/performance.md gives the method.
 
 python first_calls.py [--numba-python PYTHON] KERNEL_FOLDER...
 """

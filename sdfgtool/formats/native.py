@@ -1,4 +1,4 @@
-"""The native file: versioned JSON that loses nothing. docs/native.md describes it."""
+"""The native file: versioned JSON that loses nothing. docs/formats.md describes it."""
 
 from __future__ import annotations
 

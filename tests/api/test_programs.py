@@ -20,9 +20,10 @@ PREFIX_SUM = "def prefix(A: float64[N]):\n    for i in range(1, N):\n        A[i
 KERNEL = EXAMPLES / "softmax" / "dace2.sdfg"
 
 
-def test_the_examples_of_the_manual(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["python.md", "structures.md"])
+def test_the_examples_of_the_manual(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = Path(__file__).parents[2] / "docs" / "python.md"
+    page = Path(__file__).parents[2] / "docs" / name
     failed, attempted = doctest.testfile(str(page), module_relative=False, optionflags=doctest.ELLIPSIS)
     assert attempted and not failed
 

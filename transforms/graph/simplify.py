@@ -82,7 +82,7 @@ class Simplify(Step):
     """Cleans up the whole program, until nothing is left to do.
 
     It fuses states, inlines calls, propagates constants and copies, forwards scalar temporaries, and removes dead code,
-    dead data and redundant arrays. [Simplify](simplify.md) lists the passes. It is never refused.
+    dead data and redundant arrays. It is never refused.
     """
 
     TRUSTS_MAPS = False
