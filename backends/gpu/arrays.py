@@ -9,11 +9,13 @@ from sdfgtool.analysis.staging import SHARED_BYTES, shared_buffers
 from sdfgtool.backends.gpu.grids import grid_in, is_joint, teams_in
 from sdfgtool.backends.lowering.storage import fixed_bytes
 from sdfgtool.errors import Unsupported
+from sdfgtool.ir.expr import ONE, const, integer, refs
 from sdfgtool.ir.lowered import Call, Kernel, Launch, Lowered, Workspace
 from sdfgtool.ir.nodes import Container, Node, Sequence
-from sdfgtool.ir.tree import children, every, mentioned
+from sdfgtool.ir.tree import children, every, expressions, mentioned, walk
 
 _REGISTER_BYTES, _STACK_BYTES = 1024, 16 * 1024
+_BANKS_BYTES = 128
 
 
 def place_kernel_arrays(program: Lowered) -> Lowered:
@@ -35,6 +37,8 @@ class _Placer:
         may_stage = self.grid.is_fixed and not self.teams and not self.is_hand_written
         self.buffers = shared_buffers(self.grid, containers) if may_stage else {}
         self.room = SHARED_BYTES
+        used = (ref for node in walk(kernel.body) for expr in expressions(node) for ref in refs(expr))
+        self.viewed = {ref.name for ref in used if ref.view or ref.slices}
         self.workspaces: list[Workspace] = []
         self.visit(self.grid.body, is_per_thread=not self.teams)
 
@@ -56,9 +60,19 @@ class _Placer:
         if size and is_per_thread and size <= (_STACK_BYTES if array.storage == "stack" else _REGISTER_BYTES):
             return replace(array, storage="stack")
         if size and not is_per_thread and size <= self.room:
-            self.room -= size
+            padded = array if self.is_hand_written or array.name in self.viewed else _padded(array)
+            array = padded if (fixed_bytes(padded) or size) <= self.room else array
+            self.room -= fixed_bytes(array) or size
             return replace(array, storage="gpu_shared")
         length = private_length(array.name, self.grid.loops[0], self.containers)
         assert length is not None
         self.workspaces.append(Workspace(array.name, length, is_per_thread))
         return replace(array, storage="heap")
+
+
+def _padded(array: Container) -> Container:
+    """A matrix whose rows span all banks gets one more column, so that a column spreads over the banks."""
+    row = integer(array.strides[0]) if len(array.shape) == 2 and array.strides[1] == ONE else None
+    if not row or row * array.dtype.size % _BANKS_BYTES:
+        return array
+    return replace(array, strides=(const(row + 1), ONE))

@@ -28,6 +28,7 @@ class Dialect(ABC):
     blas: str
     blas_libraries: tuple[str, ...]
     has_unsafe_float_atomics = False
+    fits_usual_block = False  # Whatever registers a kernel takes.
     how_to_get: str
     extra: str
     device_only: tuple[str, ...]
@@ -52,6 +53,7 @@ class Cuda(Dialect):
     blas, blas_libraries = "cuBLAS", ("libcublas.so.13", "libcublas.so.12", "libcublas.so")
     how_to_get, extra = "install the CUDA toolkit", "cuda"
     device_only, assembly_only, warp_size = ("-ptx",), ("-fatbin", "-Xptxas=-v"), 32
+    fits_usual_block = True  # A bound would only make ptxas spill, for the sake of one more block.
 
     def devices(self) -> list[tuple[str, str]]:
         if not shutil.which("nvidia-smi"):

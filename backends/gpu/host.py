@@ -34,7 +34,7 @@ class HostPrinter(CpuPrinter):
         super().__init__(program)
         self.dialect = dialect
         self.expr = HostExpressions(self.containers, self.names)
-        self.around = Surroundings(self.program, self.expr.counters, self.tasklet_functions, self.features)
+        self.around = Surroundings(self.program, dialect, self.expr.counters, self.tasklet_functions, self.features)
         self.kernels_by_name = {each.name: each for each in program.functions if isinstance(each, Kernel)}
         self.kernels: list[str] = []
         self.stand_ins = stand_ins(self.program)

@@ -12,6 +12,7 @@ from sdfgtool.analysis.kernels import cooperates
 from sdfgtool.backends.cxx.names import c_type
 from sdfgtool.backends.cxx.statements import StatementPrinter
 from sdfgtool.backends.cxx.tasklets import TaskletFunction, tasklet_function
+from sdfgtool.backends.gpu.dialects import Dialect
 from sdfgtool.backends.gpu.expressions import DeviceExpressions
 from sdfgtool.backends.gpu.grids import grid_in, total_trips
 from sdfgtool.backends.lowering.storage import fixed_length
@@ -32,6 +33,7 @@ class Surroundings:
     """`counters` are the variables of the host's open loops. The kernel adds to `tasklet_functions` and `features`."""
 
     program: Lowered
+    dialect: Dialect
     counters: set[str]
     tasklet_functions: list[TaskletFunction]
     features: set[str]
@@ -77,7 +79,9 @@ class KernelPrinter(StatementPrinter):
             parameters += [f"{c_type(self.containers[array].dtype)}* {qualifier}{memory}", f"int64_t {pitch}"]
         self.sequence(self.kernel.body)
         listed = ",".join(f"\n    {each}" for each in (*parameters, *(f"bool {flag}" for flag in flags)))
-        head = f"static __global__ void __launch_bounds__({self.most_threads}) {name}({listed}) {{"
+        is_implied = self.most_threads == USUAL_THREADS and self.around.dialect.fits_usual_block
+        bounds = "" if is_implied else f"__launch_bounds__({self.most_threads}) "
+        head = f"static __global__ void {bounds}{name}({listed}) {{"
         return "\n".join([head, *self.lines, "}"])
 
     def loop(self, loop: Loop) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import get_args
@@ -15,7 +15,7 @@ from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
-from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, OutsideCall, Sequence
+from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, OutsideCall, Sequence, Tasklet
 from sdfgtool.ir.tree import (
     children,
     describe,
@@ -136,22 +136,41 @@ def closest_loop(loops: tuple[Loop, ...], containers: Containers) -> Loop:
     """Of a perfect nest, the one whose neighbouring iterations use each line of memory best. Ties go inwards."""
     own = owned_by(loops[0])
     elements = [
-        (address(ref, containers[ref.name]), 8**depth)
-        for node, depth in _with_depths(loops[-1].body, 0)
+        (address(ref, containers[ref.name]), around, isinstance(node, Tasklet) and ref == node.target)
+        for node, around in _with_loops(loops[-1].body, loops)
         for ref in {ref for expr in expressions(node) for ref in refs(expr) if ref.index and ref.name not in own}
     ]
 
-    def cost(loop: Loop, place: Poly) -> int:
-        linear = place.linear_in(loop.var)
-        stride = as_assumed(poly(loop.step) * linear[0], containers).constant if linear else None
-        return 8 if stride is None else 0 if not stride else min(2 * abs(stride) - 4, 8)
+    def cost(loop: Loop, place: Poly, around: tuple[Loop, ...]) -> int:
+        moved = _moved(place, lane_steps(loop, around))
+        stride = None if moved is None else as_assumed(moved, containers).constant
+        return (8 if stride is None else 0 if not stride else min(2 * abs(stride) - 4, 8)) << 3 * len(around)
 
-    return min(reversed(loops), key=lambda loop: sum(weight * cost(loop, place) for place, weight in elements))
+    def costs(loop: Loop) -> tuple[int, int]:
+        """Scattered stores cost more than scattered loads, which the first cache can gather."""
+        found = [(cost(loop, place, around), is_store) for place, around, is_store in elements]
+        return sum(each for each, _ in found), sum(each for each, is_store in found if is_store)
+
+    return min(reversed(loops), key=costs)
 
 
-def _with_depths(node: Node, depth: int) -> list[tuple[Node, int]]:
-    inner = depth + isinstance(node, Loop)
-    return [(node, depth), *(each for child in children(node) for each in _with_depths(child, inner))]
+def lane_steps(lanes: Loop, around: Iterable[Loop]) -> dict[str, Poly]:
+    """How the loops' variables differ between two neighbouring lanes, which go through the inner loops in step."""
+    steps = {lanes.var: poly(lanes.step)}
+    for loop in around:
+        if loop is not lanes and (step := _moved(poly(loop.start), steps)) and step.terms:
+            steps[loop.var] = step
+    return steps
+
+
+def _moved(value: Poly, steps: Mapping[str, Poly]) -> Poly | None:
+    slopes = [step * linear[0] for var, step in steps.items() if (linear := value.linear_in(var))]
+    return sum(slopes, poly(0)) if len(slopes) == len(steps) else None
+
+
+def _with_loops(node: Node, around: tuple[Loop, ...]) -> list[tuple[Node, tuple[Loop, ...]]]:
+    inner = (*around, node) if isinstance(node, Loop) else around
+    return [(node, around), *(each for child in children(node) for each in _with_loops(child, inner))]
 
 
 def highest(value: Poly | Expr, around: Iterable[Loop], kernel: Loop) -> Expr | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Set
 from math import ceil, prod
 from typing import NamedTuple
 
+from sdfgtool.analysis.staging import SHARED_BYTES
 from sdfgtool.ir.expr import Ref, names, parts, refs
 from sdfgtool.ir.nodes import Block, If, Loop, Node, Sequence, Tasklet, While
 from sdfgtool.ir.tree import children, every, expressions, is_innermost, owned_by, touched, written
@@ -22,7 +23,11 @@ _CYCLES_PER_SLOT, _LOOP_SLOTS, _UNROLLED = 3, 2, 4
 _BARRIER_CYCLES, _TOTAL_SLOTS = 60, 25
 _MISSES = 0.3  # The share of the sectors in use that the first cache does not have.
 _ATOMIC_BYTES, _SAME_ELEMENT_CYCLES = 4 * _SECTOR, 4
-_MOST_GATHERING = 2048 * _BLOCK  # The threads of a launch that reduces.
+_FEWEST_GATHERING, _MOST_GATHERING, _TERMS = (
+    256 * _BLOCK,
+    2048 * _BLOCK,
+    16,
+)  # As a launch that reduces picks its threads.
 _FEWEST_REGISTERS, _IN_REGISTERS = 22, 8
 
 
@@ -195,6 +200,8 @@ class KernelEstimate:
             self.private_bytes[ref.name] = size * place.layout(ref.name).elements * (array.storage != "gpu_shared")
         if ref.name in self.own and not self.teams:  # The threads' arrays are interleaved.
             return _Work(lines=size / _LINE, cache_bytes=_MISSES * size * (array.storage != "gpu_shared"))
+        if ref.name in self.own and size * place.layout(ref.name).elements <= SHARED_BYTES:
+            return _Work(lines=size / _LINE)
         run, pieces, distinct = float(size), 1.0, 1.0
         moves = ((abs(slopes[depth]) * size, count) for depth, count in lanes.spans if depth < len(slopes))
         for stride, count in sorted(move for move in moves if move[0]):
@@ -214,7 +221,8 @@ class KernelEstimate:
             if loop.id not in self.grid:
                 return _Work()
             terms, is_along_x = self.trips[self.grid[loop.id]][1], self.grid[loop.id] == 0
-            share = min(max(_MOST_GATHERING / iterations, (2 * self.gpu.lanes if is_along_x else 1) / terms), 1)
+            threads = min(max(iterations / _TERMS, _FEWEST_GATHERING), _MOST_GATHERING)
+            share = min(max(threads / iterations, (2 * self.gpu.lanes if is_along_x else 1) / terms), 1)
             share, totals = (share / self.gpu.lanes, share * _TOTAL_SLOTS) if is_along_x else (share, 0)
         contended = share / place.layout(target.name).elements
         return _Work(totals, cache_bytes=share * _ATOMIC_BYTES, contended=contended, chain=10 * totals)

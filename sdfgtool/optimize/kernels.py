@@ -14,19 +14,12 @@ from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import has_high_reuse
 from sdfgtool.optimize.spreading import has_many_columns
 from sdfgtool.optimize.target import Target
-from sdfgtool.optimize.wavefronts import expose_parallelism
 from sdfgtool.transforms.gpu.one_block import GPUOneBlock
 from sdfgtool.transforms.gpu.thread_dimensions import GPUThreadBlockMap
 from sdfgtool.transforms.gpu.tiling import GPUTiling
 from sdfgtool.transforms.gpu.transform_program import GPUTransformSDFG
 
 _MOST_NAMED = 4
-
-
-def find_wavefronts(attempts: Attempts, target: Target) -> None:
-    for nest in outermost_loops(attempts.program.body):
-        with attempts.trying("the search for an order", nest):
-            expose_parallelism(attempts, nest)
 
 
 def make_kernels(attempts: Attempts, target: Target) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
@@ -14,11 +14,12 @@ from sdfgtool.model.estimate import in_words
 from sdfgtool.optimize.assuming import assume
 from sdfgtool.optimize.attempts import Attempts, Remark, State, first_fault
 from sdfgtool.optimize.chains import fuse_product_chains
+from sdfgtool.optimize.coalescing import lay_out_for_lanes, tile_transpositions
 from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.gathers import arrange_gathers, order_gathers
 from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
-from sdfgtool.optimize.kernels import find_wavefronts, make_kernels
+from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
 from sdfgtool.optimize.layouts import choose_layouts
 from sdfgtool.optimize.library import (
@@ -33,8 +34,9 @@ from sdfgtool.optimize.pipelines import fuse_pipelines
 from sdfgtool.optimize.rotating import fuse_across_iterations
 from sdfgtool.optimize.scheduling import Scheduler
 from sdfgtool.optimize.search import ESTIMATING, Beam, compete
-from sdfgtool.optimize.spreading import expand_nodes_in_maps, split_searches, spread_nests
+from sdfgtool.optimize.spreading import expand_nodes_in_maps, read_from_copies, split_searches, spread_nests
 from sdfgtool.optimize.target import Target
+from sdfgtool.optimize.wavefronts import find_wavefronts
 from sdfgtool.optimize.workspaces import privatize_workspaces
 from sdfgtool.transforms.affine.sink_scalars import SinkScalars
 from sdfgtool.transforms.graph.simplify import Simplify
@@ -129,8 +131,11 @@ def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...])
         stage("giving each column a thread", block_columns, _GAIN_FROM_FUSION_AND_TILES)
         stage("fusion", _fuse_kernels)
         stage("splitting searches", split_searches)
+        stage("reading from copies", read_from_copies)
         stage("finding wavefronts", find_wavefronts)
         stage("spreading nests", spread_nests)
+        stage("laying arrays out for the lanes", lay_out_for_lanes)
+        stage("tiling transpositions", tile_transpositions)
         stage("making kernels", make_kernels)
     else:
         stage("splitting index sets", split_index_sets)
@@ -186,11 +191,20 @@ def _fuse(attempts: Attempts, target: Target) -> None:
 
 def _fuse_kernels(attempts: Attempts, target: Target) -> None:
     """Each fusion alone may lose where all of them together win, as in the passes over the rows of a normalization."""
-    candidates = {"all fusions": partial(_fuse, attempts, replace(target, model=None))}
-    if len(ids_in(attempts.program.body)) <= _LONGEST_FUSED_TWICE:
-        candidates["the fusions that pay"] = partial(_fuse, attempts, target)
-    if not compete(attempts, target, None, candidates):
+
+    @cache
+    def paying() -> State:
         _fuse(attempts, target)
+        return attempts.state
+
+    def take_paying() -> None:
+        attempts.state = paying()
+
+    candidates: dict[str, Callable[[], None]] = {"all fusions": partial(_fuse, attempts, replace(target, model=None))}
+    if len(ids_in(attempts.program.body)) <= _LONGEST_FUSED_TWICE:
+        candidates["the fusions that pay"] = take_paying
+    if not compete(attempts, target, None, candidates):
+        take_paying()
 
 
 def _explain_threads(attempts: Attempts, obstacles: tuple[str, ...]) -> None:

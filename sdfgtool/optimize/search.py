@@ -24,8 +24,13 @@ _BEAM_WIDTH = 2
 _LONGEST_IN_BEAM = 1500  # Elements. For a longer program, a second state would double a long wait.
 
 
-def compete(attempts: Attempts, target: Target, subject: Node | None, candidates: Candidates) -> bool:
-    """Whether one has won. Each starts from the present state, and one that breaks down is out."""
+def compete(
+    attempts: Attempts, target: Target, subject: Node | None, candidates: Candidates, needed: float = _CLEAR_GAIN
+) -> bool:
+    """Whether one has won, by taking less than the `needed` share of the time.
+
+    Each starts from the present state, and one that breaks down is out.
+    """
     start, nest = attempts.state, attempts.nest_of(subject) if subject else "the program"
     states, obstacles = {UNCHANGED: start}, []
     for name, candidate in candidates.items():
@@ -40,17 +45,19 @@ def compete(attempts: Attempts, target: Target, subject: Node | None, candidates
         attempts.state = start
     if len(states) > 1:
         with attempts.trying(ESTIMATING, subject):
-            _settle(attempts, target, subject, nest, states)
+            _settle(attempts, target, subject, nest, states, needed)
     if is_unchanged := attempts.state.steps is start.steps:
         attempts.state = replace(attempts.state, remarks=(*attempts.state.remarks, *obstacles))
     return not is_unchanged
 
 
-def _settle(attempts: Attempts, target: Target, subject: Node | None, nest: str, states: Mapping[str, State]) -> None:
+def _settle(
+    attempts: Attempts, target: Target, subject: Node | None, nest: str, states: Mapping[str, State], needed: float
+) -> None:
     assert target.model
     programs = {name: state.context.program for name, state in states.items()}
     seconds = dict(zip(states, target.model.differences(list(programs.values())), strict=True))
-    winner = target.steering.winner(subject, programs[UNCHANGED], seconds, _winner(seconds))
+    winner = target.steering.winner(subject, programs[UNCHANGED], seconds, _winner(seconds, needed))
     target.observer(programs, winner)
     attempts.state = states[winner]
     others = {name: each for name, each in seconds.items() if name not in (winner, UNCHANGED)}
@@ -62,9 +69,9 @@ def _settle(attempts: Attempts, target: Target, subject: Node | None, nest: str,
     attempts.remark(nest, text)
 
 
-def _winner(seconds: Mapping[str, float]) -> str:
+def _winner(seconds: Mapping[str, float], needed: float) -> str:
     best = min(seconds.values())
-    return next(name for name, each in seconds.items() if (_CLEAR_GAIN if name == UNCHANGED else _TIE) * each <= best)
+    return next(name for name, each in seconds.items() if (needed if name == UNCHANGED else _TIE) * each <= best)
 
 
 def for_large_sizes(

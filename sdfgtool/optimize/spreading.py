@@ -7,9 +7,10 @@ from functools import partial
 from itertools import pairwise, takewhile
 
 from sdfgtool.analysis.short_loops import is_short
+from sdfgtool.ir.devices import outer_arrays
 from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Cholesky, Container, Fourier, Loop, Node, Operation, Program, Solve, Tasklet
-from sdfgtool.ir.tree import describe, every, flatten, only_inner_loop, outermost_loops, path_to
+from sdfgtool.ir.tree import describe, every, flatten, only_inner_loop, outermost_loops, path_to, written
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.search import compete
 from sdfgtool.optimize.shapes import is_over_columns
@@ -25,9 +26,10 @@ from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 from sdfgtool.transforms.loops.search import SplitSearch
 from sdfgtool.transforms.schedules.loop_to_map import MapToForLoop
 from sdfgtool.transforms.schedules.parallelize import Parallelize
+from sdfgtool.transforms.storage.read_from_copy import ReadFromCopy
 
-_MOST_LOOPS = 40  # Each split goes through the whole nest.
-_DEEPEST = 4
+MOST_LOOPS = 40  # Each split goes through the whole nest.
+_DEEPEST, _MOST_LOOPS_COPIED = 4, 8
 
 
 def expand_nodes_in_maps(attempts: Attempts, node: Node) -> None:
@@ -55,6 +57,28 @@ def _split_search(attempts: Attempts, loop: Loop) -> None:
         attempts.remark(name, f"made the search of {describe(loop)} two reductions")
 
 
+def read_from_copies(attempts: Attempts, target: Target, node: Node | None = None) -> None:
+    """For the loops that run in order only so as not to overwrite what they have yet to read."""
+    for nest in outermost_loops(node or attempts.program.body):
+        loops = every(Loop, nest)
+        if len(loops) > _MOST_LOOPS_COPIED or has_many_columns(nest, attempts, target):
+            continue
+        is_open = any(loop.kind == "for" and not is_short(loop, attempts.containers) for loop in loops)
+        copying = {"reads from a copy": partial(_read_from_copy, attempts, target, nest)}
+        if is_open and not compete(attempts, target, nest, copying) and nest.kind == "for":
+            read_from_copies(attempts, target, nest.body)
+
+
+def _read_from_copy(attempts: Attempts, target: Target, nest: Loop) -> None:
+    before, name = attempts.state, attempts.nest_of(nest)
+    arrays = [each for each in outer_arrays(nest, attempts.containers) if each in written(nest)]
+    copied = [each for each in arrays if attempts.apply(ReadFromCopy(attempts.context.loop(nest.id), each))]
+    if copied and attempts.apply(Parallelize(attempts.context.loop(nest.id))):
+        attempts.remark(name, f"read {' and '.join(copied)} from a copy, so that more loops became maps")
+    else:
+        attempts.state = before
+
+
 def has_many_columns(nest: Loop, attempts: Attempts, target: Target) -> bool:
     """Guessed sizes give a model as many levels as columns. A real one has enough columns for all threads."""
     return not target.sizes and any(is_over_columns(each, attempts.state.steps) for each in perfect_chain(nest))
@@ -74,11 +98,19 @@ def spread_nests(attempts: Attempts, target: Target, node: Node | None = None) -
         }
         if nest.kind == "for":  # Its kernels come first, since they may only then be swapped with it.
             spread_nests(attempts, target, nest.body)
-        if len(every(Loop, nest)) > _MOST_LOOPS:
+            candidates = {"neighbouring kernels joined": partial(_join, attempts, nest)} | candidates
+        if len(every(Loop, nest)) > MOST_LOOPS:
             candidates.clear()
         if nest.kind != "for" and not only_inner_loop(nest) and depths:
             candidates[f"loop {nest.var} on the host"] = partial(_leave_on_host, attempts, target, nest)
         compete(attempts, target, nest, candidates)
+
+
+def _join(attempts: Attempts, nest: Loop) -> None:
+    before, name = attempts.state, attempts.nest_of(nest)
+    _Spreader(attempts, has_sums=False).join_all(nest.id)
+    if attempts.state.steps is not before.steps:
+        attempts.remark(name, f"joined maps in {describe(nest)}, to save launches")
 
 
 def _leave_on_host(attempts: Attempts, target: Target, nest: Loop) -> None:
@@ -126,9 +158,13 @@ class _Spreader:
             return [loop_id]
         for inner in outermost_loops(self.loop(loop_id).body):
             self.opened(inner.id, depth - 1)
-        while "reduce" not in self.kinds and any(map(self.join, pairwise(flatten(self.loop(loop_id).body).children))):
-            pass
+        if "reduce" not in self.kinds:
+            self.join_all(loop_id)
         return [self.sunk(piece) for piece in self.split(loop_id)]
+
+    def join_all(self, loop_id: int) -> None:
+        while any(map(self.join, pairwise(flatten(self.loop(loop_id).body).children))):
+            pass
 
     def join(self, pair: tuple[Node, Node]) -> bool:
         """Neighbours that stay maps need one launch less."""

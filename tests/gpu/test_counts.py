@@ -20,11 +20,11 @@ def f(A: float64[64, 64], B: float64[64, 64], sums: float64[64], x: float32[4096
     for m in reduce_range(4096, into=[sums], schedule="gpu_device"):
         sums[m % 64] += 1.0
     for b in map_range(8, schedule="gpu_device"):
-        T: float32[32, 32]
+        T: float32[1024]
         for r in map_range(32, schedule="gpu_block"):
-            T[r, 0] = x[r]
+            T[32 * r] = x[r]
         for s in map_range(32, schedule="gpu_block"):
-            B[b, s + 1] = T[31 - s, 0]
+            B[b, s + 1] = T[992 - 32 * s]
 """
 
 
@@ -41,6 +41,13 @@ def test_sectors_divergence_atomics_and_conflicts():
     assert stream["active_share"] == 1 and divergent["active_share"] < 0.15
     assert (stream["atomics"], summing["atomics"]) == (0, 4096)
     assert banks["conflicts_per_request"] == pytest.approx(31) and "registers" not in stream
+
+
+@pytest.mark.long
+def test_a_matrix_in_shared_memory_is_padded_against_conflicts():
+    text = KNOWN.replace("[1024]", "[32, 32]").replace("[32 * r]", "[r, 0]").replace("[992 - 32 * s]", "[31 - s, 0]")
+    done = sdfgtool("analyze", "-", "--json", "--backend", "cuda", stdin=text, NVCC="no-such-nvcc")
+    assert json.loads(done.stdout)["gpu"]["kernels"][-1]["conflicts_per_request"] == 0
 
 
 @pytest.mark.long

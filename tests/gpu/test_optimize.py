@@ -8,12 +8,14 @@ from sdfgtool.errors import BadArgument
 from sdfgtool.formats.machines import machine_named
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop
+from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import every
 from sdfgtool.model.gpus import GPUS
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
 from support import assert_same, parse, run, sample
+from transforming import assert_equivalent
 
 
 def own_code(text):
@@ -143,3 +145,55 @@ def test_a_machine_must_suit_the_backend():
 def test_a_product_of_narrow_floats_is_left_to_the_library():
     program = sdfgtool.loads('def f(A: bfloat16[N, K], C: bfloat16[N, N]):\n C[:, :] = einsum("ik,jk->ij", A, A)')
     assert "sdfg::gemm<float, bfloat16_t>" in program.optimize("cuda").codegen("cuda")
+
+
+def steps_for(text, **sizes):
+    original = parse(text)
+    result = optimize(original, target_for(sizes, backend="cuda"))
+    assert not result.failures
+    assert_emulates(result.program, original, sizes=[{"N": 37, "M": 70}, {"N": 41, "M": 3}])
+    return [step["transformation_type"] for step in result.program.history.steps]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("step", "body"),
+    [
+        ("InLocalStorage", "B[j, i] = 2 * A[i, j]"),
+        ("ReadFromCopy", "A[i, j] = A[i + 1, j] + A[i, j + 1]"),
+    ],
+)
+def test_lanes_get_neighbouring_elements_and_maps_get_copies(step, body):
+    text = f"""
+        def f(A: float64[N, M], B: float64[M, N]):
+            for i in range(N - 1):
+                for j in range(M - 1):
+                    {body}
+    """
+    assert step in steps_for(text, N=4000, M=4000)
+
+
+@pytest.mark.long
+def test_wavefronts_work_on_a_copy_along_them():
+    text = """
+        def f(A: float64[N, M]):
+            for t in range(12):
+                for i in range(1, N - 1):
+                    for j in range(1, M - 1):
+                        A[i, j] = 0.25 * (A[i - 1, j] + A[i, j - 1] + A[i + 1, j] + A[i, j + 1])
+    """
+    assert "CopyToLayout" in steps_for(text, N=4000, M=4000)
+
+
+def test_a_factorization_takes_a_step_for_each_column_and_no_wavefronts():
+    original = parse("""
+        def f(A: float64[N, N]):
+            for i in range(N):
+                for j in range(i):
+                    for k in range(j):
+                        A[i, j] -= A[i, k] * A[j, k]
+                    A[i, j] /= A[j, j]
+    """)
+    moved = optimize(original, target_for({"N": 2000}, backend="cuda")).program
+    assert spell(every(Loop, moved.body)[0].stop) in ("N", "N - 1")
+    assert_equivalent(original, moved)
