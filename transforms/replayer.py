@@ -18,6 +18,7 @@ from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, E
 from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
 from sdfgtool.transforms.targets.finding import Finder
 from sdfgtool.transforms.targets.matching import TargetLost
+from sdfgtool.transforms.targets.results import steps_had
 from sdfgtool.transforms.targets.traces import TracedStep, traced
 
 Results = Mapping[str, int | list[int]]
@@ -50,19 +51,24 @@ class _Made:
         return [each for ids in found for each in (ids if isinstance(ids, list) else [ids])]
 
 
-def replay(program: Program, requests: Sequence[Request], skip_inapplicable: bool = False) -> Replay:
+def replay(
+    program: Program,
+    requests: Sequence[Request],
+    skip_inapplicable: bool = False,
+    after_each: Callable[[Request, Program], None] | None = None,
+) -> Replay:
     if problems := [
         f"{each.place}: {problem}" for at, each in enumerate(requests) for problem in _id_problems(each, program, at)
     ]:
         raise InvalidRecipe("\n".join(problems))
     if not requests:
         return Replay(program)
-    replayer, done = _Replayer(program, skip_inapplicable, _MOST_STAGES), list[Request]()
+    replayer, done = _Replayer(program, requests, skip_inapplicable, _MOST_STAGES), list[Request]()
 
     def stages() -> Stages:
         if replayer.has_all_stages:
             return replayer.stages
-        again = _Replayer(program, skip_inapplicable, len(done))
+        again = _Replayer(program, requests, skip_inapplicable, len(done))
         for request in done:
             again.run(request)
         return again.stages
@@ -81,6 +87,8 @@ def replay(program: Program, requests: Sequence[Request], skip_inapplicable: boo
             blame_invalid_stage()
             raise
         done.append(request)
+        if after_each:
+            after_each(request, replayer.context.program)
     blame_invalid_stage()
     return Replay(replayer.program() if replayer.recorded else program, replayer.remarks, stages)
 
@@ -100,8 +108,21 @@ def _id_problems(request: Request, program: Program, position: int) -> Iterator[
                 yield str(error)
 
 
+def _recordings(requests: Sequence[Request]) -> list[list[Request]]:
+    """Only its first step with targets says that a recording starts, so the steps before that one join it."""
+    found: list[list[Request]] = []
+    has_targets = True
+    for request in requests:
+        if not found or (request.starts and has_targets):
+            found.append([])
+            has_targets = False
+        found[-1].append(request)
+        has_targets |= bool(request.legend)
+    return found
+
+
 class _Replayer:
-    def __init__(self, origin: Program, skip_inapplicable: bool, most_stages: int) -> None:
+    def __init__(self, origin: Program, requests: Sequence[Request], skip_inapplicable: bool, most_stages: int) -> None:
         self.origin, self.context, self.skip_inapplicable = origin, Context(origin), skip_inapplicable
         self.remarks: list[str] = []
         self.stages: Stages = []
@@ -110,12 +131,16 @@ class _Replayer:
         self.finder = Finder(self.remarks)
         self.made: dict[str, _Made] = {}
         self.has_checked_maps = False
+        self.recordings = {id(each[0]): each for each in _recordings(requests)}
+        self.repeated: set[int] = set()
 
     def program(self) -> Program:
         """As it is now, with the steps so far in its history."""
         return recorded(self.origin, self.recorded, self.context.program)
 
     def run(self, request: Request) -> None:
+        if recording := self.recordings.get(id(request)):
+            self.require_start(recording)
         if request.description.step.TRUSTS_MAPS and not self.has_checked_maps:
             self.context, notes = demote_conflicting_maps(self.context)
             self.remarks += [f"warning: {note}" for note in notes]
@@ -124,6 +149,8 @@ class _Replayer:
             self.finder = Finder(self.remarks)
         count = len(self.recorded)
         try:
+            if id(request) in self.repeated:
+                raise TargetLost("the program has had it already")
             self.run_found(self.finder.restated(request, self.context.program) if request.legend else request)
         except TargetLost as lost:
             if not self.skip_inapplicable:
@@ -132,6 +159,15 @@ class _Replayer:
             self.made |= {request.alias: _Made([], False)} if request.alias else {}
         if request.alias:
             self.finder.made[request.alias] = request.place, self.recorded[-1].made if self.recorded[count:] else None
+
+    def require_start(self, recording: Sequence[Request]) -> None:
+        """A step that is applied twice is still legal, so nothing else would stop it."""
+        count = steps_had(self.context.program, recording)
+        self.repeated = set(map(id, recording[:count]))
+        if count and not self.skip_inapplicable:
+            had = "this step" if count == 1 else f"the {count} steps from here on"
+            origin = ", which `sdfgtool history --origin` writes" * bool(self.origin.history)
+            raise Refused(f"the program has had {had} already; the recipe starts from the program before that{origin}")
 
     def run_found(self, request: Request) -> None:
         before = self.context.program

@@ -4,6 +4,7 @@ import json
 import pickle
 import random
 import textwrap
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -252,6 +253,26 @@ def test_a_history_gives_one_recipe_wherever_it_has_been():
     assert recipe == recipe_of(files.read(files.write(done, "native"), "file"))
     assert pickle.loads(pickle.dumps(done.history.steps)) == done.history.steps
     jsonschema.Draft202012Validator(recipe_schema()).validate(recipe)
+
+
+@pytest.mark.parametrize("form", ["native", "text", "dace", "docc"])
+def test_a_recipe_is_not_applied_to_what_it_has_made(form):
+    steps = TILE_SECOND, "LoopShift i#0 offset=1", "Simplify"
+    done = transformed(origin := program(*TWINS), *steps)
+    for count, had in ((1, "this step"), (3, "the 2 steps from here on")):
+        saved = files.read(files.write(transformed(origin, *steps[:count]), form), "saved")
+        with pytest.raises(Refused, match=f"step 1 .*: the program has had {had} already"):
+            again(done, saved)
+    skipped = again(done, saved, skip_inapplicable=True)
+    assert shown(skipped.program).count("for ") == 3 and "skipped: the program has had it" in skipped.remarks[1]
+    assert shown(again(done, files.read(files.write(origin, "text"), "origin")).program) == shown(done)
+
+
+def test_steps_that_undo_each_other_still_apply_to_where_they_started():
+    there = transformed(origin := program(TWINS[0]), "LoopShift i offset=1")
+    back = transformed(replace(there, history=None), "LoopShift i offset=-1")
+    assert shown(again(transformed(there, "LoopShift i offset=-1"), origin).program) == shown(back)
+    assert shown(replay(origin, parse_recipe(recipe_of(there) + recipe_of(back), "r")).program) == shown(back)
 
 
 def test_what_simplify_made_between_other_steps_is_a_target_too():

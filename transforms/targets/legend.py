@@ -10,12 +10,14 @@ from typing import Any
 from sdfgtool.errors import InvalidRecipe
 from sdfgtool.transforms.targets.matching import Sketch
 
+RESULT = "(result)"
 _PLACES = {
     "argument": r"\S+ \d+ of \d+",  # Among those of its type.
     "counter": r"\d{1,9}",  # The variable of the loop that is so many levels above the first role.
     "access": r"\S+ [1-9]\d{0,8} of \d{1,9}",  # Among the container's access nodes in the first role.
     "outline": r".+",  # Of the nest for which an order was written.
     "nests": r"\d{1,9}",  # From the role `first` to the role `last`.
+    "leaves": r"[0-9a-f]+( [0-9a-f]+)*",  # The digests of nests that the step has changed.
 }
 
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import dropwhile
 from typing import Any
 
 from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.tree import ids_in
 from sdfgtool.transforms.history import history_of, replay_history
 from sdfgtool.transforms.recipe import VERSION
-from sdfgtool.transforms.targets.legend import Entry
+from sdfgtool.transforms.targets.legend import RESULT, Entry, Place
 from sdfgtool.transforms.targets.matching import sketch_of
+from sdfgtool.transforms.targets.results import digest_of, digests_in
 from sdfgtool.transforms.targets.survey import Survey
 from sdfgtool.transforms.targets.traces import TracedStep
+
+_MOST_DIGESTS = 3
 
 
 def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
@@ -27,6 +31,7 @@ def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
     survey = Survey.of(base) if base else None
     makers: dict[int | str, int] = {}
     wanted = {key for step in traces.values() for key in step.tracked}
+    results = dict(_results(traces, digests_in(past.origin) | digests_in(base))) if base else {}
     for at, step in traces.items():
         legend: dict[str, Entry] = {}
         for key in step.tracked:
@@ -35,7 +40,7 @@ def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
             if own and key in own.elements:
                 alias = None if maker is None else recipe[maker].setdefault("as", f"s{earlier + maker + 1}")
                 legend[str(key)] = sketch_of(own.elements[key], own, alias)
-        if targets := {key: entry.to_json() for key, entry in (legend | step.placed).items()}:
+        if targets := {key: entry.to_json() for key, entry in (legend | step.placed | results.get(at, {})).items()}:
             recipe[at]["targets"] = targets
         if at >= start:
             made = (*step.made.ids, *step.made.private_ids, *step.made.transients)
@@ -43,6 +48,20 @@ def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
     if first := next((step for step in recipe if "targets" in step), None):
         first["version"] = VERSION
     return [dict(sorted(step.items(), key=lambda item: item[0] == "targets")) for step in recipe]
+
+
+def _results(traces: Mapping[int, TracedStep], known: set[str]) -> Iterator[tuple[int, dict[str, Entry]]]:
+    """The nests by which each step can be told, since the program had none like them before.
+
+    A step without targets may be repeated, so it counts only where it changes what such a step has left.
+    """
+    marked: set[int] = set()
+    for at, step in traces.items():
+        new = {digest: nest for nest in step.nests if (digest := digest_of(nest, step.arrays)) not in known}
+        known.update(new)
+        if own := [digest for digest, nest in new.items() if step.tracked or not marked.isdisjoint(ids_in(nest))]:
+            marked.update(*(ids_in(new[digest]) for digest in own))
+            yield at, {RESULT: Place("leaves", " ".join(own[:_MOST_DIGESTS]))}
 
 
 def _are_traced(steps: Iterable[Mapping[str, Any]]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sdfgtool.ir.expr import Expr
 from sdfgtool.ir.nodes import Container, Loop, Node, Program
-from sdfgtool.ir.tree import children, touched
+from sdfgtool.ir.tree import children, touched, written
 from sdfgtool.transforms.catalog import Description, Field
 from sdfgtool.transforms.recipe import step_as_json
 from sdfgtool.transforms.step import AccessNode, Step
@@ -41,10 +41,13 @@ class Made:
 class TracedStep(dict[str, Any]):
     """A step as a history holds it. `tracked` are the ids and transients that it names, and `placed` the rest.
 
-    The first step that tracks any has the program before it as its `base`.
+    The first step that tracks any has the program before it as its `base`. `nests` are those that it has changed,
+    and `arrays` those that they write.
     """
 
     made: Made
+    nests: tuple[Loop, ...]
+    arrays: Mapping[str, Container]
     tracked: list[int | str]
     placed: dict[str, Entry]
     base: Program | None
@@ -59,6 +62,9 @@ def traced(
 ) -> TracedStep:
     found = TracedStep(step_as_json(description, step))
     found.made, (found.tracked, found.placed) = _made(before, after), _targets(description, step, found, before)
+    found.nests = tuple(_changed_nests(after.body, before.body))
+    outputs = (after.containers.get(name) for nest in found.nests for name in written(nest))
+    found.arrays = {each.name: each for each in outputs if each and each.shape}
     had_base = bool(earlier) and getattr(earlier[-1], "has_base", False)
     found.base, found.has_base = before if found.tracked and not had_base else None, had_base or bool(found.tracked)
     return found
@@ -99,6 +105,20 @@ def _targets(
     return tracked, placed
 
 
+def _changed_children(node: Node, old: Node | None) -> list[tuple[Node, Node | None]]:
+    """Each with the child of the old node that has its id."""
+    others = children(old) if old else ()
+    same = set(map(id, others))
+    changed = [child for child in children(node) if id(child) not in same]
+    by_id = {each.id: each for each in others} if changed else {}
+    return [(child, by_id.get(child.id)) for child in changed]
+
+
+def _changed_nests(node: Node, old: Node | None) -> Iterator[Loop]:
+    for child, twin in _changed_children(node, old):
+        yield from [child] if isinstance(child, Loop) else _changed_nests(child, twin)
+
+
 def _made(before: Program, after: Program) -> Made:
     ids = range(before.last_id + 1, after.last_id + 1)
     private_ids = range(after.last_private_id, before.last_private_id)
@@ -107,12 +127,8 @@ def _made(before: Program, after: Program) -> Made:
         if node.id in ids or node.id in private_ids:
             yield node
             return
-        others = children(old) if old else ()
-        same = set(map(id, others))
-        if changed := [child for child in children(node) if id(child) not in same]:
-            by_id = {each.id: each for each in others}
-            for child in changed:
-                yield from new_in(child, by_id.get(child.id))
+        for child, twin in _changed_children(node, old):
+            yield from new_in(child, twin)
 
     roots = tuple(new_in(after.body, before.body)) if ids or private_ids else ()
     old, new = before.containers, after.containers
