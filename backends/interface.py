@@ -43,11 +43,15 @@ NO_PROBES = Probes()
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file that gives one object. Those with the highest `cost` are started first."""
+    """A source file that gives one object. Those with the highest `cost` are started first.
+
+    One that `is_for_host` is C++ for the toolchain's `host`.
+    """
 
     source: str
     flags: tuple[str, ...] = ()
     cost: int = 0
+    is_for_host: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Code:
     `packages` the Python modules whose import loads them. `user_code` has, for each piece of the source that the user
     wrote, the file name under which the compiler reports it and what to call it in a message. `companions` has
     the names and texts of files that belong beside the library. A `splitter` counts only while it has this `source`.
+    `host` is the part of a GPU's code that the CPU's backend has made. The source and its units include it.
     """
 
     name: str
@@ -88,6 +93,7 @@ class Code:
     probes: Probes = NO_PROBES
     companions: tuple[tuple[str, str], ...] = ()
     splitter: Splitter | None = field(default=None, compare=False, repr=False)
+    host: Code | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,9 @@ class Toolchain:
     `fingerprint` changes whenever the same command would give another library. `preload` is a sanitizer's runtime,
     which a process must start with to load the library. With `object_flags`, the command makes an object instead, and
     links such objects as GCC does.
+
+    A GPU's has the CPU's for its `host`, if the code has units for that. The command then links after `linking`, whose
+    last word takes the name of a file with the host's objects and flags.
     """
 
     command: tuple[str, ...]
@@ -105,6 +114,8 @@ class Toolchain:
     cpu_features: tuple[str, ...]
     preload: str = ""
     object_flags: tuple[str, ...] = ()
+    host: Toolchain | None = None
+    linking: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

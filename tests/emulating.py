@@ -31,7 +31,7 @@ class Emulated:
             code = chosen.generate(program)
         self.program, self.source, self.warnings = program, edit(code.source), [str(each.message) for each in caught]
         self.library = compile_library(replace(code, source=self.source), chosen.emulation(code))
-        self.launcher = native_launcher(program, self.library, code.entry, ())
+        self.launcher = native_launcher(program, self.library, code.entry, code.packages)
 
     @property
     def own_code(self):

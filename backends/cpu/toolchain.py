@@ -119,6 +119,15 @@ def _sanitizer_runtime(compiler: list[str], is_clang: bool) -> str:
     raise MissingFromMachine(f"{compiler[0]} lacks the sanitizers' libraries; install {package}")
 
 
+def openmp_library(found: Toolchain) -> str:
+    """The word that has another compiler link the runtime of this one's OpenMP."""
+    name = "omp" if "__clang__" in found.fingerprint else "gomp"
+    path = subprocess.run(
+        [*_compiler(), f"-print-file-name=lib{name}.so"], capture_output=True, text=True
+    ).stdout.strip()
+    return path if "/" in path else f"-l{name}"
+
+
 def diagnose() -> list[Requirement]:
     def attempt(what: str, find: Callable[[], str]) -> Requirement:
         try:

@@ -5,17 +5,37 @@ from __future__ import annotations
 import ctypes.util
 import re
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 
+from sdfgtool.backends.cpu.backend import BACKEND as CPU
 from sdfgtool.backends.cxx.names import identifier
 from sdfgtool.backends.cxx.source import epilogue, header, math_functions, template, user_code
 from sdfgtool.backends.gpu.dialects import Cuda, Dialect, Hip
 from sdfgtool.backends.gpu.host import HostPrinter
 from sdfgtool.backends.gpu.host_calls import refuse_host_calls
-from sdfgtool.backends.gpu.lowering import GPU_PASSES
+from sdfgtool.backends.gpu.lowering import GPU_PASSES, PLAIN_PASSES
 from sdfgtool.backends.gpu.timers import outside_kernels_only
-from sdfgtool.backends.gpu.toolchain import compiler_of, emulation, targets_of, toolchain, version_of
-from sdfgtool.backends.interface import NO_PROBES, Code, CompilingBackend, Probes, Requirement, Toolchain
+from sdfgtool.backends.gpu.toolchain import (
+    compiler_of,
+    emulation,
+    host_arch,
+    targets_of,
+    toolchain,
+    version_of,
+    with_host,
+)
+from sdfgtool.backends.interface import (
+    NO_PROBES,
+    Code,
+    CompilingBackend,
+    Probes,
+    Requirement,
+    Split,
+    Splitter,
+    Toolchain,
+    Unit,
+)
 from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.backends.lowering.probes import with_timers
 from sdfgtool.errors import BadArgument, MissingFromMachine, Unsupported
@@ -29,6 +49,7 @@ _MAY_BE_MACRO = re.compile(
     r"[A-Z][A-Z0-9_]{2,}\w*|(cuda|hip)[A-Z]\w*|errno|std(in|out|err)|(s[ai]|sched|sigev)_\w+|math_\w+"
 )
 _DEVICE_TASKLET = "C++ in a kernel"
+_SLOWEST = 1 << 30  # The cost of a unit for the vendor's compiler.
 _HOST_SECTIONS = ("memory", "zeroed", "persistent", "streams", "callbacks")
 
 
@@ -50,6 +71,15 @@ class GpuBackend(CompilingBackend):
         timed = probes.timed and outside_kernels_only(program, probes.timed)
         printer = HostPrinter(self.lower(with_timers(program, timed) if timed else program), self.dialect)
         body, name = printer.function_body(), identifier(program.name)
+        variables, host = set(map(printer.names.__getitem__, printer.containers)), None
+        if printer.host:
+            plain = printer.plain_printer(lower(printer.host.program, PLAIN_PASSES))
+            host = {
+                "entry": printer.host.entry,
+                "parameters": plain.parameters(types={}),
+                "body": plain.function_body(),
+            }
+            variables.update(map(plain.names.__getitem__, plain.containers))
         if "messages" in printer.features:
             raise Unsupported(f"MPI, in {self.dialect.name.upper()} code")
         if not printer.kernels and "products" not in printer.features and every(Loop, program.body):
@@ -74,8 +104,9 @@ class GpuBackend(CompilingBackend):
             entry=entry,
             functions=math_functions(printer.expr.helpers),
             sections=sections,
-            macros=sorted(filter(_MAY_BE_MACRO.fullmatch, map(printer.names.__getitem__, printer.containers))),
+            macros=sorted(filter(_MAY_BE_MACRO.fullmatch, variables)),
             declarations=[function.declaration for function in printer.tasklet_functions],
+            host=host,
             kernels=printer.kernels,
             parameters=printer.parameters(types={}),
             passed=printer.passed_parameters(),
@@ -87,7 +118,7 @@ class GpuBackend(CompilingBackend):
         )
         titles = tuple((piece.marker, piece.title) for piece in pieces)
         declared = header(entry, printer, for_gpu=True)
-        return Code(
+        code = Code(
             name,
             entry,
             source,
@@ -98,6 +129,26 @@ class GpuBackend(CompilingBackend):
             strict_fp=program.strict_fp,
             probes=Probes(timed),
         )
+        return self._joined(code, CPU.generate(printer.host.program)) if printer.host else code
+
+    def _joined(self, own: Code, host: Code) -> Code:
+        """One source has both, so that it is complete where it is printed, stored or taken for a key."""
+        source = template(
+            "gpu/with_host_parts.j2",
+            dialect=self.dialect,
+            gpu_source=own.source,
+            cpu_source=host.source,
+            is_strict=own.strict_fp,
+            blas=("-lscipy_openblas" if host.packages else "BLAS") if "blas" in host.calls else "",
+        )
+
+        def split() -> Split:
+            assert host.splitter
+            found = host.splitter.split()
+            units = (replace(unit, is_for_host=True) for unit in found.units)
+            return Split((*units, Unit(own.source, ("-DSDFG_HOST_PARTS_LINKED",), _SLOWEST)), found.aliases)
+
+        return replace(own, source=source, packages=host.packages, splitter=Splitter(source, split), host=host)
 
     def _sections(self, printer: HostPrinter, needs_complex: bool) -> list[str]:
         has_complex = needs_complex or any(dtype.is_complex for dtype in printer.expr.dtypes)
@@ -116,12 +167,16 @@ class GpuBackend(CompilingBackend):
         ]
 
     def toolchain(self, code: Code, arch: str | None) -> Toolchain:
-        return toolchain(self.dialect, arch, code.strict_fp)
+        own = toolchain(self.dialect, arch, code.strict_fp)
+        if not code.host:
+            return own
+        return with_host(own, CPU.toolchain(code.host, host_arch(self.dialect, arch)), self.dialect.linking)
 
     def emulation(self, code: Code) -> Toolchain:
         if _DEVICE_TASKLET in code.calls:
             refuse_host_calls(code, self.dialect)
-        return emulation(code.strict_fp)
+        own = emulation(code.strict_fp)
+        return with_host(own, CPU.toolchain(code.host, None), ("@",)) if code.host else own
 
     def targets(self) -> list[str]:
         return targets_of(self.dialect, None)

@@ -14,7 +14,7 @@ class Dialect(ABC):
     """`name` starts the names of the runtime's functions. `variable` names another compiler than `compiler`.
 
     With the flags `device_only`, the compiler stops once it has checked the device code. With `assembly_only`,
-    it compiles that alone, and tells what each kernel needs.
+    it compiles that alone, and tells what each kernel needs. `linking` is as a toolchain's.
     """
 
     name: str
@@ -33,6 +33,7 @@ class Dialect(ABC):
     extra: str
     device_only: tuple[str, ...]
     assembly_only: tuple[str, ...]
+    linking: tuple[str, ...]
     warp_size: int
 
     @abstractmethod
@@ -54,6 +55,7 @@ class Cuda(Dialect):
     how_to_get, extra = "install the CUDA toolkit", "cuda"
     device_only, assembly_only, warp_size = ("-ptx",), ("-fatbin", "-Xptxas=-v"), 32
     fits_usual_block = True  # A bound would only make ptxas spill, for the sake of one more block.
+    linking = ("-nodlink", "-Xcompiler=@")
 
     def devices(self) -> list[tuple[str, str]]:
         if not shutil.which("nvidia-smi"):
@@ -84,7 +86,7 @@ class Hip(Dialect):
     blas, blas_libraries = "hipBLAS", ("libhipblas.so", "libhipblas.so.3", "libhipblas.so.2")
     how_to_get, extra = "install ROCm, or the package hipcc", "rocm"
     device_only, assembly_only, warp_size = ("--cuda-device-only", "-fsyntax-only"), ("--cuda-device-only", "-S"), 64
-    has_unsafe_float_atomics = True
+    has_unsafe_float_atomics, linking = True, ("@",)
     topology = Path("/sys/class/kfd/kfd/topology/nodes")
 
     def devices(self) -> list[tuple[str, str]]:

@@ -12,6 +12,8 @@ from sdfgtool.backends.gpu.block_kernel import BlockKernel
 from sdfgtool.backends.gpu.dialects import Dialect
 from sdfgtool.backends.gpu.expressions import HostExpressions
 from sdfgtool.backends.gpu.grids import grid_in
+from sdfgtool.backends.gpu.host_parts import HostPart
+from sdfgtool.backends.gpu.host_program import HostProgram
 from sdfgtool.backends.gpu.kernel import Surroundings
 from sdfgtool.backends.gpu.products import product_call
 from sdfgtool.backends.gpu.thread_kernel import ThreadKernel
@@ -37,6 +39,7 @@ class HostPrinter(CpuPrinter):
         self.around = Surroundings(self.program, dialect, self.expr.counters, self.tasklet_functions, self.features)
         self.kernels_by_name = {each.name: each for each in program.functions if isinstance(each, Kernel)}
         self.kernels: list[str] = []
+        self.host = HostProgram(program) if any(isinstance(each, HostPart) for each in program.functions) else None
         self.stand_ins = stand_ins(self.program)
         host_nodes = list(walk(self.program.body))
         touched = set().union(*map(self.touched, host_nodes))
@@ -65,6 +68,15 @@ class HostPrinter(CpuPrinter):
             for name in self.program.arguments
         ]
 
+    def plain_printer(self, program: Lowered) -> CpuPrinter:
+        """For another function of the host in the same file."""
+        printer = CpuPrinter(program)
+        printer.expr = HostExpressions(printer.containers, printer.names)
+        printer.features, printer.tasklet_functions = self.features, self.tasklet_functions
+        self.expr.dtypes |= printer.expr.dtypes
+        printer.expr.helpers, printer.expr.dtypes = self.expr.helpers, self.expr.dtypes
+        return printer
+
     def provide_on_host(self, array: Container) -> None:
         name = self.names[array.name]
         if (shape := known_shape(array)) is None:
@@ -81,7 +93,7 @@ class HostPrinter(CpuPrinter):
 
     def touched(self, node: Node) -> set[str]:
         """The containers that the host itself reads or writes for this node."""
-        if isinstance(node, Allocate | Release | Call):
+        if isinstance(node, Allocate | Release) or (isinstance(node, Call) and node.function in self.kernels_by_name):
             return set()
         copy = as_transfer(node, self.containers)
         return names(*parts(copy.target), *parts(copy.source)) if copy else names(*expressions(node))
@@ -139,6 +151,9 @@ class HostPrinter(CpuPrinter):
 
     def effect(self, node: Effect) -> None:
         """C++ code on the host may pass a device pointer on, to a library for instance."""
+        if isinstance(node, Call) and self.host:
+            self.host.print_call(node, self)
+            return
         if isinstance(node, Foreign) and calls_blas(node, self.program):
             raise Unsupported(f"{describe(node)} in GPU code, since its C++ calls the CPU's BLAS; use --backend cpu")
         own = reaching(node, ()) if isinstance(node, Callback) else node

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from sdfgtool.backends.gpu.arrays import place_kernel_arrays
 from sdfgtool.backends.gpu.grids import form_grids
+from sdfgtool.backends.gpu.host_libraries import call_host_libraries
+from sdfgtool.backends.gpu.host_parts import outline_host_parts
 from sdfgtool.backends.gpu.mirrors import with_device_operands, with_host_arguments
 from sdfgtool.backends.gpu.outline import outline_kernels
 from sdfgtool.backends.gpu.placement import place
 from sdfgtool.backends.gpu.products import library_product
 from sdfgtool.backends.gpu.reductions import accumulate_in_kernels
-from sdfgtool.backends.gpu.transfers import as_transfer
+from sdfgtool.backends.gpu.transfers import crosses_sides
 from sdfgtool.backends.lowering.allocate import allocate
 from sdfgtool.backends.lowering.expand import expand, expanded
 from sdfgtool.backends.lowering.hoist import hoisted, with_storages
@@ -34,15 +36,16 @@ def _expand(program: Lowered) -> Lowered:
 
 
 def _hoist(program: Lowered) -> Lowered:
-    """On the host. What becomes of a kernel's arrays depends on its threads."""
+    """On the host. What becomes of a kernel's arrays depends on its threads, and a host part's are the CPU's."""
     kernels = kernels_in(program.body)
-    own = set().union(*map(owned_by, kernels))
+    own = set().union(*map(owned_by, kernels), *(owned_by(each.body) for each in program.functions))
     on_host = {name for name, array in program.containers.items() if name not in own and not is_on_device(array)}
     on_device = {node.id for kernel in kernels for node in walk(kernel)}
     return hoisted(with_storages(program, on_host), lambda node: node.id in on_device)
 
 
-GPU_PASSES: Passes = {
+# These alone leave the host's work in the host's function, on one thread.
+PLAIN_PASSES: Passes = {
     "expand": _expand,
     "place": place,
     "mirror": lambda program: as_lowered(with_device_operands(program)),
@@ -55,6 +58,7 @@ GPU_PASSES: Passes = {
     "arrays": place_kernel_arrays,
     "allocate": allocate,
 }
+GPU_PASSES: Passes = {"libraries": call_host_libraries, "host": outline_host_parts, **PLAIN_PASSES}
 
 
 def _is_device_product(node: Operation, containers: Containers, program: Program) -> bool:
@@ -67,13 +71,8 @@ def _is_device_product(node: Operation, containers: Containers, program: Program
     return any(places) and all(places)
 
 
-def _is_transfer(node: Operation, containers: Containers) -> bool:
-    copy = as_transfer(node, containers)
-    return copy is not None and not all(is_on_device(containers[ref.name]) for ref in (copy.target, copy.source))
-
-
 def _is_kept(node: Operation, containers: Containers, program: Program) -> bool:
-    return _is_transfer(node, containers) or (not program.strict_fp and _is_device_product(node, containers, program))
+    return crosses_sides(node, containers) or (not program.strict_fp and _is_device_product(node, containers, program))
 
 
 def _with_plain_kernels(program: Lowered) -> Lowered:

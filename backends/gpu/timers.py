@@ -1,4 +1,7 @@
-"""Which elements of a GPU program can be timed. Events lie between the kernels, so none can lie inside one."""
+"""Which elements of a GPU program can be timed. Events lie between the kernels, so none can lie inside one.
+
+They are the events of one thread, so none can lie in a loop that the host's threads share either.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from sdfgtool.backends.gpu.lowering import GPU_PASSES
 from sdfgtool.backends.lowering.pipeline import lower
 from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop, Program, While
-from sdfgtool.ir.tree import walk
+from sdfgtool.ir.tree import every, walk
 
 
 def outside_kernels_only(program: Program, timed: tuple[int, ...]) -> tuple[int, ...]:
@@ -17,7 +20,10 @@ def outside_kernels_only(program: Program, timed: tuple[int, ...]) -> tuple[int,
     on_device = {node.id for kernel in kernels_in(lowered.body) for node in walk(kernel)}
     loops = (node for node in walk(program.body) if isinstance(node, Loop | While) and node.id in on_device)
     inside = {node.id for loop in loops for node in walk(loop.body)}
-    if dropped := [f"@{element}" for element in timed if element in inside]:
-        listed = ", ".join(dropped[:5]) + ", ..." * (len(dropped) > 5)
-        warnings.warn(f"there are no timers inside kernels, so none on {listed}", stacklevel=1)
-    return tuple(element for element in timed if element not in inside)
+    shared = (loop for part in lowered.functions for loop in every(Loop, part.body) if loop.schedule != "sequential")
+    in_threads = {node.id for loop in shared for node in walk(loop.body)}
+    for place, elements in (("kernels", inside), ("the host's parallel loops", in_threads)):
+        if dropped := [f"@{element}" for element in timed if element in elements]:
+            listed = ", ".join(dropped[:5]) + ", ..." * (len(dropped) > 5)
+            warnings.warn(f"there are no timers inside {place}, so none on {listed}", stacklevel=1)
+    return tuple(element for element in timed if element not in inside and element not in in_threads)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import platform
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from sdfgtool.errors import BadArgument, MissingFromMachine
 from sdfgtool.settings import current_settings
 
 _EMULATOR = Path(__file__).with_name("emulator")
+_MEANT_FOR_GPU = re.compile(r"(sm|compute|gfx|\d).*")
 
 
 def compiler_of(dialect: Dialect) -> list[str]:
@@ -36,15 +38,36 @@ def version_of(dialect: Dialect) -> str:
 
 def targets_of(dialect: Dialect, arch: str | None) -> list[str]:
     """Those that `arch` names, or else those of the devices here."""
-    targets = arch.split(",") if arch else sorted({each for _, each in dialect.devices()})
+    targets = _parted(arch)[0] if arch else sorted({each for _, each in dialect.devices()})
     for target in targets:
         if not re.fullmatch(dialect.arch_pattern, target):
             raise BadArgument(f"{target} is no target of {dialect.compiler}; those look like {dialect.usual_arch}")
     return targets
 
 
+def _parted(arch: str) -> tuple[list[str], str | None]:
+    """The GPUs, and the CPU that may follow them."""
+    *others, last = arch.split(",")
+    return (others, last) if others and last and not _MEANT_FOR_GPU.fullmatch(last) else ([*others, last], None)
+
+
+def host_arch(dialect: Dialect, arch: str | None) -> str | None:
+    """What is built for a GPU elsewhere must run on the CPU beside that, which is often not like this one."""
+    if not arch and dialect.devices():
+        return None
+    return (arch and _parted(arch)[1]) or ("x86-64-v3" if platform.machine() == "x86_64" else "generic")
+
+
+def with_host(own: Toolchain, host: Toolchain, linking: tuple[str, ...]) -> Toolchain:
+    """The vendor's compiler links, since it alone knows its runtime. It does not know the CPU's OpenMP."""
+    host = replace(host, libraries=(*host.libraries, cpu.openmp_library(host)))
+    return replace(own, cpu_features=host.cpu_features, object_flags=("-c",), host=host, linking=linking)
+
+
 def toolchain(dialect: Dialect, arch: str | None, is_strict: bool) -> Toolchain:
     compiler, targets = compiler_of(dialect), targets_of(dialect, arch)
+    if arch and (named := _parted(arch)[1]):
+        cpu.toolchain(named, False, False, False)  # It refuses an unknown one, even if the program has no use for it.
     if not targets:
         warnings.warn(
             f"there is no {dialect.vendor} GPU here, so this is built for {dialect.usual_arch}; --arch chooses",
@@ -70,7 +93,7 @@ def emulation(is_strict: bool, counts: bool = False) -> Toolchain:
     ]
     headers = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_EMULATOR.rglob("*.h*")))).hexdigest()
     libraries = ("-ldl", "-Wl,-Bsymbolic", *host.libraries)
-    return replace(host, command=(*host.command, *flags), libraries=libraries, fingerprint=host.fingerprint + headers)
+    return Toolchain((*host.command, *flags), libraries, host.fingerprint + headers, host.cpu_features)
 
 
 def _tracing_flags(is_clang: bool) -> list[str]:

@@ -48,6 +48,12 @@ def as_transfer(node: Node, containers: Containers) -> Transfer | None:
     return None
 
 
+def crosses_sides(node: Node, containers: Containers) -> bool:
+    """Whether it is a transfer with one end on the host."""
+    copy = as_transfer(node, containers)
+    return copy is not None and not all(is_on_device(containers[ref.name]) for ref in (copy.target, copy.source))
+
+
 def stand_ins(program: Program) -> dict[str, str]:
     """For a device array that only mirrors an argument, that argument. If it is on the device, it needs no mirror."""
     found = {}

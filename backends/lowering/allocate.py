@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sdfgtool.backends.lowering.storage import is_constant
 from sdfgtool.ir.expr import Ref
-from sdfgtool.ir.lowered import Allocate, Kernel, Lowered, Lowering, Release
+from sdfgtool.ir.lowered import Allocate, Function, Lowered, Lowering, Release
 from sdfgtool.ir.nodes import Block, Sequence, Statement
 from sdfgtool.ir.tree import map_bodies, mentioned, with_children
 
@@ -42,6 +42,6 @@ def allocate(program: Lowered) -> Lowered:
         return array.storage != "stack" and not array.persistent and not is_constant(array)
 
     draft.functions = [
-        each if isinstance(each, Kernel) else replace(each, body=inside(each.body)) for each in program.functions
+        replace(each, body=inside(each.body)) if type(each) is Function else each for each in program.functions
     ]
     return draft.finish(inside(program.body))

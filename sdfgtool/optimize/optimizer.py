@@ -18,6 +18,7 @@ from sdfgtool.optimize.coalescing import lay_out_for_lanes, tile_transpositions
 from sdfgtool.optimize.columns import block_columns, free_columns
 from sdfgtool.optimize.fusing import Fuser
 from sdfgtool.optimize.gathers import arrange_gathers, order_gathers
+from sdfgtool.optimize.host_parts import schedule_host_parts
 from sdfgtool.optimize.irregular import schedule_irregular, split_index_sets
 from sdfgtool.optimize.kernels import make_kernels
 from sdfgtool.optimize.lanes import place_lanes
@@ -137,6 +138,7 @@ def _restructure(attempts: Attempts, target: Target, obstacles: tuple[str, ...])
         stage("laying arrays out for the lanes", lay_out_for_lanes)
         stage("tiling transpositions", tile_transpositions)
         stage("making kernels", make_kernels)
+        stage("scheduling the host's parts", schedule_host_parts)
     else:
         stage("splitting index sets", split_index_sets)
         stage("choosing layouts", lambda *_: choose_layouts(attempts), _GAIN_FROM_FUSION_AND_TILES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import shutil
 import tempfile
@@ -105,12 +106,13 @@ def _build_in_units(split: Split, suffix: str, toolchain: Toolchain, library: Pa
     objects = [library.with_name(f"unit{number}.o") for number in range(len(split.units))]
     missing: dict[tuple[str, ...], tuple[Path, Path]] = {}
     for unit, own in sorted(zip(split.units, objects, strict=True), key=lambda pair: -pair[0].cost):
-        flags = (*toolchain.command, *toolchain.object_flags, *unit.flags)
-        cached = _cached(".o", unit.source, flags, toolchain.fingerprint)
+        tools, kind = (toolchain.host, ".cpp") if unit.is_for_host and toolchain.host else (toolchain, suffix)
+        flags = (*tools.command, *tools.object_flags, *unit.flags)
+        cached = _cached(".o", unit.source, flags, tools.fingerprint)
         with suppress(OSError):
             if is_still_cached(cached) and shutil.copyfile(cached, own):
                 continue
-        (source := own.with_suffix(suffix)).write_text(unit.source, encoding="utf-8")
+        (source := own.with_suffix(kind)).write_text(unit.source, encoding="utf-8")
         missing[*flags, str(source), "-o", str(own)] = own, cached
     with closing(run_together(missing)) as outcomes:
         for command, status, errors in outcomes:
@@ -118,8 +120,20 @@ def _build_in_units(split: Split, suffix: str, toolchain: Toolchain, library: Pa
             if status or not own.exists():
                 return errors.strip() or f"exit status {status}"
             shutil.copyfile(own, own.with_suffix(".copy")).replace(cached)
-    aliases = (f"-Wl,--defsym={alias}={symbol}" for alias, symbol in split.aliases.items())
-    return _link([*map(str, objects), *aliases], toolchain, library)
+    aliases = [f"-Wl,--defsym={alias}={symbol}" for alias, symbol in split.aliases.items()]
+    if not toolchain.host:
+        return _link([*map(str, objects), *aliases], toolchain, library)
+    of_host = [str(own) for unit, own in zip(split.units, objects, strict=True) if unit.is_for_host]
+    listed = _in_file(["-x", "none", *of_host, *aliases, *toolchain.host.libraries], library.with_name("host.flags"))
+    *flags_before, opening = toolchain.linking
+    others = (str(own) for own in objects if str(own) not in of_host)
+    return _link([*flags_before, f"{opening}{listed}", *others], toolchain, library)
+
+
+def _in_file(words: list[str], file: Path) -> Path:
+    """A vendor's compiler knows few of GCC's flags, and hands them on through a shell, which would expand `$ORIGIN`."""
+    file.write_bytes(os.fsencode("".join('"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"\n' for word in words)))
+    return file
 
 
 def _link(inputs: list[str], toolchain: Toolchain, library: Path) -> str | None:
