@@ -75,6 +75,7 @@ bench-model: setup ## How good the model's picks are, what optimize makes slower
 
 bench-tools: setup ## The time of analyze and view, and the accuracy of profile; needs Chromium
 	$(BIN)/python benchmarks/analysis.py $(or $(CLOUDSC),$(EXAMPLES:%=%dace2.sdfg))
+	$(BIN)/python benchmarks/algebras.py $(or $(CLOUDSC),examples/cholesky/dace2.sdfg)
 	$(BIN)/python benchmarks/viewing.py $(or $(CLOUDSC),examples/hdiff/dace2.sdfg)
 	env -u OPENBLAS_CORETYPE $(BIN)/python benchmarks/profiling.py
 	$(BIN)/python benchmarks/gate.py

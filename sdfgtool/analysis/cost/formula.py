@@ -1,7 +1,7 @@
 """Closed forms of counts: polynomials with rational coefficients, over atoms whose values are integers.
 
-Unlike the IR's algebra it has fractions and conditions, and unlike sympy it knows that symbols are integers and costs
-nothing to import.
+Unlike the IR's algebra it has fractions and conditions. SymPy takes nearly as long to import as a kernel takes to
+analyze, and is slower at the arithmetic too: `benchmarks/algebras.py` measures both.
 """
 
 from __future__ import annotations
