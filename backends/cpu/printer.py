@@ -85,10 +85,6 @@ class CpuPrinter(StatementPrinter):
             self.line(f"const sdfg::Turn {self.names.fresh('turn')};")
 
     @property
-    def prototypes(self) -> list[str]:
-        return [f"{function.head()};" for function in self.functions]
-
-    @property
     def definitions(self) -> list[str]:
         return [function.definition() for function in self.functions]
 

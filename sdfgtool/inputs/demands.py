@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from sdfgtool.analysis.extremes import value_range
-from sdfgtool.analysis.wellformed import agreements
+from sdfgtool.analysis.operand_sizes import agreements
 from sdfgtool.inputs.solver import Clause
 from sdfgtool.inputs.unknowns import Unknown, Unknowns
 from sdfgtool.ir.algebra import OPERATORS, Poly, direction, maximum, minimum, poly

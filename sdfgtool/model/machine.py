@@ -59,10 +59,6 @@ class Machine:
     def second_cache(self) -> int:
         return self._share_of(1)
 
-    @property
-    def last_cache(self) -> int:
-        return self._share_of(len(self.levels))
-
     def _share_of(self, at: int) -> int:
         sizes = [level.capacity_bytes for level in self.levels if level.capacity_bytes]
         return sizes[min(at, len(sizes) - 1)] // self.threads

@@ -9,7 +9,7 @@ from functools import cached_property
 from sdfgtool.analysis.accesses import Accesses, collect
 from sdfgtool.analysis.bounds import Interval, Values, outside_at
 from sdfgtool.analysis.margins import Margins
-from sdfgtool.analysis.wellformed import agreements, extent_mismatch
+from sdfgtool.analysis.operand_sizes import agreements, extent_mismatch
 from sdfgtool.errors import InvalidProgram
 from sdfgtool.ir.algebra import direction, evaluate
 from sdfgtool.ir.expr import Expr, integer, names, refs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import reduce
 
-from sdfgtool.analysis.wellformed import agreements
+from sdfgtool.analysis.operand_sizes import agreements
 from sdfgtool.ir.algebra import INTEGER_DIVISIONS, Poly, direction, poly
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import (

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, seed, settings
-from hypothesis import strategies as st
+from hypothesis import note
 from transforms.test_random_chains import CASES, WRITTEN, assert_agree, results
 
 from random_nests import Nests, random_step, with_maps_reversed
+from random_runs import with_randoms
 from sdfgtool.analysis.validation import validate
 from sdfgtool.errors import Refused
 from sdfgtool.formats import files
@@ -82,16 +82,7 @@ def assert_no_false_promise(program):
 def for_random(count, check):
     outcomes = []
 
-    @seed(SEED)
-    @settings(
-        max_examples=count,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
-    )
-    @given(st.randoms(use_true_random=True))
+    @with_randoms(count, SEED)
     def each(random):
         note(text := random.choice([Nests, Tangles])(random).program())
         original = parse(text)

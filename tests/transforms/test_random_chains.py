@@ -6,10 +6,10 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, seed, settings
-from hypothesis import strategies as st
+from hypothesis import note
 
 from random_nests import SIZES, Nests, random_chain, with_maps_reversed
+from random_runs import with_randoms
 from sdfgtool.analysis.dependences import Dependences
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import Loop
@@ -65,16 +65,7 @@ def check_compiled_chain(random):
 
 
 def run_chains(count, check=check_chain):
-    @seed(SEED)
-    @settings(
-        max_examples=count,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
-    )
-    @given(st.randoms(use_true_random=True))
+    @with_randoms(count, SEED)
     def chains(random):
         check(random)
 

@@ -7,11 +7,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, seed, settings
-from hypothesis import strategies as st
+from hypothesis import note
 
 from random_nests import with_maps_reversed
 from random_pairs import SIZES, Pairs
+from random_runs import with_randoms
 from sdfgtool.errors import Refused, RunFailed
 from sdfgtool.formats import files
 from sdfgtool.runtime.executable import launcher_for
@@ -86,16 +86,7 @@ def check_fusions(random, taken):
 def run_fusions(count):
     taken = Counter()
 
-    @seed(SEED)
-    @settings(
-        max_examples=count,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
-    )
-    @given(st.randoms(use_true_random=True))
+    @with_randoms(count, SEED)
     def fusions(random):
         check_fusions(random, taken)
 

@@ -45,9 +45,8 @@ from sdfgtool.ir.nodes import (
 from sdfgtool.ir.tree import accumulates, expressions
 from sdfgtool.ir.typecheck import operand_type, type_of
 
-FLOPS, WORK, SLOW, READ, WRITTEN = "flops", "work", "slow_operations", "bytes_read", "bytes_written"
+FLOPS, WORK, READ, WRITTEN = "flops", "work", "bytes_read", "bytes_written"
 _FLOATING = {"add", "sub", "mul", "div", "floordiv", "mod", "pow", "min", "max", "abs", *MATH}
-_SLOW = _FLOATING - {"add", "sub", "mul", "min", "max", "fmin", "fmax", "abs", "copysign", "floor", "ceil", "trunc"}
 _FREE = {"select", "complex", *COMPLEX_PARTS}
 _COMPLEX = {"add": 2, "sub": 2, "mul": 6, "div": 11}  # Real operations in one on complex numbers.
 
@@ -237,7 +236,6 @@ class Meter:
         flops = flops_of(name, dtype)
         self.tally.add(FLOPS, place, flops * times)
         self.tally.add(WORK, place, max(flops, 1) * times)
-        self.tally.add(SLOW, place, times * (name in _SLOW))
 
     def value(self, expr: Expr, place: Place, is_index: bool = False, once: Place | None = None) -> None:
         """Inside a library node, elements are loaded at `once`, and regions have been."""
@@ -318,7 +316,7 @@ class Meter:
         if all(self.scalars.is_known(end, place) for end in parts(indices)):
             return place.looping(*parts(indices))
         if wider := self.scalars.widened(indices.start, indices.stop, indices.step, place):
-            self.tally.bounded |= {FLOPS, WORK, SLOW, READ, WRITTEN}
+            self.tally.bounded |= {FLOPS, WORK, READ, WRITTEN}
             self._certain = False
             return place.looping(*wider, indices.step)
         return self.unknown("elements", place, "the length of a region, over all its uses")

@@ -35,7 +35,7 @@ from sdfgtool.analysis.cost.evaluation import tree_of, value_of
 from sdfgtool.analysis.cost.formula import Formula
 from sdfgtool.analysis.cost.loops import Verdict, Verdicts
 from sdfgtool.analysis.cost.memory import Footprints, PeakMemory
-from sdfgtool.analysis.cost.operations import FLOPS, READ, SLOW, WORK, WRITTEN
+from sdfgtool.analysis.cost.operations import FLOPS, READ, WORK, WRITTEN
 from sdfgtool.analysis.cost.survey import Site, Survey
 from sdfgtool.analysis.cost.tally import is_unknown
 from sdfgtool.ir.nodes import Loop, Program, While
@@ -92,11 +92,6 @@ class Cost:
     def work(self) -> Count:
         """The flops, and the comparisons and integer operations that are not part of a subscript or a range."""
         return self._tallied(WORK)
-
-    @cached_property
-    def slow_operations(self) -> Count:
-        """The divisions and math calls among the work."""
-        return self._tallied(SLOW)
 
     @cached_property
     def distinct_bytes(self) -> Count:
