@@ -263,3 +263,8 @@ def test_threads_survive_saving():
     assert files.read(files.write(moved, "native"), "saved") == moved
     assert shown(files.read(files.write(moved, "text"), "saved")) == shown(moved)
     assert 'axis="y", block_size=4' in shown(moved)
+
+
+def test_a_program_is_moved_only_once():
+    text = "def f(A: float64[N]):\n    for i in map_range(N):\n        A[i] = 2 * A[i]\n"
+    assert_refused(text, "GPUTransformSDFG", "GPUTransformSDFG", because="still on the host")

@@ -9,10 +9,10 @@ from sdfgtool.analysis.footprints import operations_and_statements, overwritten
 from sdfgtool.analysis.kernels import only_repeats_maps
 from sdfgtool.analysis.short_loops import SHORT, is_at_most
 from sdfgtool.errors import Refused
-from sdfgtool.ir.devices import host_arrays, kernels_in, outside_kernels, runs_on_gpu
+from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outside_kernels, runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import names
-from sdfgtool.ir.nodes import Block, Effect, Loop, Node, Operation, Program, Sequence, Statement, Tasklet, While
+from sdfgtool.ir.nodes import Block, Copy, Effect, Loop, Node, Operation, Program, Sequence, Statement, Tasklet, While
 from sdfgtool.ir.tree import (
     describe,
     escaping_jumps,
@@ -25,6 +25,7 @@ from sdfgtool.ir.tree import (
     with_children,
     written,
 )
+from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.gpu.device_scalars import with_scalars_on_device
 from sdfgtool.transforms.gpu.legality import whole_grid
 from sdfgtool.transforms.gpu.offloading import between_copies, mirror
@@ -127,7 +128,8 @@ class _Mover:
         if not self.has_work(region):
             return run
         private = {name for kernel in kernels_in(region) for name in owned_by(kernel)}
-        arrays, uses = host_arrays(region, self.containers), _uses(region)
+        uses, transfers = _uses(region), _uses_in_transfers(region, self.containers)
+        arrays = [name for name in host_arrays(region, self.containers) if uses[name] > transfers[name]]
         own = {name for name in arrays if name not in self.scheduled.arguments and uses[name] == self.uses[name]}
         trial, reach = Draft(draft.finish(region)), Reach(run, draft.finish(self.scheduled.body))
         try:
@@ -155,6 +157,12 @@ class _Mover:
 
 def _uses(root: Node) -> Counter[str]:
     return Counter(name for node in walk(root) for name in names(*expressions(node)))
+
+
+def _uses_in_transfers(root: Node, containers: Containers) -> Counter[str]:
+    """An array that has no others needs no further copy on the device."""
+    ends = ((each.target.name, each.value.name) for each in outside_kernels(root) if isinstance(each, Copy))
+    return Counter(name for pair in ends if any(is_on_device(containers[each]) for each in pair) for name in pair)
 
 
 def _fresh(region: Sequence, program: Program) -> Iterable[str]:
