@@ -15,7 +15,7 @@ CLOUDSC := $(wildcard $(PUBLIC)/cloudsc_simplified.sdfgz)
 MUTATED ?= $(wildcard $(KERNELS:%=%/dace2.sdfg) $(KERNELS:%=%/docc.json))
 LARGE := $(addprefix --large ,$(CLOUDSC))
 
-.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-gpu-counts bench-mpi bench-tuning gpu-check links clean
+.PHONY: help setup demo test test-long lint test-peers bench bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify bench-recipes bench-jit bench-gpu-counts bench-mpi bench-tuning gpu-check bytecode links clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -25,10 +25,14 @@ setup: $(VENV)/.installed ## Install the locked dependencies and sdfgtool into .
 demo: setup ## Load a DaCe file, transform it, build it and time it
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
-test: setup ## Run the tests
+# The tests start hundreds of commands, and with PYTHONDONTWRITEBYTECODE each would compile the package anew.
+bytecode: setup
+	$(BIN)/python -m compileall -q sdfgtool transforms backends
+
+test: bytecode ## Run the tests
 	$(BIN)/pytest -q -n auto
 
-test-long: $(WITH_DACE)/.installed ## Run the tests that `make test` leaves out: jit, the manual's commands, installs, the vendors' compilers
+test-long: bytecode $(WITH_DACE)/.installed ## Run the tests that `make test` leaves out: jit, the manual's commands, installs, the vendors' compilers
 	PYTHONPATH="$$(echo "$(abspath $(WITH_DACE))"/lib/*/site-packages)" $(BIN)/pytest -q -n auto --long -m long
 
 # The package laid out as installed, for what cannot follow pyproject's package-dir or runs without an install.
@@ -46,7 +50,7 @@ lint: setup links ## Run ruff, mypy and import-linter
 test-peers: setup $(PEERS)/docc/.installed $(PEERS)/dace/.installed $(PEERS)/dace1/.installed ## Have DaCe and docc run our exports; needs clang-19, OpenBLAS and LAPACKE
 	DOCC_PYTHON="$(abspath $(PEERS))/docc/bin/python" DOCC_BACKEND_COMPILER=$${DOCC_BACKEND_COMPILER:-clang++-19} \
 		DACE_PYTHON="$(abspath $(PEERS))/dace/bin/python" DACE1_PYTHON="$(abspath $(PEERS))/dace1/bin/python" \
-		$(BIN)/pytest -q -n auto tests/transforms/test_docc_recipes.py tests/peers
+		$(BIN)/pytest -q -n auto --long tests/transforms/test_docc_recipes.py tests/peers
 	EXTRAS=1 $(BIN)/pytest -q -n auto --long tests/manual/test_install.py -k extra
 
 bench: bench-commands bench-simplify bench-optimize bench-model bench-tools bench-verify ## Measure: the six targets below

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from sdfgtool.settings import FILE_VARIABLE, OPTIONS
@@ -9,6 +11,11 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes too long for `make test`")
+    gc.set_threshold(50_000)  # The IR has no cycles. This stays below what `guarded` sets, which is tested.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the tests stay to the end.
 
 
 def pytest_runtest_setup(item):

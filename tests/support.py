@@ -53,7 +53,8 @@ def sdfgtool(*words, stdin=b"", cwd=None, **variables):
     """Runs the command line as a user does. No input may give a traceback."""
     command = [sys.executable, "-m", "sdfgtool", *map(str, words)]
     stdin = stdin.encode() if isinstance(stdin, str) else stdin
-    done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=os.environ | variables)
+    variables = {"OPENBLAS_THREAD_TIMEOUT": "20", **os.environ, **variables}  # NumPy's idle threads would spin.
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=variables)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -29,7 +29,7 @@ from sdfgtool.runtime.folder import build_folder, cpu_targets
     metavar="TARGET",
     multiple=True,
     help="Build for another CPU or GPU than this one, such as x86-64-v3, sm_90 or gfx90a. Of several, repeated or "
-    "with commas, the best that fits is chosen on loading.",
+    "with commas, the best that fits is chosen on loading. After the GPUs may come their host's CPU: sm_90,znver3.",
 )
 @click.option("--debug", is_flag=True, help="Do not optimize, and let gdb show the program and break on its elements.")
 @click.option("--sanitize", is_flag=True, help="Stop at an access out of bounds or an undefined operation.")
@@ -40,7 +40,7 @@ def build(
 ) -> None:
     """Make a folder with a library, its interfaces for C and Fortran, its source and its program.
 
-    CXX chooses the compiler, and CXXFLAGS adds to its flags. For a GPU, NVCC or HIPCC does both.
+    CXX chooses the compiler, and CXXFLAGS adds to its flags. For a GPU's kernels, NVCC or HIPCC does both.
 
     \b
       sdfgtool build in.sdfg -o build/kernel

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from marks import mostly_long
 from sdfgtool.errors import BadArgument
 from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.runtime.arguments import Signature
@@ -160,7 +161,7 @@ def test_a_map_scatters_to_distinct_places():
     assert len(set(given["at"])) == given["N"]
 
 
-@pytest.mark.parametrize("goes_on", ["p > 0", "p >= 0", "p != -1", "next[p] != p"])
+@pytest.mark.parametrize("goes_on", mostly_long(["p > 0", "p >= 0", "p != -1", "next[p] != p"]))
 def test_a_linked_list_ends(goes_on):
     _, results = small(f"""
         def f(next: int32[N], steps: int32[N]):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from emulating import Emulated
+from marks import mostly_long
 from sdfgtool.formats import files
 from sdfgtool.transforms.for_docc import for_docc, obstacles
 from sdfgtool.transforms.recipe import parse_recipe
@@ -46,12 +47,17 @@ def test_ids_and_results_are_doccs(folder):
     assert control_flow(json.loads(exported)) == control_flow(theirs)
     inputs, expected = np.load(folder / "inputs.npz"), np.load(folder / "expected.npz")
     assert_same(run(program, **inputs), expected)
-    if backend := gpu_backend(folder):
-        assert_same(Emulated(program, backend)(**inputs), expected)
     if b"barrier_local" not in exported:
         assert_same(run(files.read(exported, "export"), **inputs), expected)
-    if backend and b"barrier_local" not in exported:
-        assert_same(Emulated(files.read(json.dumps(theirs).encode(), "docc"), backend)(**inputs), expected)
+
+
+@pytest.mark.parametrize("folder", mostly_long(filter(gpu_backend, FOLDERS)), ids=lambda folder: folder.name)
+def test_our_gpu_code_and_doccs_give_its_results(folder):
+    program, backend = replayed(folder), gpu_backend(folder)
+    inputs, expected = np.load(folder / "inputs.npz"), np.load(folder / "expected.npz")
+    assert_same(Emulated(program, backend)(**inputs), expected)
+    if b"barrier_local" not in files.write(program, "docc"):
+        assert_same(Emulated(files.load(next(folder.glob("docc_result.json*"))), backend)(**inputs), expected)
 
 
 @each_case

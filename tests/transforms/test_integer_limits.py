@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from emulating import Emulated
+from marks import mostly_long
 from random_nests import with_maps_reversed
 from sdfgtool.analysis.findings import Findings
 from sdfgtool.errors import BadArgument, InvalidProgram, RunFailed
@@ -197,8 +198,9 @@ def check(number):
     assert_gives(read(files.write(simple, "text").decode(), "shown", Findings()), expected, program)
 
 
-def test_steps_keep_results_at_the_limits_of_the_types():
-    for number in range(LIMITS):
+@pytest.mark.parametrize("half", mostly_long([0, 1]))
+def test_steps_keep_results_at_the_limits_of_the_types(half):
+    for number in range(half * LIMITS // 2, (half + 1) * LIMITS // 2):
         check(number)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import note
 
+from marks import mostly_long
 from random_nests import SIZES, Nests, random_chain, with_maps_reversed
 from random_runs import with_randoms
 from sdfgtool.analysis.dependences import Dependences
@@ -18,7 +19,7 @@ from sdfgtool.runtime.executable import launcher_for
 from support import parse
 from transforming import transformed
 
-CHAINS, SEED = int(os.environ.get("CHAINS", 120)), int(os.environ.get("SEED", 0))
+CHAINS, SEED = int(os.environ.get("CHAINS", 40)), int(os.environ.get("SEED", 0))
 
 
 def inputs(rows, columns):
@@ -72,12 +73,14 @@ def run_chains(count, check=check_chain):
     chains()
 
 
-def test_chains_of_steps_keep_results():
-    run_chains(CHAINS)
+@pytest.mark.parametrize("count", mostly_long([CHAINS, 3 * CHAINS]))
+def test_chains_of_steps_keep_results(count):
+    run_chains(count)
 
 
-def test_compiled_results_of_chains_agree_with_the_interpreter():
-    run_chains(CHAINS // 10, check_compiled_chain)
+@pytest.mark.parametrize("count", mostly_long([CHAINS, 3 * CHAINS]))
+def test_compiled_results_of_chains_agree_with_the_interpreter(count):
+    run_chains(count // 10, check_compiled_chain)
 
 
 def test_the_chains_find_fault_without_the_dependence_check(monkeypatch):

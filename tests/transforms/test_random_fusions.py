@@ -100,6 +100,7 @@ def test_fusions_keep_results():
     assert {"MapFusion", "MapReduceFusion", "HorizontalExecutionMerging", "OTFMapFusion", "ShrinkArray"} <= set(taken)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("module", "proof", "answer"),
     [(joining, "crossing", ()), (shrinking, "is_covered", True), (recomputing, "is_covered", True)],

@@ -176,6 +176,7 @@ def test_the_second_program_may_not_rely_on_luck(statement, problem):
     assert problem in found.difference.problem.replace("i + i", "2 * i")
 
 
+@pytest.mark.long
 def test_a_clock_is_named_and_not_compared():
     clock = (
         "foreign('t = std::chrono::steady_clock::now().time_since_epoch().count();', inputs={}, outputs={'t': T[0]})"
