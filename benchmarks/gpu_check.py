@@ -1,4 +1,4 @@
-"""Checks and times the GPU backend on a real GPU. docs/gpu-check.md gives the method.
+"""Checks and times the GPU backend on a real GPU. docs/gpu.md gives the method.
 
 The exit status is 0 if all is right and meets its target, 1 if not, 3 without a GPU, and 4 if time ran out first.
 """
