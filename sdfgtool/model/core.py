@@ -200,7 +200,11 @@ def usual_vectors(loop: Loop, chains: int, is_thrifty: bool = False) -> int:
     `chains` counts the values that pass from one of its iterations to the next. Inner loops are taken to have one.
     """
     chains = chains or int(not is_innermost(loop))
-    length = max(operations(each.body) for each in walk(loop) if isinstance(each, Loop | While) and _is_last(each))
+    lasts = [each for each in walk(loop) if isinstance(each, Loop | While) and _is_last(each)]
+    length = max(operations(each.body) for each in lasts)
+    values = (tasklet.value for each in lasts if each is not loop for tasklet in every(Tasklet, each))
+    if any(is_call(part) for value in values for part in _computed(value)):
+        length //= 4  # Its chains are long, and no value stays in a register across a call anyway.
     if not 0 < chains <= 4 or length > 40 or any(map(_is_indirect, walk(loop.body))):
         return 1
     return 4 if chains == 1 and length <= 12 and not is_thrifty else 2

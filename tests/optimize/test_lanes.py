@@ -75,3 +75,15 @@ def test_explain_says_which_loops_have_lanes_and_why_others_have_none():
     nests = json.loads(sdfgtool("optimize", "--json", stdin=text).stdout)["nests"]
     assert any("has lanes" in text for text in nests[0]["done"])
     assert any("has no lanes" in text and "A[" in text for nest in nests for text in nest["obstacles"])
+
+
+def test_an_iteration_with_math_calls_runs_several_vectors_side_by_side():
+    text = """
+    def f(x: float64[N], y: float64[N]):
+        for i in range(N):
+            guess = x[i]
+            while abs(guess - cos(guess) * y[i]) > 1e-9:
+                guess -= (guess - cos(guess) * y[i]) / (1 + sin(guess) * y[i])
+            x[i] = guess
+    """
+    assert every(Loop, optimize(parse(text), Target()).program.body)[0].lanes == 4
