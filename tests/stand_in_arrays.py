@@ -90,6 +90,8 @@ def emulated_cupy(monkeypatch, size=1 << 24):
         def __init__(self, content):
             super().__init__(at_address(content.ctypes.data - own.ctypes.data + guarded.ctypes.data, content))
             self.content, self.shape, self.itemsize = content, content.shape, content.itemsize
+            self.strides, self.dtype = content.strides, content.dtype
+            self.data = SimpleNamespace(ptr=self.memory.ctypes.data)
             self.min, self.max = content.min, content.max
 
         def get(self):
@@ -119,7 +121,7 @@ def emulated_cupy(monkeypatch, size=1 << 24):
         asarray=asarray,
         zeros=lambda *args: asarray(np.zeros(*args)),
         lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided)),
-        cuda=SimpleNamespace(runtime=SimpleNamespace(is_hip=False)),
+        cuda=SimpleNamespace(runtime=SimpleNamespace(is_hip=False), get_current_stream=lambda: SimpleNamespace(ptr=0)),
     )
     allow(0)
     monkeypatch.setitem(sys.modules, "cupy", cupy)

@@ -236,7 +236,7 @@ def native_launcher(program: Program, library: Path, entry: str, packages: tuple
     offer_blas(loaded)
 
     def launch(arguments: Mapping[str, Any]) -> Call:
-        raw = [_c_value(container, arguments[container.name]) for container in containers]
+        raw = [c_value(container, arguments[container.name]) for container in containers]
         raw += [_row_offsets(arguments, name, rank).ctypes.data_as(ctypes.c_void_p) for name, rank in tables.items()]
         return kind(loaded, entry, program.name, partial(interruptible if ctrl_c_raises() else plain, *raw))
 
@@ -278,7 +278,7 @@ def _row_offsets(arguments: Mapping[str, Any], name: str, rank: int) -> Array:
     return offsets
 
 
-def _c_value(container: Container, value: Any) -> Any:
+def c_value(container: Container, value: Any) -> Any:
     if isinstance(value, InPlace):
         return value.start
     if container.shape:

@@ -21,6 +21,7 @@ from sdfgtool.ir.nodes import Container
 from sdfgtool.ir.parameters import tabled
 from sdfgtool.runtime.arguments import Array, Signature, blank, layout_of
 from sdfgtool.runtime.executable import CpuCall, Executable, ctrl_c_raises, fail
+from sdfgtool.runtime.gpu_gate import GpuGate
 from sdfgtool.runtime.loading import load_library
 
 Function = Callable[..., Any]
@@ -58,6 +59,8 @@ def gated(executable: Executable, guard: Guard) -> tuple[Function, Function]:
         if executable.unpacker:
             return partial(_unpack_and_call, executable, guard, _function(gate, _CALL)), _never
         return _function(gate, _CALL), _function(gate, _ATTEMPT)
+    if executable.is_for_gpu and not (executable.opaque or executable.unpacker):
+        return GpuGate(executable, guard).call, _never
 
     def call(*positional: Any, **named: Any) -> Any:
         with guard():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -65,37 +65,61 @@ def _backend_of(library: ctypes.CDLL) -> str:
     return str(library.sdfg_gpu_backend().decode())
 
 
+class _Exports(NamedTuple):
+    """Libraries of the first release have no function `on_stream`, and do not tell their `backend`."""
+
+    on_stream: Any
+    backend: str
+    is_emulated: bool
+
+
+@cache
+def _exports_of(library: ctypes.CDLL, entry: str) -> _Exports:
+    """Looking for a symbol takes longer than a launch."""
+    if on_stream := getattr(library, f"{entry}_on_stream", None):
+        on_stream.argtypes = [ctypes.c_void_p, *getattr(library, entry).argtypes]
+        library.sdfg_gpu_mark.argtypes, library.sdfg_gpu_mark.restype = [ctypes.c_void_p], ctypes.c_void_p
+        library.sdfg_gpu_retire.argtypes = [ctypes.c_void_p, ctypes.c_bool]
+        library.sdfg_gpu_retire.restype = ctypes.c_bool
+    return _Exports(on_stream, _backend_of(library) if on_stream else "", hasattr(library, "sdfg_emulator_leave"))
+
+
+def _queue(
+    library: ctypes.CDLL, on_stream: Any, stream: int, arguments: tuple[Any, ...], views: list[DeviceView]
+) -> int:
+    status: int = on_stream(stream, *arguments)
+    if views and not status:
+        under_way.add(library, stream, views)
+    return status
+
+
 class GpuCall:
     """After an emulated call, `launches` tells what ran. A counting build has `counts` for each of them."""
 
     def __init__(self, library: ctypes.CDLL, entry: str, name: str, run: partial[int]) -> None:
         self.library, self.entry, self.name, self.run = library, entry, name, run
+        self.function, self._exports = run.func, _exports_of(library, entry)
         self.launches: list[Launch] = []
         self.counts: list[Counts] = []
 
     def take(self, views: Mapping[str, DeviceView]) -> None:
         """Learns which arguments are on the device, and moves to the chosen stream if the code has streams."""
-        if not hasattr(self.library, name := f"{self.entry}_on_stream"):
+        on_stream, own, _ = self._exports
+        if not on_stream:
             return
-        own = _backend_of(self.library)
+        stream = chosen_stream.get()
         for argument, view in views.items():
-            if view.backend not in ("", own):
+            stream = stream if view.is_ordered else None
+            if view.backend and view.backend != own:
                 problem = f"{argument} is on an {_VENDORS[view.backend]} GPU, but this code is for {_VENDORS[own]}'s"
                 raise BadArgument(f"{problem}; use the backend {view.backend}")
-        if (stream := chosen_stream.get()) is not None and all(view.is_ordered for view in views.values()):
-            self.run = partial(self._queue, getattr(self.library, name), self.run, stream, list(views.values()))
-
-    def _queue(self, on_stream: Any, plain: Any, stream: int, views: list[DeviceView]) -> int:
-        on_stream.argtypes = [ctypes.c_void_p, *plain.func.argtypes]
-        status: int = on_stream(stream, *plain.args)
-        if views and not status:
-            under_way.add(self.library, stream, views)
-        return status
+        if stream is not None:
+            self.run = partial(_queue, self.library, on_stream, stream, self.run.args, list(views.values()))
 
     def __call__(self) -> None:
         if chosen_stream.get() is None:
             under_way.drop_finished()
-        if not (status := self._emulated() if hasattr(self.library, "sdfg_emulator_leave") else self.run()):
+        if not (status := self._emulated() if self._exports.is_emulated else self.run()):
             return
         error = self.library[f"{self.entry}_error"]
         error.restype = ctypes.c_char_p

@@ -43,7 +43,7 @@ def _handle_of(stream: Any) -> int:
 
 class _Queued(NamedTuple):
     library: ctypes.CDLL
-    mark: ctypes.c_void_p
+    mark: int
     arrays: Sequence[Any]
     size: int
 
@@ -55,12 +55,11 @@ class _UnderWay:
         self._calls, self._size, self._lock = deque[_Queued](), 0, RLock()
 
     def add(self, library: ctypes.CDLL, stream: int, arrays: Sequence[Any]) -> None:
-        library.sdfg_gpu_mark.restype, library.sdfg_gpu_retire.restype = ctypes.c_void_p, ctypes.c_bool
         # There is none while a graph is captured, which a question about an earlier mark would spoil.
-        if mark := library.sdfg_gpu_mark(ctypes.c_void_p(stream)):
+        if mark := library.sdfg_gpu_mark(stream):
             with self._lock:
                 self.drop_finished()
-                self._calls.append(_Queued(library, ctypes.c_void_p(mark), arrays, sum(each.nbytes for each in arrays)))
+                self._calls.append(_Queued(library, mark, arrays, sum([each.nbytes for each in arrays])))
                 self._size += self._calls[-1].size
 
     def finish(self) -> None:

@@ -11,8 +11,8 @@ from stand_in_arrays import ROCM, Device, Exported, emulated_cupy
 
 import sdfgtool
 from emulating import Emulated
+from sdfgtool.api.function import Function
 from sdfgtool.errors import BadArgument, RunFailed
-from sdfgtool.runtime.arguments import Signature
 from sdfgtool.runtime.executable import Executable
 from sdfgtool.runtime.foreign_arrays import viewed
 from support import parse
@@ -46,7 +46,7 @@ def with_cuda_interface(memory, **more):
 @cache
 def on_device(text, *steps, edit=lambda source: KEEPING + source):
     emulated = Emulated(transformed(parse(text), *steps), edit=edit)
-    return Executable(emulated.program, emulated.launcher, is_for_gpu=True), Device(emulated)
+    return Function(Executable(emulated.program, emulated.launcher, is_for_gpu=True)), Device(emulated)
 
 
 @pytest.fixture
@@ -61,9 +61,7 @@ def test_device_arrays_are_used_without_a_copy(moved, kind):
     function(A=A, B=B)
     function(A=np.ones(5), B=B)
     assert list(device.download(B)) == [3, 5, 7, 9, 11]
-    whole, transfers = function.launcher(
-        Signature(function.signature.program).bind({"A": viewed("A", A), "B": viewed("B", B)})
-    ).timed()
+    whole, transfers = function._executable.prepare((A, B), {})[0].timed()
     assert whole > transfers == 0
     with pytest.raises(BadArgument, match="overlap"):
         function(A=B, B=B)
