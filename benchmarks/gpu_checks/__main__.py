@@ -22,7 +22,8 @@ def outcome(job, path, scratch, device):
         return {"problem": str(problem)}
     except Exception as error:
         traceback.print_exc()
-        return {"problem": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
+        said = next((line for line in str(error).splitlines() if "error: " in line), str(error))  # A compiler's log.
+        return {"problem": f"{type(error).__name__}: {' '.join(said.split())[-300:]}"}
 
 
 warnings.simplefilter("ignore")

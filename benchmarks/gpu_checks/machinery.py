@@ -24,6 +24,14 @@ BATCHED = """
 def batched(A: {0}[P, Q, N, K], B: {0}[Q, M, K], C: {0}[P, Q, N, M]):
     C[:, :, :, :] = einsum("pqik,qjk->pqij", A, B)
 """
+WITH_HOST_PARTS = """
+def with_host_parts(A: array(float64[N, N], storage="gpu_global"), x: float64[N], total: float64[1]):
+    for i in map_range(N, schedule="gpu_device"):
+        A[i, i] += N
+    A[:, :] = inverse(A)
+    for j in reduce_range(N, into=[total], schedule="parallel"):
+        total[0] += exp(x[j])
+"""
 MATMUL = "def matmul(A: {0}[N, N], B: {0}[N, N], C: {0}[N, N]):\n C[:, :] = einsum('ik,kj->ij', A, B)"
 # Each with the number of arrays that it sweeps.
 SWEEPS = {
@@ -102,6 +110,17 @@ def jit(device, scratch):
     return {}
 
 
+def host_parts(device, scratch):
+    """The CPU's objects in the vendor's library, with LAPACK for an array on the device."""
+    function = device.function(scratch / "f", lambda: sdfgtool.loads(WITH_HOST_PARTS))
+    A, x = np.random.default_rng(0).random((200, 200)), np.linspace(0, 1, 200)
+    with sdfgtool.on_stream(0):
+        function(A=(found := device.moved(A)), x=device.moved(x), total=(total := np.zeros(1)))
+    require_close("A", device.fetched(found), np.linalg.inv(A + 200 * np.eye(200)))
+    require_close("total", total, np.exp(x).sum(keepdims=True))
+    return {}
+
+
 def products(device, scratch):
     """Of small integers, whose sums are exact in any order."""
     chance = np.random.default_rng(0)
@@ -158,6 +177,7 @@ CHECKS = {
     "PyTorch": torch_arrays,
     "JAX": jax_arrays,
     "jit": jit,
+    "host parts": host_parts,
     "vendor's products": vendor_products,
     "own products": own_products,
 }

@@ -3,7 +3,9 @@
 import inspect
 import os
 import pickle
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -99,6 +101,7 @@ def time_cupy(device, case):
 
     def counted(*bounds):
         nonlocal iterations
+        bounds = [int(each) for each in bounds]  # An element of CuPy's is no index.
         if (iterations := iterations + len(range(*bounds))) > MOST_PYTHON_ITERATIONS:
             raise Skipped("it loops over single elements, which CuPy is not meant for")
         return range(*bounds)
@@ -117,6 +120,8 @@ def configured_dace(device):
         raise Skipped("DaCe is not installed")
     import dace
 
+    # DaCe looks for the CMake that pip has put beside this Python, whose environment need not be active.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     dace.Config.set("compiler", "cuda", "backend", value=device.backend)
     dace.Config.set("compiler", "allow_view_arguments", value=True)
     return dace
