@@ -5,10 +5,12 @@ import runpy
 import numpy as np
 import pytest
 
+from marks import mostly_long
 from sdfgtool.formats import files
 from support import EXAMPLES, assert_same, run
 
-FILES = sorted([*EXAMPLES.glob("*/*.sdfg"), *EXAMPLES.glob("*/docc.json")])
+USUAL = sorted(EXAMPLES.glob("*/dace2.sdfg"))
+OTHERS = sorted({*EXAMPLES.glob("*/*.sdfg"), *EXAMPLES.glob("*/docc.json")} - set(USUAL))
 
 
 def inputs_and_results(folder):
@@ -23,7 +25,9 @@ def inputs_and_results(folder):
     return inputs | sizes | {f"_s{at}": extent for at, extent in enumerate(extents)}, results
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize(
+    "path", mostly_long(USUAL + OTHERS, len(USUAL)), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
 def test_compiled(path):
     inputs, results = inputs_and_results(path.parent)
     assert_same(run(files.load(path), "cpu", **inputs), results)

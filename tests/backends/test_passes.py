@@ -15,6 +15,7 @@ from optimize.test_random_programs import Tangles
 from transforms.test_random_chains import CASES
 
 from emulating import MATMUL, ON_GRID
+from marks import mostly_long
 from random_nests import Nests
 from sdfgtool.backends.gpu.lowering import GPU_PASSES
 from sdfgtool.backends.interpret.values import UndefinedRead
@@ -106,7 +107,7 @@ def test_an_element_without_a_value_may_be_transferred_but_not_read():
 
 
 @each_backend
-@pytest.mark.parametrize("seed", range(SEED, SEED + PROGRAMS))
+@pytest.mark.parametrize("seed", mostly_long(range(SEED, SEED + PROGRAMS), max(PROGRAMS - 4, 1)))
 def test_random_nests(seed, backend):
     chance = random.Random(seed)
     original = parse(chance.choice([Nests, Tangles])(chance).program())

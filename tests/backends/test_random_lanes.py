@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from marks import mostly_long
 from random_lanes import arguments, program_text
 from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.backends.interpret.backend import Interpreter
@@ -77,10 +78,11 @@ def compare(seeds, lengths=LENGTHS):
     in_child(run_all)
 
 
+@pytest.mark.parametrize("part", mostly_long([slice(14), slice(14, None)]))
 @pytest.mark.parametrize("first", range(SEED, SEED + LOOPS, BATCH))
-def test_lanes_agree_with_the_interpreter(first, monkeypatch):
+def test_lanes_agree_with_the_interpreter(first, part, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-O1" if first // BATCH % 8 else "")  # Long runs would mostly compile.
-    compare(range(first, first + BATCH))
+    compare(range(first, first + BATCH)[part])
 
 
 @pytest.mark.long
@@ -115,6 +117,7 @@ def unmasked(method):
     return lambda self, *others: method(self, *others[:-1], replace(others[-1], mask=TRUE, has_lanes=True, touched={}))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("owner", "name", "needs"),
     [(Values, "load", "S["), (Values, "uniform", "none[0]"), (Masking, "store", "T["), (Masking, "assign", "break")],

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from emulating import MATMUL, ON_GRID, Emulated
+from marks import mostly_long
 from sdfgtool.errors import RunFailed
 from support import assert_same, parse, run, sample
 from transforming import transformed
@@ -24,18 +25,21 @@ def edited(pattern, replacement="", nth=0):
 
 @pytest.mark.parametrize(
     ("pattern", "replacement", "nth", "because"),
-    [
-        (r"__syncthreads\(\);", "", 0, "depends on the order of its threads"),
-        (r"__syncthreads\(\);", "", 1, "depends on the order of its threads"),
-        (r"sdfg::transfer\(.*", "", 0, "memory that was never written"),
-        (r"sdfg::transfer\(.*", "", 2, "memory that was never written"),
-        (r"__syncthreads\(\);", r"if (i_exists) \g<0>", 0, "do not reach the same barrier"),
-        (r"sdfg::threads_for\(.*?\}\)", "sdfg::Shape{dim3(1), dim3(64, 32)}", 0, r"blocks of \(64, 32, 1\)"),
-        (r"sdfg::threads_for\(.*?\}\)", "sdfg::Shape{dim3(1, 65536), dim3(4, 4)}", 0, r"grid of \(1, 65536, 1\)"),
-        (r"sdfg::launch\(", r"daisy_cuda_1_C[0] = 1; \g<0>", 0, "the host reads or writes the device's memory"),
-        (r"(sdfg::launch\(.*?)daisy_cuda_1_A", r"\1A", 0, "given a pointer to the host's memory"),
-        (r"i_exists = .*", "i_exists = true;", 0, "outside the arrays that it was given"),
-    ],
+    mostly_long(
+        [
+            (r"__syncthreads\(\);", "", 0, "depends on the order of its threads"),
+            (r"__syncthreads\(\);", "", 1, "depends on the order of its threads"),
+            (r"sdfg::transfer\(.*", "", 0, "memory that was never written"),
+            (r"sdfg::transfer\(.*", "", 2, "memory that was never written"),
+            (r"__syncthreads\(\);", r"if (i_exists) \g<0>", 0, "do not reach the same barrier"),
+            (r"sdfg::threads_for\(.*?\}\)", "sdfg::Shape{dim3(1), dim3(64, 32)}", 0, r"blocks of \(64, 32, 1\)"),
+            (r"sdfg::threads_for\(.*?\}\)", "sdfg::Shape{dim3(1, 65536), dim3(4, 4)}", 0, r"grid of \(1, 65536, 1\)"),
+            (r"sdfg::launch\(", r"daisy_cuda_1_C[0] = 1; \g<0>", 0, "the host reads or writes the device's memory"),
+            (r"(sdfg::launch\(.*?)daisy_cuda_1_A", r"\1A", 0, "given a pointer to the host's memory"),
+            (r"i_exists = .*", "i_exists = true;", 0, "outside the arrays that it was given"),
+        ],
+        quick=3,
+    ),
 )
 def test_a_fault_is_an_error(pattern, replacement, nth, because):
     with pytest.raises(RunFailed, match=because):

@@ -9,6 +9,7 @@ from optimize.test_random_programs import Tangles
 from transforms.test_random_chains import CASES, assert_agree, results
 
 from emulating import Emulated
+from marks import mostly_long
 from random_nests import Nests, random_step
 from sdfgtool.errors import Refused
 from sdfgtool.formats import files
@@ -18,6 +19,7 @@ from support import parse
 from transforming import transformed
 
 FIRST = int(os.environ.get("SEED", 0))
+PROGRAMS = int(os.environ.get("GPU_PROGRAMS", 8))
 OPENINGS = ("CUDATransform", "GPUTransformMap", "GPUTransformSDFG")
 SEQUELS = (
     "CUDAParallelizeNestedMap",
@@ -38,7 +40,7 @@ def by_steps(program, chance):
     return program
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + int(os.environ.get("GPU_PROGRAMS", 8))))
+@pytest.mark.parametrize("seed", mostly_long(range(FIRST, FIRST + PROGRAMS), max(PROGRAMS - 4, 1)))
 def test_gpu_code_keeps_the_results(seed):
     chance = random.Random(seed)
     original, backend = parse(chance.choice([Nests, Tangles])(chance).program()), chance.choice(["cuda", "hip"])

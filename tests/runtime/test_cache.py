@@ -42,6 +42,7 @@ def test_the_key_covers_the_source_and_the_flags(monkeypatch):
     assert library(1) != first
 
 
+@pytest.mark.long
 def test_concurrent_builds_of_two_programs_with_one_name(tmp_path):
     def build(number):
         return sdfgtool("build", "-o", tmp_path / str(number), stdin=storing(number % 2)).returncode

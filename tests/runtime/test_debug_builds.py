@@ -47,6 +47,7 @@ def test_gdb_stops_on_elements_and_shows_the_program(tmp_path):
     assert shown == ["T[i] = 2 * x  # @4", "$1 = 4", "B[0:M] = B[0:M] * 2  # @8", "$2 = 17"], done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_a_sanitized_build_names_the_fault_and_its_element(tmp_path):
     try:
         build_folder(parse(GATHER), tmp_path, probes=Probes(sanitize=True))
