@@ -6,6 +6,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
+from sdfgtool.backends.cpu.toolchain import toolchain
 from sdfgtool.cli.main import cli
 from sdfgtool.errors import BadArgument, MissingFromMachine
 from sdfgtool.settings import FILE_VARIABLE, OPTIONS, Settings, current_settings, read_settings
@@ -66,6 +67,17 @@ def test_a_command_leaves_the_environment_and_the_settings_as_they_were(project)
     before = dict(os.environ), current_settings()
     assert "the same" in invoke("verify", "../p.sdfg.py", "-", "--backend", "interpret", "--compiler", "c++")
     assert (dict(os.environ), current_settings()) == before
+
+
+def test_verify_builds_for_threads_at_any_size_unless_the_flags_say_otherwise(project, monkeypatch):
+    def compare_seeded(*_):
+        raise BadArgument(" ".join(toolchain(None, False, False, False).command))
+
+    (project / "sdfgtool.toml").write_text('flags = "-DSDFG_PARALLEL_WORK=7"')
+    (project / "p.sdfg.py").write_text(PROGRAM)
+    monkeypatch.setattr("sdfgtool.cli.verify.compare_seeded", compare_seeded)
+    with pytest.raises(BadArgument, match="-DSDFG_PARALLEL_WORK=0 -DSDFG_PARALLEL_WORK=7"):
+        invoke("verify", "../p.sdfg.py", "-")
 
 
 def test_another_process_gets_the_settings_through_its_variables(project, monkeypatch):
@@ -148,3 +160,16 @@ def test_an_empty_compiler_is_refused(project, value):
     (project / "sdfgtool.toml").write_text(f"compiler = {value}")
     with pytest.raises(BadArgument, match="compiler is empty"):
         invoke("config")
+
+
+@pytest.mark.long
+def test_the_processes_that_tune_get_the_file_and_the_flags(project):
+    compiler, log = project / "cxx", project / "log"
+    compiler.write_text(f'#!/bin/sh\necho "threads=$OMP_NUM_THREADS $*" >> "{log}"\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+    (project / "sdfgtool.toml").write_text('compiler = "./cxx"\nflags = "-DFROM_FILE"')
+    program = "def f(A: float64[N]):\n    for i in range(N):\n        A[i] = 2 * A[i]"
+    done = sdfgtool("optimize", "--tune", 4, "--threads", 1, "-D", "N=5000", "-o", "out.sdfg", stdin=program)
+    tuned = [line for line in log.read_text().splitlines() if "-DSDFG_PAUSE_PER_DEBT=0" in line]
+    assert done.returncode == 0 and tuned
+    assert all(line.startswith("threads=1 ") and "-DFROM_FILE" in line for line in tuned)
