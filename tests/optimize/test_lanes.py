@@ -2,6 +2,7 @@
 
 import json
 
+from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.tree import every
 from sdfgtool.optimize.optimizer import optimize
@@ -82,8 +83,11 @@ def test_an_iteration_with_math_calls_runs_several_vectors_side_by_side():
     def f(x: float64[N], y: float64[N]):
         for i in range(N):
             guess = x[i]
-            while abs(guess - cos(guess) * y[i]) > 1e-9:
-                guess -= (guess - cos(guess) * y[i]) / (1 + sin(guess) * y[i])
+            change = 1.0
+            while abs(change) > 1e-9:
+                change = (guess - cos(guess) * y[i]) / (1 + sin(guess) * y[i])
+                guess -= change
             x[i] = guess
     """
-    assert every(Loop, optimize(parse(text), Target()).program.body)[0].lanes == 4
+    lowered = compiling_backend("cpu").lower(optimize(parse(text), Target()).program, "schedule")
+    assert {loop.lanes for loop in every(Loop, lowered.body)} == {4}
