@@ -170,7 +170,12 @@ class GpuBackend(CompilingBackend):
         own = toolchain(self.dialect, arch, code.strict_fp)
         if not code.host:
             return own
-        return with_host(own, CPU.toolchain(code.host, host_arch(self.dialect, arch)), self.dialect.linking)
+        try:
+            host = CPU.toolchain(code.host, host_arch(self.dialect, arch))
+        except (BadArgument, MissingFromMachine) as error:  # The vendor's compiler can do without.
+            warnings.warn(f"the host's parts of {code.name} will run on one thread: {error}", stacklevel=1)
+            return own
+        return with_host(own, host, self.dialect.linking)
 
     def emulation(self, code: Code) -> Toolchain:
         if _DEVICE_TASKLET in code.calls:

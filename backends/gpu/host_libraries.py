@@ -34,8 +34,9 @@ def call_host_libraries(program: Lowered) -> Lowered:
         operands = [expr for expr in expressions(node) if isinstance(expr, Ref)]
         if not all(ref.is_scalar for operand in operands for part in parts(operand) for ref in refs(part)):
             return False
-        arrays = [each for each in operands if each.slices]
-        return _pays(node, arrays) and any(is_on_device(containers[each.name]) for each in arrays)
+        if sum(not each.slices for each in operands) > isinstance(node, Lapack):  # Only `info` may be an element.
+            return False
+        return _pays(node, operands) and any(is_on_device(containers[each.name]) for each in operands)
 
     def moved(node: Operation | Lapack) -> list[Statement]:
         trip = _Trip(draft, node.source)
@@ -61,7 +62,7 @@ def call_host_libraries(program: Lowered) -> Lowered:
 
 
 def _pays(node: Node, operands: list[Ref]) -> bool:
-    rows = poly(region_shape(operands[0])[0]).constant if operands else 0
+    rows = poly(next(region_shape(each)[0] for each in operands if each.slices)).constant
     return rows is None or (rows <= _LONGEST_TRANSFORM if isinstance(node, Fourier) else rows > _FEW_ROWS)
 
 

@@ -158,6 +158,12 @@ def test_factorizations_of_device_arrays_go_to_the_host():
     assert_same(run(lowered, **inputs), run(program, **inputs))
 
 
+def test_an_info_on_the_device_does_not_cost_a_routine_its_library():
+    text = 'def f(A: float64[N, N], info: array(int32[1], storage="gpu_global")):\n potrf(A, info[0])'
+    (part,) = parts_of(text)
+    assert every(Lapack, part.body)
+
+
 @pytest.mark.parametrize(("length", "places"), [("64", (1, 0)), ("N", (1, 1)), ("1000000", (0, 1))])
 def test_only_short_transforms_go_to_the_host(length, places):
     lowered = lower(parse(TRANSFORM.replace("[N", f"[{length}")), GPU_PASSES, "libraries")
@@ -244,6 +250,15 @@ def test_optimize_schedules_what_it_leaves_on_the_host():
     assert innermost.var in names(update.target.index[1])
     inputs = {"P": np.arange(9.0), "rows": np.arange(21, dtype="i4") % 9, "B": np.ones((21, 21)), "x": np.ones(21)}
     assert_same(Emulated(optimized.program)(**inputs), run(program, **inputs))
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_without_the_cpus_compiler_the_parts_are_plain_loops(tmp_path):
+    text = around_a_kernel("for i in range(N):\n  B[i] = 1")
+    done = sdfgtool("build", "--backend", "cuda", "--arch", "sm_90", "-o", tmp_path, stdin=text, CXX="absent")
+    assert done.returncode == 0 and "will run on one thread: no C++ compiler" in done.stderr
+    assert json.loads((tmp_path / "build.json").read_text())["cpu_features"] == []
 
 
 @pytest.mark.long
