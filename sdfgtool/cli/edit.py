@@ -13,10 +13,12 @@ import click
 from sdfgtool.backends.interface import backend_named
 from sdfgtool.cli.calls import call_arguments, capture_option, define_option, emulate_option, inputs_option
 from sdfgtool.cli.common import backend_option, compiler_options, repeat_option, threads_option
-from sdfgtool.editor.runs import Runs
+from sdfgtool.editor.runs import Runs, integers_in
 from sdfgtool.editor.server import Server
 from sdfgtool.editor.workspace import Workspace
+from sdfgtool.errors import SdfgError
 from sdfgtool.inputs.definitions import parse_definitions
+from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Signature
 
 _SECONDS_TO_CONFIRM = 10
@@ -64,10 +66,11 @@ def edit(
         backend,
         emulate,
         repeat,
+        seeds=not (inputs or capture),
     )
     workspace = Workspace(file, runs)
-    if definitions and workspace.timeline.program.arguments:
-        parse_definitions(Signature(workspace.timeline.program, checks_uses=False), definitions)
+    if (program := workspace.timeline.program).arguments:
+        _settle_sizes(runs, program)
     server = Server(workspace, port)
     click.echo(server.url)
     if sys.stderr.isatty():
@@ -81,6 +84,21 @@ def edit(
             _open_browser(server.url, Path(folder))
         _wait(workspace)
     workspace.recovery.clear()  # The user has given the work up. Any other end leaves it to be recovered.
+
+
+def _settle_sizes(runs: Runs, program: Program) -> None:
+    """The page shows those of stored inputs. If these do not fit, the program may yet be edited to take them."""
+    if runs.definitions:
+        parse_definitions(Signature(program, checks_uses=False), runs.definitions)
+    if runs.seeds:
+        return
+    try:
+        signature = Signature(program, checks_uses=False)
+        stored = integers_in(signature, runs.make_arguments(signature, runs.definitions, 1))
+    except SdfgError as error:
+        click.echo(f"warning: {error}", err=True)
+    else:
+        runs.definitions = (*(f"{name}={value}" for name, value in stored.items()), *runs.definitions)
 
 
 def _open_browser(url: str, private: Path) -> None:

@@ -4,9 +4,18 @@ from typing import Any
 import click
 
 from sdfgtool.backends.interface import backend_named
-from sdfgtool.cli.common import STANDARD, backend_option, display_name, file_argument, read_bytes, write_bytes
+from sdfgtool.cli.common import (
+    STANDARD,
+    backend_option,
+    display_name,
+    file_argument,
+    read_bytes,
+    read_program,
+    write_bytes,
+)
 from sdfgtool.cli.progress import status_line
-from sdfgtool.editor.description import costs_of, describe
+from sdfgtool.editor.counts import costs_of
+from sdfgtool.editor.description import describe
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.page import page_of
 from sdfgtool.editor.pictures import dot_of, svg_of
@@ -20,6 +29,7 @@ _SUFFIXES = (".html", ".htm", ".svg", ".dot", ".gv")
 
 @click.command()
 @file_argument
+@click.argument("later", required=False, type=click.Path(allow_dash=True))
 @click.option(
     "-o",
     "--output",
@@ -35,18 +45,28 @@ _SUFFIXES = (".html", ".htm", ".svg", ".dot", ".gv")
     "report",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="REPORT",
-    help="Show the times from `profile --instrument -o REPORT`.",
+    help="Show the times from `profile FILE [LATER] --depth 2 -o REPORT`.",
 )
 @click.option("--expand", is_flag=True, help="Collapse nothing in an SVG, however large the program.")
 @backend_option
-def view(file: str, output: str, definitions: tuple[str, ...], report: Path | None, expand: bool, backend: str) -> None:
+def view(
+    file: str,
+    later: str | None,
+    output: str,
+    definitions: tuple[str, ...],
+    report: Path | None,
+    expand: bool,
+    backend: str,
+) -> None:
     """Draw the graph, as a page that works offline or as a picture.
 
     The page has search, an outline, the text form, the generated code, and overlays of operations, bytes and time.
+    With a LATER version, it shows the two side by side: the nests that changed, the steps behind them, and their times.
 
     \b
       sdfgtool view in.sdfg -o page.html
       sdfgtool view in.sdfg --profile report.json -o graph.svg
+      sdfgtool view in.sdfg out.sdfg -o change.html
     """
     suffix = ".html" if output == STANDARD else Path(output).suffix.lower()
     if suffix not in _SUFFIXES:
@@ -55,15 +75,26 @@ def view(file: str, output: str, definitions: tuple[str, ...], report: Path | No
         raise BadArgument("--expand is for an SVG; a page has a button for it, and DOT collapses nothing")
     if report and suffix in (".dot", ".gv"):
         raise BadArgument("--profile is for a page or an SVG")
+    if later and suffix not in (".html", ".htm"):
+        raise BadArgument("two programs are compared on a page, so the name must end in .html")
+    if file == later == STANDARD:
+        raise BadArgument("only one program can come from standard input")
     backend_named(backend)
     with status_line() as show:
-        content, name = read_bytes(file), display_name(file)
         show("reading")
+        earlier, comparison = read_program(file) if later else None, None
+        content, name = read_bytes(later or file), display_name(later or file)
         program, findings = files.check(content, name)
         if program is None or findings.errors:
             raise InvalidProgram("\n".join(f"{name}: {finding}" for finding in findings.errors))
-        profile = _times(report, program) if report else None
-        symbols = (profile["sizes"] if profile else {}) | _symbols(program, definitions)
+        symbols = _symbols(program, definitions)
+        if earlier:
+            show("comparing")
+            comparison, profile = _comparison([display_name(file), name], [earlier, program], backend, symbols, report)
+            symbols = comparison["sizes"] | symbols
+        else:
+            profile = _times(report, program) if report else None
+            symbols = (profile["sizes"] if profile else {}) | symbols
         shown = describe(program, findings, positions_in(content))
         show("drawing")
         if suffix == ".svg":
@@ -71,8 +102,9 @@ def view(file: str, output: str, definitions: tuple[str, ...], report: Path | No
         elif suffix in (".dot", ".gv"):
             picture = dot_of(shown["scene"])
         else:
-            data = {"shown": shown, "costs": costs_of(program), "code": code_of(program, backend)}
-            picture = page_of("viewer", program.name, data | {"profile": profile, "symbols": symbols})
+            data = {"shown": shown, "costs": costs_of(program, symbols), "code": code_of(program, backend)}
+            more = {"profile": profile, "symbols": symbols, "comparison": comparison}
+            picture = page_of("viewer", program.name, data | more)
     write_bytes(output, picture)
 
 
@@ -84,6 +116,23 @@ def _times(report: Path, program: Program) -> dict[str, Any]:
     if not content.get("elements"):
         raise BadArgument(f"{report} has no times of elements; make it with `profile --instrument -o REPORT`")
     return times_of(content, program)
+
+
+def _comparison(
+    names: list[str], programs: list[Program], backend: str, sizes: dict[str, int], report: Path | None
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """With the profile of the later one."""
+    from sdfgtool.editor.comparison import comparison_of  # These load NumPy.
+    from sdfgtool.editor.lineage import lineage_of
+    from sdfgtool.editor.measurements import times_of
+    from sdfgtool.profiling.report import read_pair
+
+    reports = read_pair(report) if report else []
+    if [each.get("file") for each in reports] == names[::-1] != names:
+        reports.reverse()
+    profile = times_of(reports[1], programs[1]) if reports else None
+    lineage = lineage_of([(each, "") for each in programs])
+    return comparison_of(names, programs, lineage, backend, sizes, reports), profile
 
 
 def _symbols(program: Program, definitions: tuple[str, ...]) -> dict[str, Any]:

@@ -78,6 +78,8 @@ class Dataflow:
         edge |= {"text": memlet.text, "container": memlet.name}
         if memlet.position is not None:
             edge |= {"owner": element["id"], "position": memlet.position}
+        if memlet.elements != 1:
+            edge["elements"] = memlet.elements
         if memlet.element_id is not None:
             edge["memlet"] = memlet.element_id
         self.ancestors[target] |= self.ancestors[source]

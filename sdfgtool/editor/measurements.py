@@ -25,6 +25,7 @@ def times_of(report: Report, program: Program) -> dict[str, Any]:
                 f"{element.get('title', 'timed')}, but here that is {found}; profile this file"
             )
     sizes = {name: int(size) for name, size in report.get("sizes", {}).items() if isinstance(size, int)}
-    whole = report.get("instrumented_ms") or median(report["samples_ms"])  # The parts were timed with the timers.
-    times = element_times(report) | {program.body.id: whole}
+    whole = median(report["samples_ms"])
+    scale = whole / (report.get("instrumented_ms") or whole)  # Only calls with timers have parts, and are slower.
+    times = {element: scale * time for element, time in element_times(report).items()} | {program.body.id: whole}
     return {"times": times, "sizes": sizes, "calls": len(report["samples_ms"])}

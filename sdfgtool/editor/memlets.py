@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sdfgtool.analysis.extremes import bound_over, value_range
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, names, parts, refs
+from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.nodes import Effect, Loop, Node, Operation, Program, Sequence
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import accumulates, children, every, expressions, written
@@ -18,7 +20,10 @@ _LONGEST_SUBSET = 44
 
 @dataclass(frozen=True)
 class Memlet:
-    """`position` counts the references of an operation. A memlet without one sums up all those inside a scope."""
+    """`position` counts the references of an operation. A memlet without one sums up all those inside a scope.
+
+    `elements` is how many one run of the operation moves, as a tree like those of the counts; None if that varies.
+    """
 
     name: str
     text: str
@@ -26,6 +31,7 @@ class Memlet:
     position: int | None = None
     element_id: int | None = None
     access_id: int | None = None
+    elements: Any = 1
 
 
 @dataclass(frozen=True)
@@ -57,11 +63,14 @@ class Memlets:
             for ref in refs(expr):
                 is_write = at < len(outputs) and ref is expr
                 if is_write or ref.name not in self.symbols:
-                    memlet = Memlet(ref.name, spell(ref), is_write, position, ref.memlet, ref.access)
+                    memlet = Memlet(ref.name, spell(ref), is_write, position, ref.memlet, ref.access, _elements(ref))
                     found.setdefault((ref, is_write), memlet)
                 position += 1
         if isinstance(node, Operation) and accumulates(node):
-            found.setdefault((node.target, False), Memlet(node.target.name, spell(node.target), False))
+            found.setdefault(
+                (node.target, False),
+                Memlet(node.target.name, spell(node.target), False, elements=_elements(node.target)),
+            )
         return list(found.values())
 
     def around(self, *nodes: Node) -> list[Memlet]:
@@ -105,6 +114,16 @@ class Memlets:
         dimensions = zip(zip(*boxes, strict=True), shape, strict=True)
         text = f"{name}[{', '.join(_hull(spans, extent) for spans, extent in dimensions)}]"
         return text if len(text) <= _LONGEST_SUBSET + len(name) else f"{name}[…]"
+
+
+def _elements(ref: Ref) -> Any:
+    factors: list[Any] = []
+    for extent in region_shape(ref):
+        terms = poly(extent).terms.items()
+        if not all(isinstance(atom, Ref) and atom.is_scalar for atoms, _ in terms for atom in atoms):
+            return None
+        factors.append(["max", 0, ["+", 0, *(["*", factor, *map(spell, atoms)] for atoms, factor in terms)]])
+    return ["*", *factors] if factors else 1
 
 
 def _spans(ref: Ref) -> tuple[Span, ...] | None:

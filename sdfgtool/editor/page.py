@@ -12,10 +12,8 @@ import jinja2
 
 from sdfgtool.editor.assets import bundled, client_file, layout_library
 
-_STYLES = {
-    "viewer": ("drawing/graph.css", "viewing/page.css"),
-    "editor": ("drawing/graph.css", "viewing/page.css", "editing/editor.css"),
-}
+_VIEWER_STYLES = ("drawing/graph.css", "viewing/page.css", "comparing/comparison.css")
+_STYLES = {"viewer": _VIEWER_STYLES, "editor": (*_VIEWER_STYLES, "editing/editor.css")}
 
 
 def as_json(data: Any) -> str:

@@ -24,6 +24,7 @@ from sdfgtool.runtime.isolation import in_child
 
 if TYPE_CHECKING:
     from sdfgtool.optimize.optimizer import Optimized
+    from sdfgtool.profiling.report import Report
 
 _INTERPRETED_SCALE = 1e-5  # Of seeded data.
 _ELEMENTS_SHOWN = 60
@@ -33,13 +34,17 @@ _SIZE = re.compile("[0-9]{1,18}")
 
 @dataclass
 class Runs:
-    """`make_arguments` takes a signature, definitions as `-D` has them, and the scale of seeded data."""
+    """`make_arguments` takes a signature, definitions as `-D` has them, and the scale of seeded data.
+
+    Unless it `seeds` the arrays, they come from a file, with their shapes.
+    """
 
     make_arguments: Callable[[Signature, tuple[str, ...], float], dict[str, Any]]
     definitions: tuple[str, ...] = ()
     backend: str = "cpu"
     emulate: bool = False
     repeat: int = 10
+    seeds: bool = True
     _is_stopped: bool = False
     _is_busy: bool = False
 
@@ -53,12 +58,15 @@ class Runs:
         )
         if negative := sorted(name for name in extents & given.keys() if given[name].startswith("-")):
             raise BadArgument(f"{negative[0]} is the length of an array, so it cannot be {given[negative[0]]}")
-        texts = dict(given) | {name: "x".join(map(str, content.shape)) for name, content in listed.items()}
+        shapes = {name: "x".join(map(str, content.shape)) for name, content in listed.items() if self.seeds}
+        texts = {name: text for name, text in given.items() if name not in listed} | shapes
         definitions = tuple(f"{name}={text}" for name, text in texts.items())
         scale = _INTERPRETED_SCALE if is_interpreted or self.emulate or self.backend == "interpret" else 1
         arguments = self.make_arguments(signature, definitions, scale)
         for name, content in listed.items():
             array = arguments[name]
+            if not self.seeds and content.shape != array.shape:
+                raise BadArgument(f"the inputs give {name} the shape {array.shape}, but the list has {content.shape}")
             with np.errstate(all="ignore"):
                 held = content.astype(array.dtype)
             if not (np.isfinite(held) if DType[array.dtype.name].is_float else held == content).all():
@@ -78,15 +86,20 @@ class Runs:
 
             scalars = {name: str(arguments[name]) for name in signature.scalars}
             lost = sorted(written(program.body) & signature.scalars.keys())
-            return {"results": in_child(job), "scalars": scalars, "lost": lost}
+            return {
+                "results": in_child(job),
+                "scalars": scalars,
+                "sizes": integers_in(signature, arguments),
+                "lost": lost,
+            }
 
-    def profile(self, programs: Sequence[Program], given: Mapping[str, str]) -> dict[str, Any]:
-        """All get the same arguments."""
-        from sdfgtool.editor.timings import timings_of  # The editor is to open without waiting for it.
+    def profile(self, programs: Sequence[Program], given: Mapping[str, str]) -> tuple[list[Report], list[str]]:
+        """All get the arguments of the first."""
+        from sdfgtool.editor.timings import reports_on  # The editor is to open without waiting for it.
 
         with self._stoppable():
             arguments = self.arguments(Signature(programs[0]), given)
-            return timings_of(programs, arguments, self.backend, self.emulate, self.repeat)
+            return reports_on(programs, arguments, self.backend, self.emulate, self.repeat)
 
     def optimize(self, program: Program, given: Mapping[str, str]) -> Optimized:
         from sdfgtool.optimize.optimizer import optimize  # Nor for these.
@@ -116,6 +129,11 @@ class Runs:
             raise
         finally:
             self._is_busy = False
+
+
+def integers_in(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, int]:
+    scalars = signature.scalars.items()
+    return {name: int(arguments[name]) for name, each in scalars if each.dtype.is_integer and not each.opaque}
 
 
 def _array(name: str, text: str) -> Array:

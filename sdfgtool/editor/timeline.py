@@ -76,6 +76,12 @@ class Timeline:
         """The earliest version that steps alone have made the present one from."""
         return max(at for at, version in enumerate(self.versions[: self.at + 1]) if version.kind in ("start", "edit"))
 
+    def stops(self, first: int, last: int) -> list[tuple[Program, str]]:
+        """Those two versions, and the ones on either side of each edit between them, with the label of that edit."""
+        edits = [at for at in range(first + 1, last + 1) if self.versions[at].kind == "edit"]
+        chosen = sorted({first, last, *edits, *(at - 1 for at in edits)})
+        return [(self.versions[at].program(), self.versions[at].label * (at in edits)) for at in chosen]
+
     def recipe(self) -> list[Mapping[str, Any]]:
         """The steps up to the present version, without the edits between them."""
         steps: list[Mapping[str, Any]] = []

@@ -12,8 +12,9 @@ from typing import Any
 
 from sdfgtool.analysis.validation import validate
 from sdfgtool.editor import steps
+from sdfgtool.editor.counts import costs_of
 from sdfgtool.editor.debugging import Debugging
-from sdfgtool.editor.description import costs_of, describe
+from sdfgtool.editor.description import describe
 from sdfgtool.editor.edits import Edit, unproven
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.properties import choices
@@ -22,6 +23,7 @@ from sdfgtool.editor.retyping import retyped
 from sdfgtool.editor.runs import Runs
 from sdfgtool.editor.storage import Storage, read_for_editing
 from sdfgtool.editor.timeline import Timeline, Version
+from sdfgtool.editor.versions import Comparer
 from sdfgtool.errors import BadArgument, InvalidProgram, SdfgError
 from sdfgtool.formats import files, native
 from sdfgtool.formats.document import Json
@@ -49,10 +51,13 @@ class _Examined:
         self.faults = validate(program)
         self.shown = describe(program, self.faults, {}, lists_unused=True)
 
-    @property
-    def valid(self) -> Program:
+    def require_valid(self) -> None:
         if errors := self.faults.errors:
             raise InvalidProgram(f"the program has a fault to fix first: {errors[0].message}")
+
+    @property
+    def valid(self) -> Program:
+        self.require_valid()
         return self.program
 
     @cached_property
@@ -64,7 +69,7 @@ class Workspace:
     """Each command is the method of its name. They take turns, but some overtake a job, which may never end."""
 
     COMMANDS = (
-        *("state", "costs", "code", "offers", "preview", "apply", "jump", "edit", "retype", "place"),
+        *("state", "costs", "code", "offers", "compare", "preview", "apply", "jump", "edit", "retype", "place"),
         *("optimize", "run", "profile", "debug", "stop", "wait", "save", "leftovers", "recover", "discard"),
     )
     _JOBS = ("optimize", "run", "profile", "debug")
@@ -78,6 +83,7 @@ class Workspace:
         self._revision, self._job = 0, ""
         self._examined = _Examined(self.timeline.program)
         self._debugging: Debugging | None = None
+        self._comparer = Comparer(runs)
         self._turn = threading.Lock()
         self._lock = threading.Lock()  # For the timeline and the files. A job holds it only while it changes them.
 
@@ -226,21 +232,16 @@ class Workspace:
         return self.runs.run(self._examined.valid, _given(request))
 
     def profile(self, request: Json) -> Answer:
-        """Beside the version that it is `against`, or else the original, unless that is the same program."""
-        timeline, program = self.timeline, self._examined.valid
-        if not 0 <= (against := request["against"].get(int, timeline.original())) < len(timeline.versions):
-            raise BadArgument(f"there is no version {against}")
-        other = timeline.versions[against].program()
-        if validate(other, warnings=False).errors or _interface(other) != _interface(program):
-            raise BadArgument(f"version {against} has a fault or other arguments, so it cannot run on the same inputs")
-        is_same = replace(other, history=None) == replace(program, history=None)
-        found = self.runs.profile([program] if is_same else [program, other], _given(request))
-        for side, at in zip(found["sides"], (timeline.at, against), strict=False):
-            side["name"] = f"version {at}"
-        first, last = sorted((timeline.at, against))
-        return found | {
-            "between": [each.label for each in timeline.versions[first + 1 : last + 1] if each.kind != "move"]
-        }
+        return self._comparer.profile(self.timeline, self._against(request), _given(request))
+
+    def compare(self, request: Json) -> Answer:
+        sizes = {name: size.get(int) for name, size in request["sizes"].items()}
+        return self._comparer.estimate(self.timeline, self._against(request), sizes)
+
+    def _against(self, request: Json) -> int:
+        """The version that the user has picked, or else the original."""
+        self._examined.require_valid()
+        return request["against"].get(int, self.timeline.original())
 
     def debug(self, request: Json) -> Answer:
         """`move` is start, end, look, or one of the debugger's. Each request has all breakpoints and expressions."""
@@ -318,11 +319,6 @@ class Workspace:
     def discard(self, request: Json) -> Answer:
         self.recovery.discard(self.recovery.leftover(request["key"].get(str)))
         return {}
-
-
-def _interface(program: Program) -> dict[str, object]:
-    arguments = map(program.containers.__getitem__, program.arguments)
-    return {each.name: (each.dtype, each.shape, each.strides) for each in arguments}
 
 
 def _told(error: OSError) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean, median
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -187,8 +188,24 @@ def read_report(path: Path) -> Report:
     return parse_report(path.read_bytes(), str(path))
 
 
+def read_pair(path: Path) -> list[Report]:
+    """The reports on two programs that were timed in alternation."""
+    reports = _decoded(path.read_bytes(), str(path)).get("programs")
+    if not isinstance(reports, list) or len(reports) != 2 or not all(isinstance(each, dict) for each in reports):
+        raise BadArgument(f"{path} is no report on two programs; make it with `profile A B --depth 2 -o REPORT`")
+    if len({len(_checked(each, str(path))["samples_ms"]) for each in reports}) > 1:
+        raise BadArgument(f"{path}: both programs must have the same number of samples_ms")
+    return reports
+
+
 def parse_report(content: bytes, name: str) -> Report:
-    """The report on one program. The samples, and the id and the time of each element, are checked."""
+    """The report on one program."""
+    if "programs" in (report := _decoded(content, name)):
+        raise BadArgument(f"{name} compares several programs; give a report on one")
+    return _checked(report, name)
+
+
+def _decoded(content: bytes, name: str) -> Report:
     try:
         report = orjson.loads(content)
     except orjson.JSONDecodeError as error:
@@ -197,8 +214,11 @@ def parse_report(content: bytes, name: str) -> Report:
         raise BadArgument(f"{name} is not a report from `sdfgtool profile --json`")
     if type(version := report.get("version", VERSION)) is not int or version > VERSION:
         raise BadArgument(f"{name} has format version {version}, but this sdfgtool reads up to {VERSION}; upgrade it")
-    if "programs" in report:
-        raise BadArgument(f"{name} compares several programs; give a report on one")
+    return report
+
+
+def _checked(report: Report, name: str) -> Report:
+    """In all that is read of a stored one."""
     if not is_list_of_times(report.get("samples_ms")) or not all(report["samples_ms"]):
         raise BadArgument(f"{name}: samples_ms must be a list of positive numbers")
     elements = report.get("elements", [])
@@ -210,6 +230,14 @@ def parse_report(content: bytes, name: str) -> Report:
     for key in ("sizes", "conditions"):
         if not isinstance(report.get(key, {}), dict):
             raise BadArgument(f"{name}: {key} must be an object")
+    if (overhead := report.get("timer_overhead")) and not (
+        isinstance(overhead, dict)
+        and type(overhead.get("value")) in (int, float)
+        and type(overhead.get("low", "")) in (int, float, NoneType)
+    ):
+        raise BadArgument(f"{name}: timer_overhead must be an object with the numbers value and low")
+    if not is_list_of_times([report.get("instrumented_ms", 0)]):
+        raise BadArgument(f"{name}: instrumented_ms must be a time")
     return report
 
 

@@ -52,15 +52,15 @@ def nests_in(node: Node) -> Iterator[Node]:
 
 
 def next_level(node: Node) -> list[Node]:
-    return list(nests_in(_perfect_nest(node)[-1] if isinstance(node, Loop) else node))
+    return list(nests_in(perfect_nest(node)[-1] if isinstance(node, Loop) else node))
 
 
-def _perfect_nest(loop: Loop) -> list[Loop]:
+def perfect_nest(loop: Loop) -> list[Loop]:
     """Timers between these loops would only repeat its time. A map in a plain loop starts a nest of its own."""
     inner = list(nests_in(loop))
     if len(inner) != 1 or not isinstance(only := inner[0], Loop) or (loop.kind, only.kind) == ("for", "map"):
         return [loop]
-    return [loop, *_perfect_nest(only)]
+    return [loop, *perfect_nest(only)]
 
 
 def parents(root: Node, chosen: tuple[int, ...]) -> dict[int, int | None]:
@@ -81,7 +81,7 @@ def parents(root: Node, chosen: tuple[int, ...]) -> dict[int, int | None]:
 def title(node: Node, program: Program) -> str:
     """Such as `map i, j -> B`: what it is, and the arrays that it writes."""
     if isinstance(node, Loop):
-        what = f"{node.kind} {', '.join(loop.var for loop in _perfect_nest(node))}"
+        what = f"{node.kind} {', '.join(loop.var for loop in perfect_nest(node))}"
     elif isinstance(node, While):
         what = f"while {spell(node.condition)}"
     else:

@@ -142,8 +142,12 @@ def _notes(report: Report, shown: list[Report]) -> Iterator[str]:
         peaks = f"float64 {figure(machine['gflops'])}, float32 {figure(machine['gflops_float32'])}"
         yield f"Roofs of {where}: {peaks} GFLOP/s;"
         yield f"{levels} GB/s."
+    yield from timer_warnings(report)
+
+
+def timer_warnings(report: Report) -> Iterator[str]:
     if (overhead := report.get("timer_overhead")) and (overhead["low"] or 0) > _COSTLY_TIMERS:
-        yield f"The timers slow the call by {overhead['value']:.0%}; the median above is without them."
+        yield f"The timers slow the call by {overhead['value']:.0%}; the median is without them."
 
 
 def verdict(report: Report, baseline: Report | None, name: str, width: int) -> Iterator[str]:

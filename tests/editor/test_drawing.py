@@ -10,7 +10,8 @@ import quickjs
 
 from sdfgtool.analysis.cost.report import analyze
 from sdfgtool.editor.assets import bundled
-from sdfgtool.editor.description import costs_of, describe
+from sdfgtool.editor.counts import costs_of
+from sdfgtool.editor.description import describe
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.measurements import times_of
 from sdfgtool.editor.pictures import dot_of, svg_of
@@ -49,12 +50,11 @@ def test_the_page_counts_as_the_analysis_does():
     program = replay(files.load(EXAMPLES / "lu/dace2.sdfg"), steps).program
     costs, engine = costs_of(program), quickjs.Context()
     engine.eval(bundled("drawing/formulas.js"))
-    count = engine.eval("(tree, size) => evaluate(JSON.parse(tree), new Map([['N', size]]))")
+    engine.eval(f"const trees = {json.dumps(costs['trees'])}")
+    count = engine.eval("(number, size) => evaluate(trees[number], new Map([['N', size]]), trees)")
     for element, cost in analyze(program).elements.items():
         for size in (0, 1, 8, 41):
-            flops, moved = (
-                count(json.dumps(costs["trees"][costs[name][element][0]]), size) for name in ("operations", "bytes")
-            )
+            flops, moved = (count(costs[name][element][0], size) for name in ("operations", "bytes"))
             assert flops == cost.flops.at({"N": size})
             assert moved == cost.bytes_read.at({"N": size}) + cost.bytes_written.at({"N": size})
 

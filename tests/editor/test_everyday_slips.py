@@ -1,12 +1,14 @@
-"""Comparing versions, and what users do in a hurry, in a real browser."""
+"""What users do in a hurry, in a real browser."""
 
 import re
+import shutil
 
+import numpy as np
 import pytest
 from editor.test_in_browser import drawn, fill_in, open_tab, press
 from playwright.sync_api import expect
 
-from sdfgtool.errors import BadArgument
+from support import EXAMPLES, sdfgtool
 
 pytestmark = pytest.mark.long
 GRID = """
@@ -31,23 +33,6 @@ def opened(page, serve, tmp_path):
 def versions(page):
     open_tab(page, "History")
     return page.locator(".version")
-
-
-def test_profile_times_a_version_beside_the_original_at_the_sizes_of_the_legend(page, opened):
-    page.select_option("#overlay", "operations")
-    page.fill("#symbols [name=N]", "-5")
-    expect(page.locator("#symbols .invalid")).to_be_visible()
-    page.fill("#symbols [name=N]", "50")
-    press(page, "Optimize")
-    expect(page.locator("#tab-run")).to_contain_text("Optimized")
-    expect(page.locator("#tab-run [name=N]")).to_have_value("50")
-    press(page, "Profile")
-    expect(page.locator("#verdict")).to_have_text(re.compile(r"version 1 is [\d.]+ times as \w+ as version 0: between"))
-    expect(page.locator("#legend")).to_contain_text("N\u00a0=\u00a050")
-    expect(page.locator(".nests").last).to_contain_text(re.compile(r"map i, j -> A @\d+\d+%"))
-    page.get_by_label("profile against").select_option("1")
-    press(page, "Profile")
-    expect(page.locator("#verdict")).to_contain_text("The median is")
 
 
 def test_fields_keep_what_is_typed(page, opened, tmp_path):
@@ -106,9 +91,12 @@ def test_breakpoints_and_values_follow_a_rename_and_survive_a_reload(page, opene
     press(page, "Debug")
     expect(page.locator("#stop")).to_contain_text("i = 1, j = 2")
 
-    page.fill("[name^=condition]", "y[i - 1] > 100")
-    press(page, "Restart")
-    expect(page.locator("#stop")).to_contain_text("its condition fails")
+    for condition in ("y[i - 1] > 100", "y > 100"):
+        page.fill("[name^=condition]", condition)
+        press(page, "Restart")
+        expect(page.locator("#stop")).to_contain_text("its condition fails")
+        press(page, "End")
+        press(page, "Start")
     page.fill("[name^=condition]", "k == 1")
     press(page, "Restart")
     expect(page.locator("#notes .error")).to_contain_text("k has no value")
@@ -140,6 +128,13 @@ def test_a_change_in_another_tab_and_a_server_that_has_ended_are_told(page, open
         expect(page.locator("dialog [name=form]")).to_have_value(form)
     press(page, "Cancel")
 
+    other = browser.new_page()
+    other.goto(opened.url)
+    fill_in(other, "Container", name="more")
+    other.close()
+    press(page, "Undo")
+    expect(page.locator("#notes .error")).to_contain_text("changed in another tab")
+
     opened.kill()
     opened.wait()
     press(page, "Undo")
@@ -154,8 +149,72 @@ def test_a_search_puts_whole_names_first_and_skips_what_is_hidden(page, opened):
     expect(page.locator("#tab-outline")).to_contain_text("2 matches")
 
 
-def test_arguments_that_make_no_sense_get_a_message(editor):
-    workspace = editor(GRID.replace("x[k] = 2 * x[k]", "s = 2 * x[k]"))
-    with pytest.raises(BadArgument, match="N is the length of an array"):
-        workspace("run", arguments={"N": "-3"})
-    assert workspace("run", arguments={"N": "3", "M": "2"})["lost"] == ["s"]
+def test_a_search_finds_source_places_and_goes_on_where_it_was(page, opened):
+    page.fill("#search", "f.sdfg.py:7")
+    page.press("#search", "Enter")
+    expect(drawn(page, ".tasklet.selected")).to_have_text("x[k] = 2 * x[k]")
+    page.fill("#search", "x")
+    found = page.locator("#tab-outline .item")
+    for at in range(2):
+        page.press("#search", "Enter")
+        expect(found.nth(at)).to_have_class(re.compile("chosen"))
+    page.locator("#tab-text .code-line", has_text="for k").click()
+    expect(page.locator("#tab-outline .chosen")).to_have_count(0)
+    page.press("#search", "Enter")
+    expect(found.nth(2)).to_have_class(re.compile("chosen"))
+
+
+def test_arguments_that_make_no_sense_get_a_message(page, serve, tmp_path):
+    (tmp_path / "f.sdfg.py").write_text(GRID.replace("x[k] = 2 * x[k]", "s = 2 * x[k]"))
+    page.goto(serve("f.sdfg.py", "--backend", "interpret", "-D", "M=2").url)
+    open_tab(page, "Run")
+    for size, message in (("-3", "N is the length of an array"), ("3", "s is a scalar, so what the program assigns")):
+        page.fill("#tab-run [name=N]", size)
+        press(page, "Run")
+        expect(page.locator("#tab-run .message")).to_contain_text(message)
+
+
+def test_index_arrays_can_be_typed(page, serve, tmp_path):
+    shutil.copy(EXAMPLES / "spmv/dace2.sdfg", tmp_path)
+    page.goto(serve("dace2.sdfg", "--backend", "interpret").url)
+    open_tab(page, "Run")
+    for name, text in {"indptr": "[0, 2, 3]", "indices": "[0, 3, 1]", "values": "[1, 2, 3]"}.items():
+        page.fill(f"#tab-run [name={name}]", text)
+    press(page, "Run")
+    expect(page.locator("#tab-run")).to_contain_text(re.compile(r"Results.*N = 2, NNZ = 3", re.DOTALL))
+    page.fill("#tab-run [name=x]", "[1, 10, 100, 1000]")
+    press(page, "Run")
+    expect(page.locator("#tab-run .result")).to_have_text(re.compile(r"\[2001\. +30\.\]"))
+
+
+def test_a_capture_gives_the_arguments_and_the_sizes(page, serve, tmp_path):
+    (tmp_path / "f.sdfg.py").write_text(GRID)
+    np.savez(tmp_path / "in.npz", A=np.ones((2, 1)), x=np.array([3.0, 4.0]), s=0.5)
+    words = "f.sdfg.py", "--backend", "interpret", "--capture", "seen"
+    assert sdfgtool("run", *words, "--inputs", "in.npz", "-o", "out.npz", cwd=tmp_path).returncode == 0
+    page.goto(serve(*words).url)
+    page.select_option("#overlay", "operations")
+    expect(page.locator("#symbols [name=N]")).to_have_value("2")
+    press(page, "Run")
+    expect(page.locator("#tab-run .result").last).to_have_text("[6. 8.]")
+    page.fill("#tab-run [name=x]", "[1, 2]")
+    press(page, "Run")
+    expect(page.locator("#tab-run .result").last).to_have_text("[2. 4.]")
+    page.fill("#tab-run [name=x]", "[1, 2, 3]")
+    press(page, "Run")
+    expect(page.locator("#tab-run .error")).to_contain_text("the inputs give x the shape (2,)")
+
+
+def test_a_recipe_is_refused_on_the_file_that_has_its_steps(page, opened, tmp_path):
+    open_tab(page, "Steps")
+    page.fill("[name=step]", "LoopTiling k tile_size=2")
+    page.keyboard.press("Enter")
+    page.locator("#preview").get_by_text("Apply").click()
+    expect(page.locator("body")).to_have_class("unsaved")
+    press(page, "Save")
+    fill_in(page, None, "Save anyway")
+    open_tab(page, "History")
+    fill_in(page, "Export recipe…", "Export", name="r.json")
+    again = sdfgtool("replay", "f.sdfg.py", "r.json", cwd=tmp_path)
+    assert again.returncode == 1 and "the program has had this step already" in again.stderr
+    assert sdfgtool("replay", "-", "r.json", "--to", "text", stdin=GRID, cwd=tmp_path).stdout.count("for k") == 2

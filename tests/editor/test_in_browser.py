@@ -111,7 +111,7 @@ def test_a_kernel_is_tiled_edited_profiled_debugged_saved_and_replayed(page, ser
 
     press(page, "Profile")
     expect(page.locator("#legend")).to_contain_text(re.compile(r"Measured time.*s in all.*Of 3 calls"))
-    expect(drawn(page, ".amount").first).to_contain_text(re.compile(r"\d [µm]?s"))
+    expect(drawn(page, ".amount").first).to_contain_text(re.compile(r"\d [nµm]?s"))
 
     page.keyboard.press("b")
     open_tab(page, "Debug")

@@ -11,6 +11,7 @@ import { startRetyping } from "./editing/retyping.js";
 import { startRunning } from "./editing/running.js";
 import { startSaving } from "./editing/saving.js";
 import { keepFresh, loadProgram, startServer } from "./editing/server.js";
+import { startComparing } from "./editing/versions.js";
 import { startWiring } from "./editing/wiring.js";
 import { startPage } from "./viewing/page.js";
 import { state, watch } from "./viewing/state.js";
@@ -30,6 +31,7 @@ startWiring();
 startRetyping();
 startRunning();
 startDebugging();
+startComparing();
 
 const needsCosts = () => !["", "time"].includes(state.overlayName) || state.elements.root.size < SMALL_ENOUGH_TO_COUNT;
 watch(["shown", "overlayName"], keepFresh("costs", "Counting", needsCosts));

@@ -42,11 +42,14 @@ export function* descendants(element) {
 }
 
 export const isOperation = (element) => OPERATIONS.has(element.kind);
+export const isWrite = (memlet) => memlet.key.startsWith(`${memlet.from}:`) || memlet.key.endsWith(">");
+export const edgesIn = (element) => [element, ...descendants(element)].flatMap((each) => each.edges ?? []);
 export const canFold = (element) => Boolean(element.children) && element.kind !== "program";
 export const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 /** What a collapsed element says of its content. */
 export function summary(element) {
+  if (element.kind === "tray") return element.children.map((child) => child.text).join(", ");
   const loops = element.loops - (element.parts?.length ?? (element.kind === "loop" ? 1 : 0));
   if (element.operations === 1 && !loops) return [...descendants(element)].find(isOperation).text;
   const counts = [loops && counted(loops, "loop"), element.operations && counted(element.operations, "operation")];

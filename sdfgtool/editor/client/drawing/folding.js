@@ -20,5 +20,5 @@ export function defaultFolding(root) {
     shown += next.length;
     level = next;
   }
-  return (element) => decided.get(element) ?? element.size <= SMALL_ELEMENT;
+  return (element) => element.kind !== "tray" && (decided.get(element) ?? element.size <= SMALL_ELEMENT);
 }

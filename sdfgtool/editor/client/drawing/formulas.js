@@ -23,8 +23,11 @@ const FUNCTIONS = {
   },
 };
 
-/** A number, or null if the count depends on data or on a symbol without a value. `symbols` is a Map. */
-export function evaluate(tree, symbols) {
+/**
+ * A number, or null if the count depends on data or on a symbol without a value. `symbols` is a Map, and `trees` has
+ * those that stand in this one by their number.
+ */
+export function evaluate(tree, symbols, trees = []) {
   const values = new Map(symbols);
   let termsLeft = MOST_TERMS;
 
@@ -35,6 +38,7 @@ export function evaluate(tree, symbols) {
       return BigInt(values.get(node));
     }
     const [operator, ...operands] = node;
+    if (operator === "tree") return valueOf(trees[operands[0]]);
     if (operator === "digits") return BigInt(operands[0]);
     if (operator === "*") return operands.reduce((product, factor) => product && product * valueOf(factor), 1n);
     if (operator !== "sum") return FUNCTIONS[operator](...operands.map(valueOf));

@@ -9,9 +9,12 @@ const ARROW = 26;
 export const EXIT_BAR = 16;
 
 export class Layout {
-  /** `positions` has, by key, how far the user has moved an element from where it would be. */
-  constructor({ isOpen, hidesAccessNodes = false, positions = {} }) {
-    Object.assign(this, { isOpen, hidesAccessNodes, positions });
+  /**
+   * `positions` has, by key, how far the user has moved an element from where it would be. If it `hasVolumes`, the
+   * labels of memlets leave room for them.
+   */
+  constructor({ isOpen, hidesAccessNodes = false, hasVolumes = false, positions = {} }) {
+    Object.assign(this, { isOpen, hidesAccessNodes, hasVolumes, positions });
     this.boxes = new Map();
   }
 
@@ -34,7 +37,7 @@ export class Layout {
     const children = content.children.map((child) => this.boxOf(child));
     const isMap = element.kind === "map";
     let routes = [];
-    if (element.edges && children.length) routes = arrangeGraph(children, content.edges, isMap);
+    if (element.edges && children.length) routes = arrangeGraph(children, content.edges, isMap, this.hasVolumes);
     else if (element.kind === "if") placeAbreast(children);
     else placeInColumn(children, element.kind === "assignments" ? 0 : ARROW, element.kind === "assignments");
     for (const child of children) {

@@ -7,6 +7,7 @@ export const LINE = 16;
 export const BAR = 28; // The height of a title, and of a map's entry.
 export const SLOPE = 16; // How far a map's entry and exit lean.
 export const TOGGLE = 20;
+export const VOLUME = 66; // The width that a memlet's volume takes in its label.
 const COLUMNS = 52;
 const MOST_LINES = 5;
 

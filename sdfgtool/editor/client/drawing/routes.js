@@ -1,9 +1,10 @@
 // Places the nodes of one dataflow graph with dagre, and leads its edges between them.
 
 import { ENTRY, EXIT } from "./elements.js";
-import { LINE, clipped, widthOf } from "./measure.js";
+import { LINE, VOLUME, clipped, widthOf } from "./measure.js";
 
 const PORT_GAP = 12;
+const [LONGEST_LABEL, SHORTEST_NAME] = [44, 10];
 const MOST_SOLUTIONS = 2000;
 const solutions = new Map();
 
@@ -18,12 +19,25 @@ export function withoutAccessNodes({ children, edges }) {
   };
 }
 
-/** A scalar's edge would only repeat the name of its access node. */
-function labelOf(edge) {
+/** A scalar's edge would only repeat the name of its access node. A long name gives way to the subscripts. */
+function labelOf(edge, hasVolume) {
   const saysMore = edge.text !== edge.container || edge.isNamed || edge.from === ENTRY || edge.to === EXIT;
   if (!edge.text || !saysMore) return null;
-  const text = clipped(edge.text, 44);
-  return { text, width: widthOf(text) * 0.88 + 8, height: LINE };
+  const room = Math.max(LONGEST_LABEL - edge.text.length + edge.container.length, SHORTEST_NAME);
+  const isPlain = edge.text.startsWith(edge.container);
+  const short = isPlain ? clipped(edge.container, room) + edge.text.slice(edge.container.length) : edge.text;
+  const text = clipped(short, LONGEST_LABEL);
+  return { text, width: widthOf(text) * 0.88 + 8 + (hasVolume ? VOLUME : 0), height: LINE, hasVolume };
+}
+
+/** The memlets of one container between two nodes take one way, with their labels stacked. So a stencil stays narrow. */
+function bundlesOf(routes) {
+  const bundles = new Map();
+  for (const route of routes) {
+    const key = [route.edge.from, route.edge.to, route.edge.container].join(" ");
+    bundles.set(key, [...(bundles.get(key) ?? []), route]);
+  }
+  return [...bundles.values()];
 }
 
 function solveGraph(nodes, links, isMap) {
@@ -59,16 +73,16 @@ function solutionOf(...problem) {
 }
 
 /** Gives each box its `x` and `y`. Returns a route for each edge, with the bends that lead it past other nodes. */
-export function arrangeGraph(boxes, edges, isMap) {
-  const routes = edges.map((edge) => ({ edge, label: labelOf(edge) }));
+export function arrangeGraph(boxes, edges, isMap, hasVolumes) {
+  const routes = edges.map((edge) => ({ edge, label: labelOf(edge, hasVolumes) }));
   const nodes = boxes.map(({ element, width, height }) => [element.key, width, height]);
-  const links = routes.map(({ edge, label }) => [
-    edge.from,
-    edge.to,
-    label?.width ?? 0,
-    label?.height ?? 0,
-    edge.kind === "order" ? 1 : 2,
-  ]);
+  const bundles = bundlesOf(routes);
+  const labelsOf = (bundle) => bundle.map((route) => route.label).filter(Boolean);
+  const links = bundles.map((bundle) => {
+    const [{ edge }, labels] = [bundle[0], labelsOf(bundle)];
+    const width = Math.max(0, ...labels.map((label) => label.width));
+    return [edge.from, edge.to, width, labels.length * LINE, edge.kind === "order" ? 1 : 2];
+  });
   const graph = solutionOf(nodes, links, isMap);
 
   const rowHeights = new Map();
@@ -78,13 +92,18 @@ export function arrangeGraph(boxes, edges, isMap) {
     Object.assign(box, { x: x - box.width / 2, y: y - box.height / 2, row: y });
     widenRow(y, box.height);
   }
-  const placed = routes.map(({ edge }, at) => graph.edge(edge.from, edge.to, String(at)));
   const band = (y) => [y - (rowHeights.get(y) ?? 0) / 2, y + (rowHeights.get(y) ?? 0) / 2];
   for (const box of boxes) box.band = band(box.row);
-  routes.forEach((route, at) => {
-    const { points, x, y } = placed[at];
-    route.bends = points.slice(1, -1).flatMap((point) => [...new Set(band(point.y))].map((y) => ({ x: point.x, y })));
-    if (route.label) Object.assign(route.label, { x, y });
+  bundles.forEach((bundle, at) => {
+    const [from, to, width, height] = links[at];
+    const { points, x, y } = graph.edge(from, to, String(at));
+    for (const route of bundle) {
+      route.bends = points.slice(1, -1).flatMap((point) => [...new Set(band(point.y))].map((y) => ({ x: point.x, y })));
+    }
+    labelsOf(bundle).forEach((label, line) => {
+      const drop = (line + 0.5) * LINE - height / 2;
+      Object.assign(label, { x, y: y + drop, width, drop });
+    });
   });
   return routes;
 }
@@ -127,7 +146,8 @@ export function attachRoutes(routes, boxes, top, bottom) {
     if (route.isFree) {
       if (edge.from === ENTRY) start.x = end.x;
       if (edge.to === EXIT) end.x = start.x;
-      if (route.label) Object.assign(route.label, { x: (start.x + end.x) / 2, y: (start.y + end.y) / 2 });
+      if (route.label)
+        Object.assign(route.label, { x: (start.x + end.x) / 2, y: (start.y + end.y) / 2 + route.label.drop });
       route.points = [start, end];
       continue;
     }

@@ -1,7 +1,19 @@
 // Turns boxes into SVG, as nested arrays of a tag, its attributes and its content. Strings in the content are text.
 
 import { EXIT_BAR } from "./layout.js";
-import { BAR, LINE, SLOPE, TOGGLE, partWidth, rangeOf, scheduleOf, titleOf, widthOf } from "./measure.js";
+import {
+  BAR,
+  LINE,
+  SLOPE,
+  TOGGLE,
+  VOLUME,
+  partWidth,
+  rangeOf,
+  scheduleOf,
+  titleOf,
+  titleWidth,
+  widthOf,
+} from "./measure.js";
 
 const HEAT = [
   [255, 247, 205],
@@ -9,6 +21,7 @@ const HEAT = [
   [253, 169, 92],
   [248, 122, 98],
 ];
+const WIDE = 760; // The corners of a wider frame may be off the screen, so its title and amount are in the middle.
 const rounded = (number) => Math.round(number * 10) / 10;
 const polygon = (name, ...corners) => ["polygon", { class: name, points: corners.flat().map(rounded).join(" ") }];
 const rectangle = (name, x, y, width, height, rx) => ["rect", { class: name, x, y, width: rounded(width), height, rx }];
@@ -41,8 +54,8 @@ export function drawBox(box, look, left = 0, top = 0) {
   const own = ["g", { class: classes.filter(Boolean).join(" "), "data-key": element.key }, ...outline];
   if (look.isLegible) own.push(...words);
   const group = ["g", { transform: `translate(${rounded(box.x)} ${rounded(box.y)})` }, own];
-  for (const child of box.children) group.push(drawBox(child, look, x, y));
   for (const route of box.routes) group.push(drawRoute(route, look));
+  for (const child of box.children) group.push(drawBox(child, look, x, y));
   if (look.isLegible) group.push(...box.routes.map((route) => drawLabel(route, look)), ...badges(box, heat, marks));
   return group.filter(Boolean);
 }
@@ -95,11 +108,14 @@ function toggle(box, x, y) {
   return ["g", { class: "toggle" }, rectangle("", x - 9, y - 9, 18, 18, 4), ["path", { d: sign }]];
 }
 
+const titleInset = ({ isOpen, element, width }) => (isOpen && width > WIDE ? (width - titleWidth(element)) / 2 : 0);
+
 function regionShape(box) {
   const { element, width: w, height: h } = box;
   const title = titleOf(element) || (box.isOpen ? "" : { state: "block", assignments: "assignments" }[element.kind]);
   const hasTitle = title && !(box.isOpen && element.kind === "assignments");
-  const words = [toggle(box, 14, BAR / 2), ...(hasTitle ? [textAt("title", TOGGLE + 8, BAR / 2, title)] : [])];
+  const x = hasTitle ? rounded(titleInset(box)) : 0;
+  const words = [toggle(box, x + 14, BAR / 2), ...(hasTitle ? [textAt("title", x + TOGGLE + 8, BAR / 2, title)] : [])];
   if (!box.isOpen) {
     return [
       [rectangle("face", 0, 0, w, h, 7)],
@@ -113,7 +129,7 @@ function regionShape(box) {
 
 function mapShape(box, look) {
   const { element, width: w, height: h } = box;
-  const words = [toggle(box, SLOPE + 10, BAR / 2)];
+  const words = [toggle(box, rounded(titleInset(box)) + SLOPE + 10, BAR / 2)];
   let x = (w - element.parts.reduce((sum, part) => sum + partWidth(part), 0)) / 2;
   for (const part of element.parts) {
     const schedule = scheduleOf(part) ? [["tspan", { class: "schedule", dx: 6 }, scheduleOf(part)]] : [];
@@ -133,18 +149,24 @@ function mapShape(box, look) {
   return [[rectangle("ground", 0, BAR, w, h - BAR - EXIT_BAR, 0), entry, exit], words];
 }
 
+function amountPill({ level, text }, x, y, width, height) {
+  const pill = rectangle("", rounded(x), rounded(y), width, height, height / 2);
+  pill[1].style = `fill:${heatColor(level)}`;
+  return ["g", { class: "amount" }, pill, textAt("centered", x + width / 2, y + height / 2 - 0.5, text)];
+}
+
 function badges(box, heat, marks) {
   const found = [];
   const repeatsItsContent =
-    box.isOpen && ["state", "assignments"].includes(box.element.kind) && box.element.operations < 2;
+    box.isOpen &&
+    ["state", "assignments"].includes(box.element.kind) &&
+    (box.element.operations < 2 || box.children.filter((child) => !child.element.container).length < 2);
   if (heat && !repeatsItsContent && !(box.isOpen && heat.level === null)) {
     const width = widthOf(heat.text) * 0.86 + 12;
     const beside = box.element.kind === "assignment";
-    const x = rounded(beside ? box.width + 2 : box.width - width + (box.isOpen ? -SLOPE : 12));
+    const x = rounded(beside ? box.width + 2 : box.width - titleInset(box) - width + (box.isOpen ? -SLOPE : 12));
     const y = beside ? 2 : box.isOpen ? -11 : box.height - 6;
-    const pill = rectangle("", x, y, width, 16, 8);
-    pill[1].style = `fill:${heatColor(heat.level)}`;
-    found.push(["g", { class: "amount" }, pill, textAt("centered", x + width / 2, y + 7.5, heat.text)]);
+    found.push(amountPill(heat, x, y, width, 16));
   }
   if (marks.includes("breakpoint")) found.push(["circle", { class: "stop-sign", cx: 1, cy: 1, r: 7 }]);
   const fault = ["error", "warning"].find((severity) => marks.includes(severity));
@@ -175,7 +197,10 @@ function drawRoute({ edge, points }, look) {
 
 function drawLabel({ edge, label }, look) {
   if (!label) return null;
-  const { x, y, width, height, text } = label;
+  const { x, y, width, height, text, hasVolume } = label;
   const ground = rectangle("", rounded(x - width / 2), rounded(y - height / 2), width, height, 4);
-  return edgeGroup(edge, look, ground, textAt("centered", x, y - 0.5, text));
+  const heat = hasVolume && look.heat(edge);
+  if (!heat) return edgeGroup(edge, look, ground, textAt("centered", x, y - 0.5, text));
+  const volume = amountPill(heat, x + width / 2 - VOLUME, y - 7, VOLUME - 2, 14);
+  return edgeGroup(edge, look, ground, textAt("centered", x - VOLUME / 2, y - 0.5, text), volume);
 }

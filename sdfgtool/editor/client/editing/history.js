@@ -5,6 +5,7 @@ import { addTab } from "../viewing/panels.js";
 import { state, watch } from "../viewing/state.js";
 import { exportRecipe } from "./saving.js";
 import { call } from "./server.js";
+import { compareWith } from "./versions.js";
 
 const jumpTo = (to) => call("jump", { to });
 
@@ -21,11 +22,13 @@ function drawHistory(body) {
   const { versions, at } = state.status;
   const rows = versions.map(({ label, kind }, number) => {
     const look = number === at ? "chosen" : number > at ? "undone" : "";
+    const compare = (event) => (event.stopPropagation(), compareWith(number));
     return html(
       `div.item.version.${kind}.${look}`,
       { onclick: () => jumpTo(number), title: label },
       html("span.number", {}, String(number)),
-      label,
+      html("span.label", {}, label),
+      number !== at && button("Compare", compare, { "aria-label": `Compare with version ${number}` }),
     );
   });
   const hasSteps = versions.slice(0, at + 1).some((version) => version.kind === "steps");
@@ -33,7 +36,7 @@ function drawHistory(body) {
     body,
     html("div.group.actions", {}, button("Export recipe…", exportRecipe, { disabled: !hasSteps })),
     rows,
-    versions.length > 1 && hint("Click a line to go there."),
+    versions.length > 1 && hint("Click a line to go there, or point at it to compare it with the present version."),
   );
 }
 

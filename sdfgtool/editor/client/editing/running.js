@@ -1,16 +1,14 @@
 // Optimizing, running and profiling, and the Run tab with their arguments and outcomes.
 
-import { button, find, heading, hint, html, menu, row } from "../viewing/dom.js";
+import { button, find, heading, hint, html } from "../viewing/dom.js";
 import { addTab, openTab, refill } from "../viewing/panels.js";
-import { state, update } from "../viewing/state.js";
+import { presume, state, update } from "../viewing/state.js";
 import { argumentRows, givenArguments } from "./arguments.js";
 import { requireValidFields } from "./fields.js";
 import { endPreview } from "./offers.js";
 import { Refusal, call } from "./server.js";
 import { describeTimings } from "./timings.js";
-
-let rival = null; // The version that the user has picked for Profile to compare with.
-const rivalNumber = () => (rival && state.status.versions[rival.number]?.label === rival.label ? rival.number : null);
+import { rivalNumber, rivalRow } from "./versions.js";
 
 /** `describe` turns the answer into what the Run tab shows. */
 async function perform(command, activity, describe) {
@@ -19,8 +17,9 @@ async function perform(command, activity, describe) {
   openTab("Run");
   update({ outcome: null });
   try {
-    const request = () => ({ arguments: givenArguments(), against: rivalNumber() ?? undefined });
+    const request = () => ({ arguments: givenArguments(), against: rivalNumber() });
     const answer = await call(command, request, { activity, canStop: true });
+    if (answer.sizes) presume(answer.sizes);
     update({ outcome: describe(answer) });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -37,14 +36,18 @@ function describeRun({ results, scalars, lost }) {
     heading("Results"),
     arrays.length ? arrays : hint("The program writes no argument."),
     lost.map((name) =>
-      html("p.message.warning", {}, `${name} is a scalar, so what the program assigns to it is no result. Use an array.`),
+      html(
+        "p.message.warning",
+        {},
+        `${name} is a scalar, so what the program assigns to it is no result. Use an array.`,
+      ),
     ),
     used && hint(`With ${used}`),
   ];
 }
 
 function describeProfile(profile) {
-  update({ profile, overlayName: "time" });
+  update({ profile, overlayName: "time", comparison: profile.comparison ?? null, isComparing: true });
   return describeTimings(profile);
 }
 
@@ -52,14 +55,6 @@ const describeOptimizing = ({ remarks }) => [
   heading("Optimized"),
   remarks.map((remark) => html("p.message", {}, remark)),
 ];
-
-function rivalRow() {
-  const { versions } = state.status;
-  const options = { original: "the original", ...versions.map(({ label }, number) => `${number}: ${label}`) };
-  const onchange = ({ target: { value } }) =>
-    (rival = value in versions ? { number: Number(value), label: versions[value].label } : null);
-  return versions.length > 1 && row("profile against", menu(options, rivalNumber() ?? "original", { onchange }));
-}
 
 function drawRun(body) {
   refill(body, state.outcome, rivalRow(), heading("Arguments"), argumentRows());
@@ -74,5 +69,5 @@ export function startRunning() {
     button("Profile", () => perform("profile", "Compiling and timing", describeProfile), { title: "Time each nest" }),
   ];
   find("commands").append(html("div.group.joined", { id: "runners" }, buttons));
-  addTab("right", "Run", ["status", "outcome"], drawRun);
+  addTab("right", "Run", ["status", "outcome", "rival"], drawRun);
 }

@@ -66,7 +66,7 @@ export function exportRecipe() {
   return ask({
     title: "Export recipe",
     fields: [{ name: "name", value: `${file.name.split(".")[0] || state.shown.scene.text}.recipe.json` }],
-    note: `In ${file.folder}, to be replayed on the program at the start of the history.${caveat}`,
+    note: `In ${file.folder}, to be replayed on the program at the start of the history, before these steps.${caveat}`,
     action: "Export",
     submit: (values) => write(values.name, "recipe"),
   });

@@ -40,7 +40,7 @@ async function post(command, request) {
 
 /** All that was worked out for another program is dropped. */
 function adopt({ shown, status }) {
-  const stale = { costs: null, code: null, profile: null, debugged: null, outcome: null };
+  const stale = { costs: null, code: null, profile: null, debugged: null, outcome: null, comparison: null };
   const results = status.serial === state.status?.serial ? state.previewed?.setAside : stale;
   show(shown, { status, settled: shown, previewed: null, ...results });
 }

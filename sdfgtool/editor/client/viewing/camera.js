@@ -32,12 +32,15 @@ export class Camera {
     this.pan((this.x - x) * (change - 1), (this.y - y) * (change - 1));
   }
 
-  /** Of what would be smaller than `least` if it fitted, the top is shown. */
-  fit(area, least = SMALLEST, most = 1.25) {
+  /** Of what would be smaller than `least` if it fitted, the top is shown, and as much as possible around the `focus`. */
+  fit(area, least = SMALLEST, most = 1.25, focus = area) {
     const { width, height } = this.size;
     const fitting = Math.min((width - 2 * BORDER) / area.width, (height - 2 * BORDER) / area.height);
     this.scale = Math.min(Math.max(fitting, least), most);
-    this.x = (width - area.width * this.scale) / 2 - area.x * this.scale;
+    const middleOf = (each) => each.x + each.width / 2;
+    const leeway = Math.max(0, (area.width - (width - BORDER) / this.scale) / 2);
+    const middle = Math.min(Math.max(middleOf(focus), middleOf(area) - leeway), middleOf(area) + leeway);
+    this.x = width / 2 - middle * this.scale;
     this.y = Math.max((height - area.height * this.scale) / 2, BORDER) - area.y * this.scale;
     this.onMove();
   }

@@ -1,8 +1,7 @@
 // The Properties tab: all that is known of the selected element, or of the program.
 
 import { ancestors } from "../drawing/elements.js";
-import { clipped } from "../drawing/measure.js";
-import { OVERLAYS, spellAmount } from "../drawing/overlays.js";
+import { OVERLAYS, spellAmount, spellSizes, spellVolume } from "../drawing/overlays.js";
 import { fill, heading, hint, html, row } from "./dom.js";
 import { faultRow, faultsOf } from "./faults.js";
 import { lineOf } from "./listings.js";
@@ -58,14 +57,15 @@ function factRows(element) {
     const amount = state.amounts?.of(name, element);
     return amount && [title.toLowerCase(), spellAmount(name, amount)];
   });
+  const volume = element.from && state.amounts?.volume(element);
+  if (volume) amounts.unshift(["volume", spellVolume(volume)]);
   const facts = [
     element.source && ["source", element.source],
     line && ["text form", `line ${line}`],
     ...amounts,
   ].filter(Boolean);
-  const sizes = [...(state.amounts?.symbols ?? [])].map(([name, value]) => `${name} = ${value}`).join(", ");
-  const note =
-    sizes && amounts.some(Boolean) && hint(`Counted at ${clipped(sizes, 120)}. An overlay's legend sets these.`);
+  const sizes = spellSizes(Object.fromEntries(state.amounts?.symbols ?? []));
+  const note = sizes && amounts.some(Boolean) && hint(`Over a call, at ${sizes}. An overlay's legend sets these.`);
   return facts.length
     ? [heading("Facts"), facts.map(([name, text]) => row(name, html("span.fact", {}, text))), note]
     : null;
@@ -82,10 +82,13 @@ function users({ container, kind }) {
   const { byKey, byId } = state.elements;
   const memlets = [...byKey.values()].filter((each) => each.container === container && each.owner !== undefined);
   const listed = (title, end) => {
-    const found = new Set(memlets.map((each) => byId.get(each.owner)).filter((own, at) => own?.key === memlets[at][end]));
+    const found = new Set(
+      memlets.map((each) => byId.get(each.owner)).filter((own, at) => own?.key === memlets[at][end]),
+    );
     return found.size > 0 && [heading(title), [...found].map((each) => elementRow(each))];
   };
-  return [listed("Written by", "from"), listed("Read by", "to")];
+  const lists = [listed("Written by", "from"), listed("Read by", "to")];
+  return lists.some(Boolean) && html("div.users", {}, lists);
 }
 
 // New amounts leave the fields alone, since the user may be typing in one.
@@ -101,9 +104,9 @@ function drawProperties(body, changes) {
     titleRow(element),
     faultsOf(element).map(faultRow),
     inspector.actions(element),
+    users(element),
     fields,
     html("div.facts", {}, factRows(element)),
-    users(element),
     surroundings(element),
   );
 }

@@ -1,26 +1,27 @@
 // Works out the chosen overlay, and shows its scale and the symbols that it depends on.
 
 import { counted } from "../drawing/elements.js";
-import { clipped } from "../drawing/measure.js";
-import { Amounts, OVERLAYS, overlayOf, spellAmount } from "../drawing/overlays.js";
+import { Amounts, OVERLAYS, overlayOf, spellAmount, spellSizes } from "../drawing/overlays.js";
 import { heatColor } from "../drawing/shapes.js";
 import { fill, find, hint, html } from "./dom.js";
 import { state, update, watch } from "./state.js";
 
+/** The first guess at a size stays for the versions to come, so that their counts can be compared. */
 function symbolValues() {
-  const valueOf = ([name, typical]) => [name, state.symbols.get(name) ?? state.profile?.sizes[name] ?? typical];
-  return new Map((state.costs?.symbols ?? []).map(valueOf));
+  const { costs, presumed, symbols } = state;
+  for (const [name, typical] of costs?.symbols ?? []) if (!presumed.has(name)) presumed.set(name, typical);
+  return new Map((costs?.symbols ?? []).map(([name]) => [name, symbols.get(name) ?? presumed.get(name)]));
 }
 
 function measure() {
-  const amounts = new Amounts(state.costs, symbolValues(), state.profile);
+  const amounts = new Amounts(state.costs, symbolValues(), state.profile, state.shown.containers);
   update({ amounts, overlay: state.overlayName ? overlayOf(state.overlayName, amounts, state.elements.root) : null });
 }
 
 function symbolField([name, value]) {
   function oninput({ target }) {
-    const isLowerBound = new Map(state.costs.symbols).get(name) === 1;
-    const isInteger = (isLowerBound ? /^-?\d{1,15}$/ : /^\d{1,15}$/).test(target.value.trim());
+    const [, , isExtent] = state.costs.symbols.find(([each]) => each === name);
+    const isInteger = (isExtent ? /^\d{1,15}$/ : /^-?\d{1,15}$/).test(target.value.trim());
     target.classList.toggle("invalid", !isInteger);
     if (isInteger) update({ symbols: new Map(state.symbols).set(name, Number(target.value)) });
   }
@@ -39,28 +40,25 @@ function absence() {
   return state.profile ? "No element of this program was timed." : "Nothing has been measured yet.";
 }
 
-function conditions({ calls, sizes }) {
-  const values = Object.entries(sizes).map(([name, value]) => `, ${name}\u00a0=\u00a0${value}`);
-  return clipped(`Of ${counted(calls, "call")}${values.join("")}`, 110);
-}
+const conditions = ({ calls, sizes }) => [`Of ${counted(calls, "call")}`, spellSizes(sizes)].filter(Boolean).join(", ");
 
 function drawScale() {
   find("legend").hidden = !state.overlay;
   if (!state.overlay) return;
-  const { name, low, high, total } = state.overlay;
-  const { title, spell } = OVERLAYS[name];
+  const { name, isEmpty, total } = state.overlay;
+  const { title } = OVERLAYS[name];
   const ramp = html("div.ramp");
   ramp.style.background = `linear-gradient(to right, ${[0, 1 / 3, 2 / 3, 1].map(heatColor).join(", ")})`;
-  const ends = html("div.ends", {}, html("span", {}, low ? spell(low) : "0"), html("span", {}, spell(high)));
+  const ends = html("div.ends", {}, html("span", {}, "0"), html("span", {}, "the most among its siblings"));
   const sum = total?.value > 0 && html("span.total", {}, `${spellAmount(name, total)} in all`);
   const note = name === "time" && state.profile && hint(conditions(state.profile));
-  fill(find("scale"), html("div.ends", {}, html("b", {}, title), sum), high ? [ramp, ends, note] : hint(absence()));
+  fill(find("scale"), html("div.ends", {}, html("b", {}, title), sum), isEmpty ? hint(absence()) : [ramp, ends, note]);
 }
 
 export function startLegend() {
-  watch(["shown", "costs", "symbols", "profile", "overlayName"], measure);
+  watch(["shown", "costs", "symbols", "presumed", "profile", "overlayName"], () => state.shown && measure());
   watch(["overlay"], drawScale);
-  watch(["costs", "overlayName", "symbols"], ({ symbols }) => {
+  watch(["costs", "overlayName", "symbols", "presumed"], ({ symbols }) => {
     if (symbols && find("symbols").contains(document.activeElement)) return;
     fill(find("symbols"), state.overlayName !== "time" && [...symbolValues()].map(symbolField));
   });

@@ -1,33 +1,13 @@
 // The text form and the generated code, tied to the selection in both directions.
 
-import { descendants } from "../drawing/elements.js";
-import { fill, hint, html } from "./dom.js";
+import { ancestors, descendants } from "../drawing/elements.js";
+import { button, fill, hint, html } from "./dom.js";
+import { drawLines, numbered } from "./lines.js";
 import { addTab } from "./panels.js";
-import { reveal, state } from "./state.js";
-
-const KEYWORDS =
-  "def|for|in|while|if|elif|else|with|break|continue|return|pass|and|or|not|const|static|inline|struct|template";
-const TYPES = "u?int(?:\\d+(?:_t)?)?|float\\d*|complex\\d+|double|bool|void|auto|extent";
-const TOKENS = new RegExp(
-  `(# .*|//\\s.*[a-z]\\.$|^\\s*(?://|#).*)|\\b(${KEYWORDS})\\b|\\b(${TYPES})\\b|("[^"]*"|\\b\\d[\\w.]*)`,
-  "g",
-);
-const TOKEN_CLASSES = ["remark", "keyword", "type", "literal"];
-const LINE_PIXELS = 18;
-
-function colored(text) {
-  const parts = [];
-  let end = 0;
-  for (const token of text.matchAll(TOKENS)) {
-    const name = TOKEN_CLASSES[token.slice(1).findIndex(Boolean)];
-    parts.push(text.slice(end, token.index), html(`span.${name}`, {}, token[0]));
-    end = token.index + token[0].length;
-  }
-  return [...parts, text.slice(end)];
-}
+import { reveal, state, update } from "./state.js";
 
 /** A memlet or an access node has the place of the statement that it belongs to. */
-function idsOf(element) {
+export function idsOf(element) {
   const edge = element.from
     ? element
     : element.parent?.edges?.find((each) => [each.from, each.to].includes(element.key));
@@ -43,56 +23,67 @@ export const lineOf = (element) =>
     .map((id) => state.shown.lines[id])
     .find(Boolean);
 
-/**
- * Only the lines in sight are in the DOM. `owners` has an element's id for some line numbers, and `heirs` the id
- * of the element that stands in for another.
- */
-function drawListing(body, text, owners, changes, heirs = {}) {
-  const lines = text.trimEnd().split("\n");
-  const chosen = new Set(state.selected?.parent ? idsOf(state.selected).map((id) => heirs[id] ?? id) : []);
-  const isChosen = (number) => owners.has(number) && chosen.has(owners.get(number));
-  const sheet = body.querySelector(".listing") ?? html("div.listing");
-  const inSight = html("div");
-  const paint = () => {
-    const first = Math.max(0, Math.floor(body.scrollTop / LINE_PIXELS) - 20);
-    const rows = lines.slice(first, first + 40 + Math.ceil(innerHeight / LINE_PIXELS)).map((line, at) => {
-      const number = first + at + 1;
-      const element = state.elements.byId.get(owners.get(number));
-      const onclick = () => element && getSelection().isCollapsed && reveal(element);
-      return html(
-        `div.code-line.${isChosen(number) ? "chosen" : ""}`,
-        { onclick },
-        html("span.number", {}, String(number)),
-        colored(line),
-      );
-    });
-    inSight.style.paddingTop = `${first * LINE_PIXELS}px`;
-    fill(inSight, rows);
-  };
-  sheet.style.height = `${lines.length * LINE_PIXELS}px`;
-  fill(sheet, inSight);
-  if (!sheet.isConnected) fill(body, sheet);
-  // Generated code is shown from where the program's own part starts.
-  const isStart = (number) =>
-    chosen.size ? isChosen(number) : text !== state.shown.text && "code" in changes && owners.has(number);
-  const top = lines.findIndex((_, at) => isStart(at + 1)) * LINE_PIXELS;
-  const isHidden = top < body.scrollTop || top > body.scrollTop + body.clientHeight - 2 * LINE_PIXELS;
-  if (top >= 0 && isHidden && ("selected" in changes || "code" in changes)) body.scrollTop = top - 2 * LINE_PIXELS;
-  body.onscroll = paint;
-  paint();
+/** `owners` has an element's id for some line numbers. */
+function drawListing(body, lines, owners, chosenIds, { seeks, isStart = () => false, above = null }) {
+  const chosen = new Set(chosenIds.filter((id) => id !== undefined));
+  const marked = lines.map((line) => (chosen.has(owners.get(line.number)) ? { ...line, look: "chosen" } : line));
+  const sought = seeks ? marked.findIndex((line) => (chosen.size ? line.look : isStart(line))) : -1;
+  const onClick = (number) =>
+    owners.has(number) && reveal(state.elements.byId.get(owners.get(number)) ?? state.selected);
+  drawLines(body, marked, { onClick, sought, above });
 }
+
+const selectedIds = () => (state.selected?.parent ? idsOf(state.selected) : []);
 
 function drawText(body, changes) {
   const owners = new Map(Object.entries(state.shown.lines).map(([id, number]) => [number, Number(id)]));
-  drawListing(body, state.shown.text, owners, changes);
+  drawListing(body, numbered(state.shown.text), owners, selectedIds(), { seeks: "selected" in changes });
+}
+
+/** The selection if it holds statements, else the outermost loop around it, else itself. */
+function nestAround(element) {
+  if (!element?.parent) return null;
+  if (element.children || element.kind === "range") return element;
+  return [...ancestors(element)].findLast((outer) => outer.loops && outer.type === "Loop") ?? element;
+}
+
+/** The lines that are `isOwn`, each in the widest block or function that has no line that `isForeign`. */
+function excerpt(lines, isOwn, isForeign) {
+  const open = [{ foreign: true }];
+  const homes = lines.map((line) => {
+    const depth = line.text.search(/\S/);
+    const closes = /^\s*}/.test(line.text);
+    if (line.text.replace(/ {2}\/\/.*/, "").endsWith("{") && !closes) open.push({ depth, parent: open.at(-1) });
+    const home = open.at(-1);
+    for (const block of open) Object.assign(block, isOwn(line) && { own: true }, isForeign(line) && { foreign: true });
+    if (closes && depth === home.depth && !line.text.includes("{")) open.pop();
+    return home;
+  });
+  const isKept = (block) => Boolean(block) && ((block.own && !block.foreign) || isKept(block.parent));
+  const kept = lines.filter((line, at) => isOwn(line) || isKept(homes[at]));
+  return kept.flatMap((line, at) => (at && kept[at - 1].number + 1 < line.number ? [{ text: "" }, line] : [line]));
 }
 
 function drawCode(body, changes) {
   if (!state.code?.source) return fill(body, hint(state.code?.refusal ?? "Generating code…"));
-  drawListing(body, state.code.source, new Map(state.code.owners), changes, state.code.heirs);
+  const { source, heirs } = state.code;
+  const [all, owners, nest] = [numbered(source), new Map(state.code.owners), nestAround(state.selected)];
+  const inherited = (ids) => ids.map((id) => heirs[id] ?? id);
+  const inside = new Set(nest ? inherited(idsOf(nest)) : []);
+  const isOwn = ({ number }) => owners.has(number) && inside.has(owners.get(number));
+  const own = nest ? excerpt(all, isOwn, (line) => owners.has(line.number) && !isOwn(line)) : [];
+  const isExcerpt = own.length > 0 && !state.showsAllCode;
+  const toggle = button(isExcerpt ? "Whole file" : "Only this part", () => update({ showsAllCode: isExcerpt }));
+  const count = `${own.filter((line) => line.number).length} of ${all.length} lines`;
+  drawListing(body, isExcerpt ? own : all, owners, inherited(selectedIds()), {
+    seeks: true,
+    isStart: (line) => "code" in changes && owners.has(line.number), // The program's own part follows the runtime.
+    above:
+      own.length > 0 && html("div.excerpt", {}, `${nest.id ? `@${nest.id}` : "The selection"} has ${count}`, toggle),
+  });
 }
 
 export function startListings() {
   addTab("listing", "Text", ["shown", "selected"], drawText);
-  addTab("listing", "Code", ["code", "selected"], drawCode);
+  addTab("listing", "Code", ["code", "selected", "showsAllCode"], drawCode);
 }

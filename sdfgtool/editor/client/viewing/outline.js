@@ -1,19 +1,36 @@
 // The tabs on the left: the program as a tree, the matches of a search, and the containers.
 
-import { canFold, counted, summary } from "../drawing/elements.js";
+import { EXIT, canFold, counted, edgesIn, isWrite, summary } from "../drawing/elements.js";
 import { fill, heading, hint, html } from "./dom.js";
 import { addTab } from "./panels.js";
 import { toggleFold } from "./pointer.js";
-import { containerKey, isExpanded, reveal, state } from "./state.js";
+import { containerKey, containerNamed, isExpanded, reveal, state } from "./state.js";
 
 const MOST_ROWS = 3000;
 
-export function elementRow(element, depth = 0, twisty = null, text = element.text) {
+const namesOf = (edges) => [...new Set(edges.map((edge) => edge.container))].join(", ");
+
+/** The name and the detail of a row. Nests with equal ranges differ in what they write. */
+function wordsFor(element, text) {
+  const isFolded = canFold(element) && !isExpanded(element);
+  const isOutput = (edge) => isWrite(edge) && containerNamed(edge.container)?.properties.shape;
+  const leaving = element.kind === "map" && namesOf(element.edges.filter((edge) => edge.to === EXIT));
+  const written = element.type === "Loop" && isFolded && !state.query && namesOf(edgesIn(element).filter(isOutput));
+  if (leaving) return [leaving, text];
+  if (written) return [text.split(" in ")[0], `→ ${written}`];
   const name = text || { assignments: "assignments", state: "block" }[element.kind];
+  return [name, isFolded && element.kind === "state" ? summary(element) : ""];
+}
+
+export function elementRow(element, depth = 0, twisty = null, text = element.text) {
+  const [name, detail] = wordsFor(element, text);
   const isSelected = element.key === state.selected?.key;
-  const properties = { onclick: () => reveal(element), title: name, "data-key": element.key };
-  const note =
-    canFold(element) && element.kind === "state" && !isExpanded(element) && html("small", {}, summary(element));
+  const properties = {
+    onclick: () => reveal(element),
+    title: detail ? `${name} ${detail}` : name,
+    "data-key": element.key,
+  };
+  const note = detail && html("small", {}, detail);
   const item = html(
     `div.item.${isSelected ? "chosen" : ""}`,
     properties,
@@ -42,7 +59,8 @@ function drawOutline(body, changes) {
     : [...outlineRows(state.elements.root, 0)];
   const count = state.query && heading(state.found.length === 1 ? "1 match" : `${state.found.length} matches`);
   fill(body, count, rows, !state.query && !rows.length && hint("The program is empty."));
-  if ("selected" in changes) body.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+  if ("selected" in changes || ("found" in changes && !state.query))
+    body.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
 }
 
 function drawData(body) {

@@ -1,8 +1,8 @@
 // The mouse, touches and keys on the drawing.
 
 import { canFold, descendants } from "../drawing/elements.js";
-import { camera, fitAll, fitReadably, holding } from "./canvas.js";
-import { find, isTyping } from "./dom.js";
+import { camera, canvas } from "./canvas.js";
+import { isTyping } from "./dom.js";
 import { isExpanded, select, setExpanded, state } from "./state.js";
 
 const DOUBLE_CLICK_MS = 400;
@@ -14,16 +14,16 @@ export const dragHandlers = [];
 export const elementAt = (node) => state.elements.byKey.get(node?.closest("[data-key]")?.dataset.key);
 
 export function toggleFold(element) {
-  holding(element, () => setExpanded([element], !isExpanded(element)));
+  canvas.holding(element, () => setExpanded([element], !isExpanded(element)));
 }
 
 /** All of the selection, or of the program. */
 export function foldAll(isOpen) {
   const top = state.selected?.children ? state.selected : state.elements.root;
   const change = () => setExpanded([top, ...descendants(top)].filter(canFold), isOpen);
-  if (top.parent) return holding(top, change);
+  if (top.parent) return canvas.holding(top, change);
   change();
-  fitReadably();
+  canvas.fitReadably();
 }
 
 let lastClick = {};
@@ -39,12 +39,13 @@ function click(event) {
   else select(element);
 }
 
+export const panning = (camera) => ({
+  move: (event, before) => camera.pan(event.clientX - before.clientX, event.clientY - before.clientY),
+});
+
 function startDrag(down) {
   const element = elementAt(down.target);
-  const chosen = down.button === 0 && dragHandlers.map((handler) => handler(element, down)).find(Boolean);
-  return (
-    chosen || { move: (event, before) => camera.pan(event.clientX - before.clientX, event.clientY - before.clientY) }
-  );
+  return (down.button === 0 && dragHandlers.map((handler) => handler(element, down)).find(Boolean)) || panning(camera);
 }
 
 /** Follows a pressed pointer until it is released. One that has not moved is a click. */
@@ -66,7 +67,7 @@ export function track(down, start, onClick) {
   }
 }
 
-function wheel(event) {
+function wheel(event, camera) {
   event.preventDefault();
   const [across, down] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? 30 : 1));
   const { left, top } = camera.size;
@@ -74,11 +75,17 @@ function wheel(event) {
   else camera.zoom(Math.exp(-Math.max(-25, Math.min(25, down)) / 100), event.clientX - left, event.clientY - top);
 }
 
+/** A drag does what `start` answers, and the wheel pans or zooms. */
+export function steer({ screen, camera }, start, onClick) {
+  screen.addEventListener("pointerdown", (event) => event.button < 2 && track(event, start, onClick));
+  screen.addEventListener("wheel", (event) => wheel(event, camera), { passive: false });
+}
+
 const KEYS = {
   "+": () => camera.zoom(1.25),
   "=": () => camera.zoom(1.25),
   "-": () => camera.zoom(0.8),
-  f: fitAll,
+  f: () => canvas.fitAll(),
   c: () => foldAll(false),
   e: () => foldAll(true),
   Enter: () => state.selected && canFold(state.selected) && toggleFold(state.selected),
@@ -90,9 +97,7 @@ const KEYS = {
 };
 
 export function startPointer() {
-  const canvas = find("canvas");
-  canvas.addEventListener("pointerdown", (event) => event.button < 2 && track(event, startDrag, click));
-  canvas.addEventListener("wheel", wheel, { passive: false });
+  steer(canvas, startDrag, click);
   window.addEventListener("keydown", (event) => {
     const isForButton = event.key === "Enter" && event.target.matches("button, summary");
     if (isTyping(event) || isForButton || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -14,10 +14,14 @@ export const state = {
   overlayName: "",
   overlay: null,
   amounts: null,
-  symbols: new Map(),
+  symbols: new Map(), // The sizes that the user has given.
+  presumed: new Map(), // The others: those of the last run, or else typical ones.
   costs: null,
   profile: null,
   code: null,
+  showsAllCode: false,
+  comparison: null,
+  isComparing: false,
   tabs: {},
   marks: {}, // By class, the keys of the elements that have it.
 };
@@ -46,6 +50,8 @@ export function show(shown, more = {}) {
   const selected = elements.byKey.get(state.selected?.key) ?? null;
   update({ shown, elements, selected, isOpenAtFirst: defaultFolding(elements.root), ...more });
 }
+
+export const presume = (sizes) => update({ presumed: new Map([...state.presumed, ...Object.entries(sizes)]) });
 
 export const containerKey = (name) => `container ${name}`;
 export const containerNamed = (name) =>

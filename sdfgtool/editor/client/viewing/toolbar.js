@@ -1,7 +1,7 @@
 // The controls that change how the program is shown.
 
 import { OVERLAYS } from "../drawing/overlays.js";
-import { camera, fitAll } from "./canvas.js";
+import { camera, canvas } from "./canvas.js";
 import { find, html } from "./dom.js";
 import { foldAll } from "./pointer.js";
 import { state, update, watch } from "./state.js";
@@ -24,7 +24,7 @@ export function startToolbar() {
   };
   find("zoom-in").onclick = () => camera.zoom(1.25);
   find("zoom-out").onclick = () => camera.zoom(0.8);
-  find("fit").onclick = fitAll;
+  find("fit").onclick = () => canvas.fitAll();
 
   const system = matchMedia("(prefers-color-scheme: dark)");
   system.onchange = () => setTheme(system.matches);
