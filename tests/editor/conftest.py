@@ -85,12 +85,16 @@ class Editor(Workspace):
 
 @pytest.fixture
 def editor(tmp_path):
-    """Opens a file, or text that is first written to one."""
+    """Opens a file, or text that is first written to one. Each holds the lock on its unsaved work until the end."""
+    opened = []
 
     def open_(content=None, name="program.py"):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content.read_bytes())
         runs = Runs(lambda signature, given, scale: call_arguments(signature, None, given, scale), repeat=2)
-        return Editor(name and tmp_path / name, runs)
+        opened.append(Editor(name and tmp_path / name, runs))
+        return opened[-1]
 
-    return open_
+    yield open_
+    for workspace in opened:
+        workspace.recovery.clear()

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from sdfgtool.analysis.cost.report import analyze
@@ -247,6 +248,7 @@ def test_a_label_with_markup_stays_text(page, tmp_path):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.long
 def test_a_large_graph_is_laid_out_only_as_it_is_expanded(page, tmp_path):
     body = "".join(f"        x[i] = x[i] + {number}\n" for number in range(30))
     view(page, tmp_path, stdin="def f(x: float64[N]):\n" + f"    for i in range(N):\n{body}" * 12)

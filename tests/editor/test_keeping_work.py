@@ -196,6 +196,7 @@ def test_work_goes_on_where_no_copy_can_be_kept(editor, monkeypatch):
     assert "= 2" in shown(work.program) and "Not a directory" in work.state()["status"]["recoveryProblem"]
 
 
+@pytest.mark.long
 def test_an_endless_run_leaves_save_reload_and_stop(page, serve, tmp_path):
     endless = "def f(x: int64[1]):\n    while True:\n        x[0] = {}\n"
     (file := tmp_path / "f.py").write_text(endless.format(1))
