@@ -9,6 +9,7 @@ import { fill, svg } from "./dom.js";
 const LEGIBLE = 0.2;
 const READABLE = 0.85; // Text has 10 pixels.
 const TOO_WIDE = 1.5; // Screens.
+const CLEAR = 0.75; // Of the screen's height. Below that, the legend and the buttons may hide things.
 const SMALLEST_PIXELS = 3;
 
 export class Sheet {
@@ -80,7 +81,8 @@ export class Sheet {
   seek(element, closest = 1) {
     const { camera } = this;
     const area = this.areaOf(element);
-    if (!contains(camera.sight(), area) || camera.scale < READABLE)
+    const clear = { ...camera.sight(), height: CLEAR * camera.sight().height };
+    if (!contains(clear, area) || camera.scale < READABLE)
       camera.fit(area, READABLE, Math.max(camera.scale, READABLE, closest));
     this.isAsOpened = false;
   }
