@@ -267,4 +267,5 @@ def test_threads_survive_saving():
 
 def test_a_program_is_moved_only_once():
     text = "def f(A: float64[N]):\n    for i in map_range(N):\n        A[i] = 2 * A[i]\n"
-    assert_refused(text, "GPUTransformSDFG", "GPUTransformSDFG", because="still on the host")
+    once = transformed(parse(text), "GPUTransformSDFG")
+    assert shown(transformed(once, "GPUTransformSDFG")) == shown(once)

@@ -129,7 +129,8 @@ class _Mover:
             return run
         private = {name for kernel in kernels_in(region) for name in owned_by(kernel)}
         uses, transfers = _uses(region), _uses_in_transfers(region, self.containers)
-        arrays = [name for name in host_arrays(region, self.containers) if uses[name] > transfers[name]]
+        on_host = host_arrays(region, self.containers)
+        arrays = [name for name in on_host if uses[name] > transfers[name]]
         own = {name for name in arrays if name not in self.scheduled.arguments and uses[name] == self.uses[name]}
         trial, reach = Draft(draft.finish(region)), Reach(run, draft.finish(self.scheduled.body))
         try:
@@ -141,7 +142,7 @@ class _Mover:
             if (array := self.containers[name]).shape and not array.values and array.storage != "stream":
                 draft.containers[name] = replace(array, storage="gpu_global")
         is_new = any(kernel.id not in self.old_kernels for kernel in kernels_in(region))
-        self.has_moved |= is_new or bool(arrays)
+        self.has_moved |= is_new or bool(on_host)
         return [between_copies(region, mirrors, draft, _fresh(region, self.scheduled))]
 
     def in_parts(self, run: list[Statement], refusal: str, is_repeated: bool) -> list[Statement]:
