@@ -84,7 +84,8 @@ class GpuBackend(CompilingBackend):
             raise Unsupported(f"MPI, in {self.dialect.name.upper()} code")
         if not printer.kernels and "products" not in printer.features and every(Loop, program.body):
             warnings.warn(
-                f"nothing in {program.name} is on the GPU; `optimize --backend {self.dialect.name}` moves it there",
+                f"nothing in {program.name} is on the GPU; `optimize --backend {self.dialect.name} --explain` "
+                "moves its parallel loops there, and says why others stay",
                 stacklevel=1,
             )
         entry, pieces = f"sdfg_{name}", user_code(printer.program, printer.tasklet_functions)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from sdfgtool.analysis.kernels import LONGEST_HOST_TRANSFORM, suits_host
 from sdfgtool.backends.lowering.libraries import suits_lapack
 from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.devices import all_of, device_twin, is_on_device, kernels_in, runs_on_gpu, transfer
@@ -20,8 +21,6 @@ from sdfgtool.ir.lowered import Lowered, Lowering
 from sdfgtool.ir.nodes import Block, Cholesky, Fourier, Lapack, Loop, Node, Operation, Source, Statement
 from sdfgtool.ir.tree import expressions, map_own_expressions, rewrite, walk
 
-_FEW_ROWS = 4  # Their launches take no longer than the trip to the host.
-_LONGEST_TRANSFORM = 1 << 14  # One core is done with it before a GPU has been through the 50 launches.
 _Counts = Callable[..., Expr]  # From the indices of an element to whether the routine uses it.
 
 
@@ -43,7 +42,7 @@ def call_host_libraries(program: Lowered) -> Lowered:
         statements = trip.finish(trip.routine(node) if isinstance(node, Lapack) else trip.operation(node))
         if isinstance(node, Fourier) and poly(length := region_shape(node.target)[0]).constant is None:
             on_device = Block((replace(node, id=draft.private_id()),), id=draft.private_id())
-            statements = [trip.when(op("le", length, const(_LONGEST_TRANSFORM)), statements, [on_device])]
+            statements = [trip.when(op("le", length, const(LONGEST_HOST_TRANSFORM)), statements, [on_device])]
         for each in (each for statement in statements for each in walk(statement)):
             draft.derive(each, node)
         return statements
@@ -63,7 +62,7 @@ def call_host_libraries(program: Lowered) -> Lowered:
 
 def _pays(node: Node, operands: list[Ref]) -> bool:
     rows = poly(next(region_shape(each)[0] for each in operands if each.slices)).constant
-    return rows is None or (rows <= _LONGEST_TRANSFORM if isinstance(node, Fourier) else rows > _FEW_ROWS)
+    return rows is None or suits_host(node, rows)
 
 
 def _may_be_kernel(node: Node) -> bool:

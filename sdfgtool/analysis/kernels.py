@@ -15,7 +15,7 @@ from sdfgtool.ir.devices import runs_on_gpu
 from sdfgtool.ir.effects import queue_name
 from sdfgtool.ir.expr import Expr, names, refs
 from sdfgtool.ir.layout import address, span
-from sdfgtool.ir.nodes import Axis, Foreign, Loop, Node, OutsideCall, Sequence, Tasklet
+from sdfgtool.ir.nodes import Axis, Foreign, Fourier, Loop, Node, OutsideCall, Sequence, Tasklet
 from sdfgtool.ir.tree import (
     children,
     describe,
@@ -35,6 +35,8 @@ AXES: tuple[Axis, ...] = get_args(Axis)
 MOST_THREADS, MOST_ALONG_Z = 1024, 64  # In a block.
 _USUAL_BLOCKS = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _DACE_BLOCK = (32, 1, 1)
+_FEW_ROWS = 4  # Their launches take no longer than the trip to the host.
+LONGEST_HOST_TRANSFORM = 1 << 14  # One core is done with it before a GPU has been through the 50 launches.
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,11 @@ def team_loops(body: Node, containers: Containers) -> list[list[Loop]]:
 
     innermost, whole = found(body, False), found(body, True)
     return [each for each in (innermost, whole if whole != innermost else []) if each]
+
+
+def suits_host(node: Node, rows: float) -> bool:
+    """Whether a factorization or transform of so many rows is worth the trip to the host's library."""
+    return rows <= LONGEST_HOST_TRANSFORM if isinstance(node, Fourier) else rows > _FEW_ROWS
 
 
 def fits_block(block: tuple[int, ...]) -> bool:

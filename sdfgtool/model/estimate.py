@@ -80,6 +80,10 @@ class Estimator:
             found[phase.node] = Time(before.seconds + time.seconds, before.for_memory + time.for_memory)
         return found
 
+    def seconds_at(self, node: Node, place: Place) -> float:
+        """Of one statement, with nothing in the caches."""
+        return sum(self.caches.time(phase).seconds for phase in self._run(node, place, is_shared=False).phases)
+
     def _run(self, node: Node, place: Place, is_shared: bool) -> _Run:
         """`is_shared` tells whether a loop around the node has the threads."""
         if isinstance(node, Loop | While):

@@ -10,16 +10,20 @@ from collections import defaultdict
 from collections.abc import Mapping
 from math import prod
 
-from sdfgtool.analysis.kernels import closest_loop, grid_of, only_repeats_maps, team_loops
+from sdfgtool.analysis.kernels import closest_loop, grid_of, only_repeats_maps, suits_host, team_loops
 from sdfgtool.ir.devices import is_on_device, kernels_in, runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expansion import expand, letter_extents
 from sdfgtool.ir.factorizations import without_lapack
+from sdfgtool.ir.lapack import operands_of
+from sdfgtool.ir.layout import region_shape
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import (
     Block,
+    Cholesky,
     Contraction,
     Copy,
+    Fourier,
     If,
     Lapack,
     Loop,
@@ -27,6 +31,7 @@ from sdfgtool.ir.nodes import (
     Operation,
     Program,
     Sequence,
+    Solve,
     Statement,
     Tasklet,
     While,
@@ -43,10 +48,12 @@ from sdfgtool.ir.tree import (
     written,
 )
 from sdfgtool.model.caches import Time
+from sdfgtool.model.estimate import Estimator
 from sdfgtool.model.footprints import Footprint, boxes_of
 from sdfgtool.model.gpus import Gpu
 from sdfgtool.model.iterations import UNKNOWN_TRIPS, branches_of, note_integer, place_inside, trips_of
 from sdfgtool.model.kernels import KernelEstimate
+from sdfgtool.model.machine import usual_cpu
 from sdfgtool.model.places import Integer, Place
 
 _OF_PEAK, _TRANSFER_SECONDS = 0.8, 10e-6
@@ -59,6 +66,7 @@ class GpuEstimator:
 
     def __init__(self, machine: Gpu, sizes: Mapping[str, int]) -> None:
         self.machine, self.sizes, self._is_cached, self._is_strict = machine, sizes, False, False
+        self._cpu, self._is_placed = Estimator(usual_cpu(), sizes), False
 
     def seconds(self, program: Program) -> float:
         return sum(time.seconds for time in self.times(program).values())
@@ -69,12 +77,21 @@ class GpuEstimator:
         arrays = (each for name in program.arguments if (each := program.containers[name]).shape)
         held = sum(place.layout(array.name).elements * array.dtype.size for array in arrays)
         self._is_cached, self._is_strict = 2 * held < (self.machine.levels[0].capacity_bytes or 0), program.strict_fp
+        self._is_placed = any(map(is_on_device, program.containers.values()))
         found: dict[int, Time] = defaultdict(Time)
         for node, time in self._host(program.body, place):
             found[node] = Time(found[node].seconds + time.seconds, found[node].for_memory + time.for_memory)
         return found
 
     def _host(self, node: Node, place: Place) -> Times:
+        if not (self._is_placed and isinstance(node, Loop | While) and _needs_no_device(node, place)):
+            return self._with_device(node, place)
+        on_cpu = self._cpu.seconds_at(node, place.copy(place.containers))
+        moved = self._with_device(node, place)  # Its maps may yet become kernels.
+        is_better_moved = any(map(_is_kernel, walk(node))) and sum(time.seconds for _, time in moved) < on_cpu
+        return moved if is_better_moved else [(node.id, Time(on_cpu))]
+
+    def _with_device(self, node: Node, place: Place) -> Times:
         if isinstance(node, Operation | Lapack) and not isinstance(node, Tasklet):
             return self._library_node(node, place)
         if isinstance(node, Loop) and _is_kernel(node):
@@ -145,6 +162,9 @@ class GpuEstimator:
             peak = _OF_PEAK * 1e9 * machine.peak_gflops(place.containers[node.target.name].dtype.size)
             computing, moving = 2 * prod(lengths) / peak, moved / (machine.gbytes_per_s * 1e9)
             return [(node.id, Time(machine.launch_seconds + computing + moving, moving * (moving > computing)))]
+        if isinstance(node, Cholesky | Solve | Fourier | Lapack) and suits_host(node, _rows(node, place)):
+            trips = 2 * (machine.launch_seconds + self._transfer(moved / 2))
+            return [(node.id, Time(trips + self._cpu.seconds_at(node, place), trips))]
         draft = place.draft_for(node)
         loops = _as_loops(Block((node,), id=0) if isinstance(node, Operation) else node, draft)
         inside = place.copy(draft.containers)
@@ -159,6 +179,15 @@ def _as_loops(statement: Statement, draft: Draft) -> Sequence:
         return [each for own in node.operations for each in pieces(own)] if isinstance(node, Block) else [node]
 
     return rewrite(without_lapack(draft.sequence([statement]), draft), visit)
+
+
+def _needs_no_device(node: Node, place: Place) -> bool:
+    return not kernels_in(node) and not any(is_on_device(place.containers[name]) for name in mentioned(node))
+
+
+def _rows(node: Operation | Lapack, place: Place) -> float:
+    shape = region_shape(operands_of(node).matrix if isinstance(node, Lapack) else node.target)
+    return place.number(shape[0]) or UNKNOWN_TRIPS if shape else 1
 
 
 def _is_kernel(node: Node) -> bool:

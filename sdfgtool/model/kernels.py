@@ -69,7 +69,9 @@ class KernelEstimate:
             owned_by(body),
         )
         self.cost, self.trips = ScalarCost(place.containers), dict[int, tuple[int, float]]()
-        self.summed = {name: loop for loop in grid for name in loop.reductions}
+        self.summed = {
+            name: [each for each in grid if name in each.reductions] for loop in grid for name in loop.reductions
+        }
         self.varying: Set[str] = written(body) - {loop.var for loop in grid}
         self.team_size, self.registers, self.private_bytes = 1.0, 0.0, dict[str, float]()
         self.at_hand: set[Ref] = set()  # The elements that this iteration has loaded or stored.
@@ -152,7 +154,7 @@ class KernelEstimate:
         total, outer, self.cost.changing = prod(count for _, count in spans), self.cost.changing, written(first)
         size = self.team_size = max(self.team_size, min(total / 4, _BLOCK))
         lanes, summed = self._filling(spans), self.summed
-        self.summed = dict.fromkeys(loop.reductions, loop) | summed
+        self.summed = {key: [loop] for key in loop.reductions} | summed
         work, footprint = self._work(loop.body, inside, lanes)
         self.cost.changing, self.summed, rounds = outer, summed, ceil(total / size)
         for depth, count in spans:
@@ -213,14 +215,14 @@ class KernelEstimate:
 
     def _atomic(self, target: Ref, place: Place) -> _Work:
         """A target that holds still gets an accumulator, and so an atomic for each thread at most."""
-        if not (loop := self.summed.get(target.name)) or not target.index:
+        if not (loops := self.summed.get(target.name)) or not target.index:
             return _Work()
         subscripts, share, totals = names(*parts(target)), 1.0, 0.0
-        if loop.var not in subscripts and subscripts.isdisjoint(self.varying):
+        if (still := [loop for loop in loops if loop.var not in subscripts]) and subscripts.isdisjoint(self.varying):
             iterations = prod(trips for _, trips in self.trips.values())
-            if loop.id not in self.grid:
+            if still[0].id not in self.grid:
                 return _Work()
-            terms, is_along_x = self.trips[self.grid[loop.id]][1], self.grid[loop.id] == 0
+            terms, is_along_x = prod(self.trips[self.grid[loop.id]][1] for loop in still), self.grid[still[0].id] == 0
             threads = min(max(iterations / _TERMS, _FEWEST_GATHERING), _MOST_GATHERING)
             share = min(max(threads / iterations, (2 * self.gpu.lanes if is_along_x else 1) / terms), 1)
             share, totals = (share / self.gpu.lanes, share * _TOTAL_SLOTS) if is_along_x else (share, 0)

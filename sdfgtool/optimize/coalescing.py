@@ -51,26 +51,36 @@ def _directions(nest: Loop, containers: Containers) -> dict[str, dict[str, Direc
     There are none if one of the loops walks across nothing.
     """
     votes: dict[str, dict[str, Counter[Direction]]] = defaultdict(lambda: defaultdict(Counter))
+    beyond_help = set()  # These walk across an array in a direction that no layout suits.
     for placed in deepest(nest, containers):
         for loop in (each for each in placed.loops if each.kind != "for"):
             seen = votes[loop.var]
-            for ref in placed.elements:
-                if ref.name not in owned_by(nest) and (direction := _direction(ref, loop, placed)):
+            for ref in (each for each in placed.elements if each.name not in owned_by(nest)):
+                if direction := _direction(ref, loop, placed):
                     seen[ref.name][direction] += 1
+                elif sum(map(bool, _steps(ref, loop, placed))) > 1:
+                    beyond_help.add(loop.var)
     ways = {}
     for var, arrays in votes.items():
-        if all(_is_contiguous(each, name, containers) for name, counts in arrays.items() for each in counts):
+        if var not in beyond_help and all(
+            _is_contiguous(each, name, containers) for name, counts in arrays.items() for each in counts
+        ):
             return {}
         usual = {name: max(counts, key=counts.__getitem__) for name, counts in arrays.items()}
         ways[var] = {name: each for name, each in usual.items() if not _is_contiguous(each, name, containers)}
     return {var: way for var, way in ways.items() if way}
 
 
-def _direction(ref: Ref, loop: Loop, placed: Placed) -> Direction | None:
-    """From one lane's element to the next one's, or its opposite, if a layout can make the two neighbours."""
+def _steps(ref: Ref, loop: Loop, placed: Placed) -> list[int]:
+    """Of the subscripts, from one lane to the next. There are none unless all are constant."""
     lanes = lane_steps(loop, placed.loops)
     steps = [each for index in ref.index if (each := change(index, {**lanes}).constant) is not None]
-    if ref.view or len(steps) < len(ref.index) or max(map(abs, steps)) > STEEPEST:
+    return steps if not ref.view and len(steps) == len(ref.index) else []
+
+
+def _direction(ref: Ref, loop: Loop, placed: Placed) -> Direction | None:
+    """From one lane's element to the next one's, or its opposite, if a layout can make the two neighbours."""
+    if not (steps := _steps(ref, loop, placed)) or max(map(abs, steps)) > STEEPEST:
         return None
     return next((tuple(each * unit for each in steps) for unit in steps if abs(unit) == 1), None)
 

@@ -103,7 +103,24 @@ def spread_nests(attempts: Attempts, target: Target, node: Node | None = None) -
             candidates.clear()
         if nest.kind != "for" and not only_inner_loop(nest) and depths:
             candidates[f"loop {nest.var} on the host"] = partial(_leave_on_host, attempts, target, nest)
+        if nest.kind == "map" and _sweeps_wide_loops(nest, attempts):
+            candidates[f"loop {nest.var} inside the sweep"] = partial(_sweep_on_host, attempts, target, nest)
         compete(attempts, target, nest, candidates)
+
+
+def _sweeps_wide_loops(nest: Loop, attempts: Attempts) -> bool:
+    inner = only_inner_loop(nest)
+    return inner is not None and inner.kind == "for" and bool(_depth_of_maps(inner, attempts))
+
+
+def _sweep_on_host(attempts: Attempts, target: Target, nest: Loop) -> None:
+    """As suits a solver for many right-hand sides: each step is a kernel over them and over the loops inside."""
+    name = attempts.nest_of(nest)
+    if outcome := attempts.apply(LoopInterchange(nest)):
+        sweep = attempts.context.loop(outcome.results["outer"])
+        attempts.merge_remarks([name], name := attempts.nest_of(sweep))
+        attempts.remark(name, f"moved loop {sweep.var} to the host, to launch the loops in it")
+        spread_nests(attempts, target, sweep.body)
 
 
 def _join(attempts: Attempts, nest: Loop) -> None:
@@ -211,7 +228,9 @@ class _Spreader:
         inner = only_inner_loop(loop := self.loop(loop_id))
         if loop.kind in self.kinds or not inner or not self.is_wanted(inner):
             return loop_id
-        if not (outcome := self.attempts.apply(LoopInterchange(loop))):
+        before, outcome = self.attempts.state, self.attempts.apply(LoopInterchange(loop))
+        if not outcome or not self.is_wanted(self.loop(outcome.results["outer"])):  # As in a wavefront.
+            self.attempts.state = before
             return loop_id
         self.sunk(outcome.results["inner"])
         return outcome.results["outer"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -158,7 +159,8 @@ class Comparison:
             found[at] = next(filter(None, differences), None)
             return found[at] is not None
 
-        at = bisect_left(range(len(stages)), True, key=differs)
+        with warnings.catch_warnings(action="ignore"):  # They would be about programs that the user has never seen.
+            at = bisect_left(range(len(stages)), True, key=differs)
         return replace(own, step=stages[at][0]) if (own := found.get(at)) else difference
 
 

@@ -10,7 +10,9 @@ from sdfgtool.ir.devices import kernels_in
 from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import every
+from sdfgtool.model.comparison import estimator_for
 from sdfgtool.model.gpus import GPUS
+from sdfgtool.model.machine import usual_cpu
 from sdfgtool.optimize.optimizer import optimize
 from sdfgtool.optimize.target import target_for
 from sdfgtool.runtime.arguments import Signature
@@ -197,3 +199,102 @@ def test_a_factorization_takes_a_step_for_each_column_and_no_wavefronts():
     moved = optimize(original, target_for({"N": 2000}, backend="cuda")).program
     assert spell(every(Loop, moved.body)[0].stop) in ("N", "N - 1")
     assert_equivalent(original, moved)
+
+
+def optimized(text, **sizes):
+    """Checked in the interpreter alone, with the names of its steps."""
+    original = parse(text)
+    result = optimize(original, target_for(sizes, backend="cuda"))
+    assert not result.failures
+    inputs = sample(original, **dict.fromkeys(Signature(original).scalars, 5))
+    assert_same(run(result.program, **inputs), run(original, **inputs))
+    return result, [step["transformation_type"] for step in result.program.history.steps]
+
+
+def test_no_interchange_takes_a_wavefront_s_threads_away():
+    text = """
+        def f(x: float64[N], D: float64[N, N]):
+            for i in range(1, N):
+                for j in range(1, N):
+                    D[i, j] = abs(x[i] - x[j]) + min(D[i - 1, j], min(D[i, j - 1], D[i - 1, j - 1]))
+    """
+    assert shapes(text, N=5000) == [(1, 0)]
+
+
+SCAN_IN_TIME_LOOP = """
+    def f(x: float64[N], T: int64):
+        for t in range(T):
+            for i in range(N):
+                x[i] = sin(x[i])
+            for i in range(1, N):
+                x[i] = cos(x[i - 1] + x[i])
+"""
+
+
+@pytest.mark.parametrize(("length", "step"), [(10_000_000, "GPURunOnHost"), (50, "GPUOneBlock")])
+def test_a_long_recurrence_between_kernels_goes_to_the_host(length, step):
+    assert optimized(SCAN_IN_TIME_LOOP, N=length, T=100)[1][-1] == step
+
+
+@pytest.mark.long
+def test_a_solver_for_many_columns_launches_each_step_over_all_of_them():
+    text = """
+        def f(U: float64[N, N], B: float64[N, M]):
+            for j in range(M):
+                for i in range(N - 1, -1, -1):
+                    for k in range(i + 1, N):
+                        B[i, j] -= U[i, k] * B[k, j]
+                    B[i, j] /= 2 + U[i, i]
+    """
+    assert shapes(text, N=4000, M=2000) == [(2, 0), (1, 0)]
+
+
+@pytest.mark.long
+def test_a_loop_with_arrays_of_its_own_can_take_one_launch():
+    original = parse("""
+        def f(A: float64[8, 30], y: float64[N]):
+            for k in range(1, N):
+                z: float64[k]
+                W: float64[8, 30]
+                for i in range(k):
+                    z[i] = y[i] + 0.5 * y[k - i - 1]
+                for i in range(k):
+                    y[i] = 0.5 * z[i]
+                for i in range(8):
+                    for j in range(30):
+                        W[i, j] = 0.5 * A[7 - i, 29 - j] + y[0]
+                A[:, :] = W[:, :]
+    """)
+    moved = optimize(original, target_for({"N": 500}, backend="cuda")).program
+    assert [launch.count for launch in assert_emulates(moved, original, sizes=[{"N": 0}, {"N": 70}]).launches] == [1]
+
+
+@pytest.mark.long
+def test_a_direction_that_no_layout_suits_does_not_hide_another():
+    text = """
+        def f(A: float32[N, M], T: int64):
+            for t in range(T):
+                for i in range(N - 2, 0, -1):
+                    for j in range(1, M - 1):
+                        A[i, j] = A[i + 1, j] + A[i, j - 1] + A[i - 1, j] + A[i, j + 1] + A[i + 1, j + 1]
+    """
+    assert "CopyToLayout" in optimized(text, N=4000, M=4000, T=50)[1]
+
+
+def test_a_sum_over_two_axes_costs_the_same_in_a_scalar_and_on_the_device():
+    text = """
+        def f(A: float64[N, N], out: float64[1]):
+            total = 0.0
+            for i in range(N):
+                for j in range(N):
+                    total += A[i, j]
+            out[0] = total
+    """
+    estimates = optimized(text, N=800)[0].estimates
+    assert estimates.optimized < 2 * estimates.as_read
+
+
+def test_a_factorization_costs_what_the_host_s_library_takes():
+    program = parse("def f(A: float64[N, N], L: float64[N, N]):\n L[:, :] = cholesky(A)")
+    on_gpu, on_cpu = (estimator_for(each, {"N": 2000}).seconds(program) for each in (GPUS["a100"], usual_cpu()))
+    assert on_cpu < on_gpu < 1.5 * on_cpu

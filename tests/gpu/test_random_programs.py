@@ -26,6 +26,7 @@ SEQUELS = (
     "GPUThreadBlockMap",
     "GPUTiling",
     "GPUOneBlock",
+    "GPURunOnHost",
     "GPULoopReordering",
     "OutLocalStorage",
     "LoopTiling",

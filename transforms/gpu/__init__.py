@@ -10,6 +10,7 @@ STEPS: dict[str, tuple[str, ...]] = {
     ),
     "kernel_storage": ("KernelLocalStorage",),
     "one_block": ("GPUOneBlock",),
+    "run_on_host": ("GPURunOnHost",),
     "tiling": ("GPUConditionPropagation", "GPUTiling"),
     "transform_map": ("GPUTransformMap",),
     "transform_program": ("GPUTransformSDFG",),

@@ -9,7 +9,7 @@ from sdfgtool.ir.devices import host_arrays, is_on_device, kernels_in, outside_k
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, ZERO, Ref, names, parts, refs
 from sdfgtool.ir.nodes import Elementwise, Loop, Program, Tasklet
-from sdfgtool.ir.tree import every, expressions, mentioned, written
+from sdfgtool.ir.tree import every, expressions, is_library_node, mentioned, walk, written
 
 
 def with_scalars_on_device(program: Program) -> Program:
@@ -17,6 +17,11 @@ def with_scalars_on_device(program: Program) -> Program:
     nodes = outside_kernels(program.body)
     tasklets = [node for node in nodes if isinstance(node, Tasklet | Elementwise) and not host_arrays(node, containers)]
     tasklet_ids = {tasklet.id for tasklet in tasklets}
+    alone = (
+        node
+        for node in nodes
+        if isinstance(node, Loop) and not kernels_in(node) and not any(map(is_library_node, walk(node)))
+    )
     for_host = {
         *program.arguments,
         *liveness.before[program.body.id],  # These count on starting as 0.
@@ -25,6 +30,7 @@ def with_scalars_on_device(program: Program) -> Program:
         *names(*(expr for node in nodes if node.id not in tasklet_ids for expr in expressions(node))),
         *names(*(part for node in tasklets for expr in expressions(node) for ref in refs(expr) for part in parts(ref))),
         *(name for kernel in kernels for name in names(*expressions(kernel)) | liveness.private_to(kernel)),
+        *(name for loop in alone for name in liveness.private_to(loop)),
         *(name for loop in nodes if isinstance(loop, Loop) and loop.kind != "for" for name in written(loop)),
     }
     moved = {name for kernel in kernels for name in written(kernel) if not containers[name].shape} - for_host

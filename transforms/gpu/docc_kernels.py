@@ -96,14 +96,14 @@ def _offloaded(loop: Loop, threads: Threads, context: Context) -> Outcome:
         draft.last_id += inside
         return own
 
-    uploads = [each.upload(block_id(each.host.name, _COPY_IDS), draft) for each in mirrors]
+    uploads = [each.copy_in(block_id(each.original.name, _COPY_IDS), draft) for each in mirrors]
     downloads = []
     for each in mirrors:
         body = each.redirect(body, draft)
-        if each.host.name in written(loop):
-            downloads.append(each.download(block_id(each.host.name, _COPY_IDS), draft))
+        if each.original.name in written(loop):
+            downloads.append(each.copy_back(block_id(each.original.name, _COPY_IDS), draft))
         else:
-            block_id(each.host.name, _FREE_IDS)
-    owned = tuple(each.device.name for each in mirrors)
+            block_id(each.original.name, _FREE_IDS)
+    owned = tuple(each.copy.name for each in mirrors)
     statements = [*uploads, *body.children, *reversed(downloads)]
     return Outcome(Context(draft.finish(splice(program.body, loop.id, statements, owned))), {"loop": loop.id})

@@ -1,4 +1,4 @@
-"""Device copies of the arrays that some statements use."""
+"""Copies of the arrays that some statements use, on the other side of the link."""
 
 from __future__ import annotations
 
@@ -9,28 +9,29 @@ from sdfgtool.ir.algebra import ceil_div, poly
 from sdfgtool.ir.devices import all_of, device_twin, transfer
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, map_parts
-from sdfgtool.ir.layout import known_shape, row_major
+from sdfgtool.ir.layout import known_shape
 from sdfgtool.ir.nodes import Block, Effect, Sequence
 from sdfgtool.ir.rewriting import renamed
 from sdfgtool.ir.tree import every, map_expressions, mentioned, written
 from sdfgtool.transforms.gpu.reach import Reach
+from sdfgtool.transforms.regions.layouts import dense_strides, fastest_first
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """All of a device array, and the part of a host array that it holds."""
+    """All of a new array, and the part of an array on the other side that it holds."""
 
-    device: Ref
-    host: Ref
+    copy: Ref
+    original: Ref
 
-    def upload(self, block_id: int, draft: Draft) -> Block:
-        return transfer(self.device, self.host, block_id, draft)
+    def copy_in(self, block_id: int, draft: Draft) -> Block:
+        return transfer(self.copy, self.original, block_id, draft)
 
-    def download(self, block_id: int, draft: Draft) -> Block:
-        return transfer(self.host, self.device, block_id, draft)
+    def copy_back(self, block_id: int, draft: Draft) -> Block:
+        return transfer(self.original, self.copy, block_id, draft)
 
     def redirect(self, body: Sequence, draft: Draft) -> Sequence:
-        origin = [indices.start for indices in self.host.slices]
+        origin = [indices.start for indices in self.original.slices]
 
         def moved(index: Expr, start: Expr) -> Expr:
             if isinstance(index, Slice):
@@ -39,13 +40,13 @@ class Mirror:
 
         def shift(expr: Expr) -> Expr:
             expr = map_parts(expr, shift)
-            is_own = isinstance(expr, Ref) and expr.name == self.host.name
+            is_own = isinstance(expr, Ref) and expr.name == self.original.name
             return (
                 replace(expr, index=tuple(map(moved, expr.index, origin))) if is_own and isinstance(expr, Ref) else expr
             )
 
         shifted = map_expressions(body, shift) if set(origin) != {ZERO} else body
-        return renamed(shifted, self.host.name, self.device.name, draft)
+        return renamed(shifted, self.original.name, self.copy.name, draft)
 
 
 def mirror(name: str, wanted: str, reach: Reach, draft: Draft, only_touched: bool = False) -> Mirror:
@@ -55,7 +56,10 @@ def mirror(name: str, wanted: str, reach: Reach, draft: Draft, only_touched: boo
         array = replace(array, shape=(ceil_div(reach.length(name), array.strides[0]).expr(), *array.shape[1:]))
     elif only_touched and not _relies_on_layout(name, reach):
         starts, lengths = zip(*(reach.interval(name, at, extent) for at, extent in enumerate(shape)), strict=True)
-        array, origin = replace(array, shape=lengths, strides=row_major(lengths)), list(starts)
+        array, origin = (
+            replace(array, shape=lengths, strides=dense_strides(lengths, fastest_first(array))),
+            list(starts),
+        )
     device = all_of(device_twin(array, wanted, draft), draft.containers)
     box = (Slice(start, (poly(start) + own.stop).expr(), ONE) for start, own in zip(origin, device.slices, strict=True))
     return Mirror(device, Ref(name, tuple(box)))
@@ -67,11 +71,11 @@ def _relies_on_layout(name: str, reach: Reach) -> bool:
 
 
 def between_copies(body: Sequence, mirrors: Iterable[Mirror], draft: Draft, fresh: Iterable[str] = ()) -> Sequence:
-    """The `fresh` arrays are overwritten before they are read, and need no upload."""
+    """The `fresh` arrays are overwritten before they are read, and are not copied in."""
     mirrors, changed, skipped = list(mirrors), written(body), set(fresh)
     for each in mirrors:
         body = each.redirect(body, draft)
-    uploads = [each.upload(draft.child_id(), draft) for each in mirrors if each.host.name not in skipped]
-    downloads = [each.download(draft.child_id(), draft) for each in mirrors if each.host.name in changed]
-    owned = (*body.locals, *(each.device.name for each in mirrors))
-    return replace(body, children=(*uploads, *body.children, *downloads), locals=owned)
+    before = [each.copy_in(draft.child_id(), draft) for each in mirrors if each.original.name not in skipped]
+    after = [each.copy_back(draft.child_id(), draft) for each in mirrors if each.original.name in changed]
+    owned = (*body.locals, *(each.copy.name for each in mirrors))
+    return replace(body, children=(*before, *body.children, *after), locals=owned)

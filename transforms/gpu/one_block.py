@@ -20,7 +20,8 @@ from sdfgtool.transforms.step import Context, Outcome, Step
 class GPUOneBlock(Step):
     """Runs a host's loop around kernels in a single block, whose threads share the kernels' loops.
 
-    A barrier then stands for each launch. It suits many steps over short vectors, as in a triangular solve.
+    A barrier then stands for each launch. It suits many steps over short vectors, as in a triangular solve. The
+    loop's own arrays go to shared memory if they fit.
     """
 
     loop: Loop
@@ -38,15 +39,16 @@ class GPUOneBlock(Step):
             raise Refused(f"it uses {arrays[0]}, which is on the host")
         if escaping_jumps(draft.sequence([loop])):
             raise Refused("it jumps out of itself")
-        if sizes := written(loop) & names(
-            *(expr for array in program.containers.values() for expr in array.layout_exprs)
-        ):
+        outer = (array for name, array in program.containers.items() if name not in owned_by(loop))
+        if sizes := written(loop) & names(*(expr for array in outer for expr in array.layout_exprs)):
             raise Refused(f"it sets {min(sizes)}, which is the size of an array")
-        if shared := sorted(name for name in owned_by(loop) if program.containers[name].shape):
-            raise Refused(f"it has its own {shared[0]}")
         for kernel in kernels:
             if cooperates(kernel) or any(each.schedule == "gpu_block" or each.threads for each in every(Loop, kernel)):
                 raise Refused(f"{describe(kernel)} has a shape of its own")
+
+        for name in owned_by(loop):  # The backend finds each a place among the block's arrays.
+            if program.containers[name].storage == "gpu_global":
+                draft.containers[name] = replace(program.containers[name], storage="default")
 
         def shared_by_block(node: Statement) -> list[Statement]:
             return [replace(node, schedule="gpu_block") if isinstance(node, Loop) and runs_on_gpu(node) else node]
