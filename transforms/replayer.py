@@ -18,7 +18,7 @@ from sdfgtool.transforms.roles import ByContainer, ById, ByResult, ByVariable, E
 from sdfgtool.transforms.step import AccessNode, Context, Step, recorded, refusing_when_stuck
 from sdfgtool.transforms.targets.finding import Finder
 from sdfgtool.transforms.targets.matching import TargetLost
-from sdfgtool.transforms.targets.results import steps_had
+from sdfgtool.transforms.targets.results import Repeats
 from sdfgtool.transforms.targets.traces import TracedStep, traced
 
 Results = Mapping[str, int | list[int]]
@@ -132,7 +132,7 @@ class _Replayer:
         self.made: dict[str, _Made] = {}
         self.has_checked_maps = False
         self.recordings = {id(each[0]): each for each in _recordings(requests)}
-        self.repeated: set[int] = set()
+        self.repeats = Repeats(origin, ())
 
     def program(self) -> Program:
         """As it is now, with the steps so far in its history."""
@@ -140,7 +140,7 @@ class _Replayer:
 
     def run(self, request: Request) -> None:
         if recording := self.recordings.get(id(request)):
-            self.require_start(recording)
+            self.repeats = Repeats(self.context.program, recording)
         if request.description.step.TRUSTS_MAPS and not self.has_checked_maps:
             self.context, notes = demote_conflicting_maps(self.context)
             self.remarks += [f"warning: {note}" for note in notes]
@@ -149,9 +149,7 @@ class _Replayer:
             self.finder = Finder(self.remarks)
         count = len(self.recorded)
         try:
-            if id(request) in self.repeated:
-                raise TargetLost("the program has had it already")
-            self.run_found(self.finder.restated(request, self.context.program) if request.legend else request)
+            self.run_once(request)
         except TargetLost as lost:
             if not self.skip_inapplicable:
                 raise
@@ -160,14 +158,24 @@ class _Replayer:
         if request.alias:
             self.finder.made[request.alias] = request.place, self.recorded[-1].made if self.recorded[count:] else None
 
-    def require_start(self, recording: Sequence[Request]) -> None:
+    def run_once(self, request: Request) -> None:
         """A step that is applied twice is still legal, so nothing else would stop it."""
-        count = steps_had(self.context.program, recording)
-        self.repeated = set(map(id, recording[:count]))
-        if count and not self.skip_inapplicable:
-            had = "this step" if count == 1 else f"the {count} steps from here on"
-            origin = ", which `sdfgtool history --origin` writes" * bool(self.origin.history)
-            raise Refused(f"the program has had {had} already; the recipe starts from the program before that{origin}")
+        program = self.context.program
+        try:
+            restated = self.finder.restated(request, program) if request.legend else request
+            if not self.repeats.has_had(request, restated, program):
+                self.run_found(restated)
+                return
+        except Refused as refusal:
+            if self.repeats.may_have_had(request):
+                refusal.args = (f"{refusal}\nthe program seems to have had this step already{self.where_to_start}",)
+            raise
+        raise TargetLost(f"the program has had this step already{self.where_to_start}")
+
+    @property
+    def where_to_start(self) -> str:
+        origin = ", which `sdfgtool history --origin` writes" * bool(self.origin.history)
+        return f"; the recipe starts from the program before that{origin}" * (not self.skip_inapplicable)
 
     def run_found(self, request: Request) -> None:
         before = self.context.program

@@ -259,13 +259,42 @@ def test_a_history_gives_one_recipe_wherever_it_has_been():
 def test_a_recipe_is_not_applied_to_what_it_has_made(form):
     steps = TILE_SECOND, "LoopShift i#0 offset=1", "Simplify"
     done = transformed(origin := program(*TWINS), *steps)
-    for count, had in ((1, "this step"), (3, "the 2 steps from here on")):
+    for count in (1, 3):
         saved = files.read(files.write(transformed(origin, *steps[:count]), form), "saved")
-        with pytest.raises(Refused, match=f"step 1 .*: the program has had {had} already"):
+        with pytest.raises(Refused, match=r"(?s)step 1 .*the program (has|seems to have) had this step already"):
             again(done, saved)
     skipped = again(done, saved, skip_inapplicable=True)
-    assert shown(skipped.program).count("for ") == 3 and "skipped: the program has had it" in skipped.remarks[1]
+    assert shown(skipped.program).count("for ") == 3 and "had this step already" in skipped.remarks[-1]
     assert shown(again(done, files.read(files.write(origin, "text"), "origin")).program) == shown(done)
+
+
+GRID = "def f(A: float64[N, N], B: float64[N, N], C: float64[N, N]):\n"
+
+
+def nest(outer, inner, statement):
+    return f"    for {outer} in range(N):\n        for {inner} in range(N):\n            {statement}\n"
+
+
+def test_a_new_nest_that_looks_like_a_result_does_not_stop_a_recipe():
+    target = nest("j", "i", "B[i, j] = B[i, j] + A[i, j]")
+    edited = parse(GRID + nest("i", "j", "B[i, j] = 0.0") + target)
+    assert_follows(parse(GRID + target), ["LoopInterchange j i"], edited, ["LoopInterchange j#1 i#1"])
+
+
+def test_only_the_step_whose_result_was_written_into_the_source_is_skipped():
+    first, second = nest("k", "m", "C[k, m] = A[k, m]"), "B[i, j] = 2.0 * A[i, j]"
+    done = transformed(parse(GRID + first + nest("j", "i", second)), "LoopTiling k tile_size=4", "LoopInterchange j i")
+    edited = parse(GRID + first + nest("i", "j", second))
+    with pytest.raises(Refused, match=r"(?s)step 2 .* had this step already"):
+        again(done, edited)
+    assert shown(again(done, edited, skip_inapplicable=True).program).count("k_tile0 in") == 1
+
+
+def test_a_loop_may_be_tiled_twice_by_one_recipe():
+    steps = "Simplify", "LoopTiling i tile_size=64", "LoopTiling i tile_size=4", "Simplify"
+    done = transformed(origin := program(TWINS[0]), *steps)
+    assert shown(again(done, origin).program) == shown(again(done, transformed(origin, "Simplify")).program)
+    assert shown(again(done, origin).program) == shown(done)
 
 
 def test_steps_that_undo_each_other_still_apply_to_where_they_started():

@@ -17,8 +17,6 @@ from sdfgtool.transforms.targets.results import digest_of, digests_in
 from sdfgtool.transforms.targets.survey import Survey
 from sdfgtool.transforms.targets.traces import TracedStep
 
-_MOST_DIGESTS = 3
-
 
 def recipe_of(program: Program, earlier: int = 0) -> list[dict[str, Any]]:
     """All steps from the program's origin on. `earlier` is how many will stand before them in the recipe."""
@@ -61,7 +59,7 @@ def _results(traces: Mapping[int, TracedStep], known: set[str]) -> Iterator[tupl
         known.update(new)
         if own := [digest for digest, nest in new.items() if step.tracked or not marked.isdisjoint(ids_in(nest))]:
             marked.update(*(ids_in(new[digest]) for digest in own))
-            yield at, {RESULT: Place("leaves", " ".join(own[:_MOST_DIGESTS]))}
+            yield at, {RESULT: Place("leaves", " ".join(own))}
 
 
 def _are_traced(steps: Iterable[Mapping[str, Any]]) -> bool:

@@ -15,9 +15,10 @@ from sdfgtool.ir.algebra import evaluate
 from sdfgtool.ir.expr import Expr, Ref, names
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Loop, Node, Operation, Program
-from sdfgtool.ir.tree import children, outermost_loops
+from sdfgtool.ir.tree import children, ids_in, outermost_loops, path_to
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.transforms.recipe import Request
+from sdfgtool.transforms.roles import ById
 from sdfgtool.transforms.targets.legend import RESULT, Place
 
 _LARGEST_VALUE = 1009
@@ -62,12 +63,36 @@ def _value(expr: Expr) -> int:
         return 0
 
 
-def steps_had(program: Program, requests: Sequence[Request]) -> int:
-    """How many of the first steps the program has had, going by the last one whose nests it has."""
-    results = {
-        count: set(result.text.split())
-        for count, request in enumerate(requests, 1)
-        if isinstance(result := request.legend.get(RESULT), Place)
-    }
-    present = digests_in(program) if results else set()
-    return max((count for count, digests in results.items() if digests <= present), default=0)
+class Repeats:
+    """The steps of a recording that a program has had, nest by nest: an edit may bring in a single result."""
+
+    def __init__(self, program: Program, requests: Sequence[Request]) -> None:
+        self._positions = {id(request): at for at, request in enumerate(requests)}
+        self._results = {
+            at: set(result.text.split())
+            for at, request in enumerate(requests)
+            if isinstance(result := request.legend.get(RESULT), Place)
+        }
+        makers = {digest: at for at, digests in self._results.items() for digest in digests}
+        nests = [(digest_of(nest, program.containers), nest) for nest in outermost_loops(program.body) if makers]
+        self._present = {digest for digest, _ in nests}
+        self._last_steps = {each: makers[digest] for digest, nest in nests if digest in makers for each in ids_in(nest)}
+
+    def has_had(self, request: Request, restated: Request, program: Program) -> bool:
+        """Whether it or a later step has left the nests that it would act on."""
+        at = self._positions[id(request)]
+        if not self._last_steps or request.legend.keys() <= {RESULT}:
+            return False
+        roles = (role.element_id for role in restated.roles.values() if isinstance(role, ById))
+        paths = [path for each in roles if (path := path_to(program.body, each))]
+        if not any(isinstance(node, Loop) for path in paths for node in path):  # A library node may stay as a fallback.
+            return self._has_result(at)
+        return all(any(self._last_steps.get(each, -1) >= at for each in ids_in(path[-1])) for path in paths)
+
+    def may_have_had(self, request: Request) -> bool:
+        """Whether the program has its result, or that of the whole recording. This only explains a refusal."""
+        at = self._positions[id(request)]
+        return self._has_result(at) or self._has_result(max([at, *self._results]))
+
+    def _has_result(self, at: int) -> bool:
+        return at in self._results and self._results[at] <= self._present
