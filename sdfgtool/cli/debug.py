@@ -21,10 +21,10 @@ from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats import files
 from sdfgtool.ir.nodes import History, Program
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.runtime.callee import DEBUGGED_SCALE
 from sdfgtool.runtime.folder import read_folder
 
 _PROMPT = "(sdfg) "
-_SCALE = 1e-5  # Of seeded data, which is to be small enough to look at.
 _STYLES: dict[str, dict[str, Any]] = {
     "event": {"fg": "cyan"},
     "finding": {"fg": "red", "bold": True},
@@ -86,7 +86,7 @@ def debug(
     if interactive and file == STANDARD:  # The pipe has brought the program, and the terminal takes its place.
         with Path(os.ctermid()).open() as terminal:
             os.dup2(terminal.fileno(), sys.stdin.fileno())
-    arguments = call_arguments(Signature(program, checks_uses=False), inputs, definitions, _SCALE, capture)
+    arguments = call_arguments(Signature(program, checks_uses=False), inputs, definitions, DEBUGGED_SCALE, capture)
     checks = [] if catch == "none" else [word for word in catch.replace(",", " ").split() if word != "bounds"]
     with Session(program, arguments, checks) as session:
         shell = Shell(session, shutil.get_terminal_size().columns if sys.stdout.isatty() else 80)

@@ -13,13 +13,14 @@ import click
 from sdfgtool.backends.interface import backend_named
 from sdfgtool.cli.calls import call_arguments, capture_option, define_option, emulate_option, inputs_option
 from sdfgtool.cli.common import backend_option, compiler_options, repeat_option, threads_option
-from sdfgtool.editor.runs import Runs, integers_in
+from sdfgtool.editor.runs import Runs
 from sdfgtool.editor.server import Server
 from sdfgtool.editor.workspace import Workspace
 from sdfgtool.errors import SdfgError
 from sdfgtool.inputs.definitions import parse_definitions
 from sdfgtool.ir.nodes import Program
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.runtime.callee import integers_in
 
 _SECONDS_TO_CONFIRM = 10
 
@@ -58,7 +59,7 @@ def edit(
     """
     if file == Path("-"):
         raise click.UsageError("name a file: standard input could not be saved to")
-    backend = "cuda" if emulate and backend == "cpu" else backend
+    backend = "cuda" if emulate and backend in ("cpu", "interpret") else backend
     backend_named(backend)
     runs = Runs(
         lambda signature, given, scale: call_arguments(signature, inputs, given, scale, capture),

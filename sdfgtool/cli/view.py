@@ -19,6 +19,7 @@ from sdfgtool.editor.description import describe
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.page import page_of
 from sdfgtool.editor.pictures import dot_of, svg_of
+from sdfgtool.editor.sizes import require_lengths
 from sdfgtool.editor.storage import positions_in
 from sdfgtool.errors import BadArgument, InvalidProgram
 from sdfgtool.formats import files
@@ -75,6 +76,8 @@ def view(
         raise BadArgument("--expand is for an SVG; a page has a button for it, and DOT collapses nothing")
     if report and suffix in (".dot", ".gv"):
         raise BadArgument("--profile is for a page or an SVG")
+    if "" in (file, later):
+        raise BadArgument("a program's name is empty")
     if later and suffix not in (".html", ".htm"):
         raise BadArgument("two programs are compared on a page, so the name must end in .html")
     if file == later == STANDARD:
@@ -124,11 +127,12 @@ def _comparison(
     """With the profile of the later one."""
     from sdfgtool.editor.comparison import comparison_of  # These load NumPy.
     from sdfgtool.editor.lineage import lineage_of
-    from sdfgtool.editor.measurements import times_of
+    from sdfgtool.editor.measurements import is_on, times_of
     from sdfgtool.profiling.report import read_pair
 
     reports = read_pair(report) if report else []
-    if [each.get("file") for each in reports] == names[::-1] != names:
+    is_named_in_reverse = [each.get("file") for each in reports] == names[::-1] != names
+    if all(map(is_on, reports[::-1], programs)) and (is_named_in_reverse or not all(map(is_on, reports, programs))):
         reports.reverse()
     profile = times_of(reports[1], programs[1]) if reports else None
     lineage = lineage_of([(each, "") for each in programs])
@@ -138,10 +142,7 @@ def _comparison(
 def _symbols(program: Program, definitions: tuple[str, ...]) -> dict[str, Any]:
     if not definitions:
         return {}
-    from sdfgtool.inputs.definitions import parse_definitions  # These load NumPy.
-    from sdfgtool.runtime.arguments import Signature
+    from sdfgtool.inputs.definitions import defined_integers  # It loads NumPy.
 
-    signature = Signature(program)
-    scalars, shapes = parse_definitions(signature, definitions)
-    sizes = {name: int(value) for name, value in scalars.items() if signature.scalars[name].dtype.is_integer}
-    return signature.derive_sizes(sizes, {name: (shape, ()) for name, shape in shapes.items()})
+    require_lengths(program, sizes := defined_integers(program, definitions))
+    return sizes

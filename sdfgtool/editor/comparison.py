@@ -8,9 +8,9 @@ from typing import Any
 from sdfgtool.editor.description import describe
 from sdfgtool.editor.lineage import Lineage
 from sdfgtool.editor.measurements import times_of
-from sdfgtool.editor.timings import NestTimes
+from sdfgtool.editor.sizes import guessed_sizes
+from sdfgtool.editor.timings import NestTimes, simulation_warnings
 from sdfgtool.ir.nodes import Program
-from sdfgtool.model.sizes import typical_sizes
 from sdfgtool.profiling.comparison import ratio
 from sdfgtool.profiling.report import Report
 from sdfgtool.profiling.text import timer_warnings
@@ -25,8 +25,13 @@ def comparison_of(
     reports: Sequence[Report] = (),
 ) -> dict[str, Any]:
     """Each sequence has the earlier version first. The sizes of the reports overrule the given ones."""
-    sizes = times_of(reports[0], programs[0])["sizes"] if reports else typical_sizes(programs[0], sizes)[0]
-    sides = [NestTimes(each, backend, sizes, reports[at] if reports else None) for at, each in enumerate(programs)]
+    if reports:
+        sizes = times_of(reports[1], programs[1])["sizes"] | times_of(reports[0], programs[0])["sizes"]
+        sides = [NestTimes(each, backend, sizes, report) for each, report in zip(programs, reports, strict=True)]
+    else:
+        sizes = guessed_sizes(programs[0], {**programs[1].assumptions, **sizes})
+        sizes = guessed_sizes(programs[1], sizes) | sizes
+        sides = [NestTimes(each, backend, sizes, None) for each in programs]
     changes = [
         {
             "nests": [list(map(side.row, nests)) for side, nests in zip(sides, (each.before, each.after), strict=True)],
@@ -38,6 +43,7 @@ def comparison_of(
     warnings = [
         f"On {name}: {doubt}" for name, each in zip(names, reports, strict=False) for doubt in timer_warnings(each)
     ]
+    warnings[:0] = dict.fromkeys(doubt for each in reports for doubt in simulation_warnings(each))
     if reports and any(sizes.get(name, size) != size for name, size in reports[1].get("sizes", {}).items()):
         warnings.append("The two were timed at different sizes.")
     if set(programs[0].arguments) != set(programs[1].arguments):

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sdfgtool.analysis.cost.report import analyze
+from sdfgtool.editor.sizes import guessed_sizes, lengths_in
 from sdfgtool.errors import SdfgError
-from sdfgtool.ir.expr import names
 from sdfgtool.ir.nodes import Effect, Operation, Program
-from sdfgtool.model.sizes import typical_sizes
 
 _ANY_SIZE = 1000
 _LARGEST_EXACT = 2**53  # In JavaScript's numbers.
@@ -18,8 +17,8 @@ _LARGEST_EXACT = 2**53  # In JavaScript's numbers.
 def costs_of(program: Program, sizes: Mapping[str, int] | None = None) -> dict[str, Any]:
     """For each measure and element, the number of a tree and whether that is only a bound.
 
-    Each symbol comes with a typical value, which suits the given `sizes`, and with whether it is an array's extent.
-    Extents come first.
+    Each symbol comes with a typical value, which suits the given `sizes`, and with whether it is an array's length.
+    Lengths come first.
     """
     try:
         report = analyze(program)
@@ -37,9 +36,8 @@ def costs_of(program: Program, sizes: Mapping[str, int] | None = None) -> dict[s
                 numbers[formulas] = trees.number(["+", *(count.tree for count in counts)])
                 used.update(*(formula.symbols for formula in formulas))
             measures[name][element_id] = numbers[formulas], any(count.certainty == "bound" for count in counts)
-    extents = names(*(expr for container in program.containers.values() for expr in container.layout_exprs))
-    typical = typical_sizes(program, sizes or {})[0]
-    symbols = [(name, typical.get(name, _ANY_SIZE), name in extents) for name in report.symbols if name in used]
+    lengths, typical = lengths_in(program), guessed_sizes(program, sizes or {})
+    symbols = [(name, typical.get(name, _ANY_SIZE), name in lengths) for name in report.symbols if name in used]
     symbols.sort(key=lambda symbol: not symbol[2])
     return {"symbols": symbols, "trees": list(trees.numbers), **measures}
 

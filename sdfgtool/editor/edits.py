@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import unicodedata
 from dataclasses import replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from sdfgtool.analysis.requests import with_buffers
 from sdfgtool.editor import structure
@@ -68,6 +68,14 @@ def _where(request: Json) -> Where:
     raise request["where"].fault(f"expected one of {', '.join(get_args(Where))}")
 
 
+class Renaming(NamedTuple):
+    """The page lets its arguments and conditions follow. A loop's variable changes only `within` that loop."""
+
+    old: str
+    new: str
+    within: int | None = None
+
+
 class Edit:
     """Each method of `ACTIONS` takes the page's request, and returns what the history calls the change."""
 
@@ -78,6 +86,7 @@ class Edit:
         self.reader, self.containers = FragmentReader(self.draft), self.draft.containers
         self.body, self.arguments = program.body, list(program.arguments)
         self.made: int | None = None
+        self.renaming: Renaming | None = None
 
     def result(self) -> Program:
         counters = [{loop.var for loop in every(Loop, body)} for body in (self.program.body, self.body)]
@@ -234,6 +243,7 @@ class Edit:
         dtype = self.container(loop.var).dtype
         if (other := self.containers[self.counter(var, dtype)].dtype) != dtype:
             raise InvalidProgram(f"there is a {var} already, and it is {other}, whereas {loop.var} is {dtype}")
+        self.renaming = Renaming(loop.var, var, loop.id)
         return replace(loop, var=var, body=renamed(loop.body, loop.var, var, self.draft))
 
     # Containers.
@@ -281,7 +291,7 @@ class Edit:
         self.containers.update(
             {each.name: each.with_layout(lambda expr: rename(expr, old, new)) for each in everything}
         )
-        self.body = renamed(self.body, old, new, self.draft)
+        self.body, self.renaming = renamed(self.body, old, new, self.draft), Renaming(old, new)
 
     def drop_container(self, name: str) -> None:
         del self.containers[name]

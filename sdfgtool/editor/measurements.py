@@ -8,8 +8,13 @@ from typing import Any
 from sdfgtool.errors import BadArgument
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
-from sdfgtool.profiling.report import Report, element_times
+from sdfgtool.profiling.report import Report, digest_of, element_times
 from sdfgtool.profiling.selection import title
+
+
+def is_on(report: Report, program: Program) -> bool:
+    """As far as it tells."""
+    return "digest" not in report or report["digest"] == digest_of(program)
 
 
 def times_of(report: Report, program: Program) -> dict[str, Any]:
@@ -24,6 +29,8 @@ def times_of(report: Report, program: Program) -> dict[str, Any]:
                 f"the report is on another version of {program.name}: its element {element['id']} is "
                 f"{element.get('title', 'timed')}, but here that is {found}; profile this file"
             )
+    if not is_on(report, program):
+        raise BadArgument(f"the report is on another version of {program.name}; profile this file")
     sizes = {name: int(size) for name, size in report.get("sizes", {}).items() if isinstance(size, int)}
     whole = median(report["samples_ms"])
     scale = whole / (report.get("instrumented_ms") or whole)  # Only calls with timers have parts, and are slower.

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import ast
 import multiprocessing
-import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdfgtool.analysis.findings import Findings
+from sdfgtool.editor.lists import in_type_of, listed_array
+from sdfgtool.editor.sizes import require_lengths
 from sdfgtool.errors import BadArgument, RunFailed, SdfgError
-from sdfgtool.ir.dtypes import DType
-from sdfgtool.ir.expr import Ref, names
-from sdfgtool.ir.nodes import Program
-from sdfgtool.ir.tree import written
-from sdfgtool.runtime.arguments import Array, Signature
+from sdfgtool.inputs.definitions import parse_definitions
+from sdfgtool.inputs.generator import Generator
+from sdfgtool.ir.nodes import Operation, Program
+from sdfgtool.ir.tree import every
+from sdfgtool.runtime.arguments import Array, Layout, Signature
+from sdfgtool.runtime.callee import DEBUGGED_SCALE, integers_in, seeded_scale
 from sdfgtool.runtime.executable import launcher_for
 from sdfgtool.runtime.isolation import in_child
 
@@ -26,10 +28,8 @@ if TYPE_CHECKING:
     from sdfgtool.optimize.optimizer import Optimized
     from sdfgtool.profiling.report import Report
 
-_INTERPRETED_SCALE = 1e-5  # Of seeded data.
 _ELEMENTS_SHOWN = 60
 _SECONDS_BETWEEN_KILLS = 0.02
-_SIZE = re.compile("[0-9]{1,18}")
 
 
 @dataclass
@@ -48,28 +48,35 @@ class Runs:
     _is_stopped: bool = False
     _is_busy: bool = False
 
-    def arguments(self, signature: Signature, given: Mapping[str, str], is_interpreted: bool = False) -> dict[str, Any]:
-        """`given` has, by name, what `-D` takes, or an array's content as a list."""
-        listed = {name: _array(name, text) for name, text in given.items() if text.lstrip().startswith("[")}
+    def _definitions(self, signature: Signature, given: Mapping[str, str]) -> tuple[tuple[str, ...], dict[str, Array]]:
+        """`given` has, by name, what `-D` takes, or an array's content as a list. Those lists are returned too."""
+        listed = {name: listed_array(name, text) for name, text in given.items() if text.lstrip().startswith("[")}
         if scalars := sorted(listed.keys() & signature.scalars.keys()):
             raise BadArgument(f"{scalars[0]} is a scalar, so give a number and not a list")
-        extents = names(
-            *(extent for array in signature.arrays.values() for extent in array.shape if isinstance(extent, Ref))
-        )
-        if negative := sorted(name for name in extents & given.keys() if given[name].startswith("-")):
-            raise BadArgument(f"{negative[0]} is the length of an array, so it cannot be {given[negative[0]]}")
         shapes = {name: "x".join(map(str, content.shape)) for name, content in listed.items() if self.seeds}
         texts = {name: text for name, text in given.items() if name not in listed} | shapes
         definitions = tuple(f"{name}={text}" for name, text in texts.items())
-        scale = _INTERPRETED_SCALE if is_interpreted or self.emulate or self.backend == "interpret" else 1
+        require_lengths(signature.program, integers_in(signature, parse_definitions(signature, definitions)[0]))
+        return definitions, listed
+
+    def sizes(self, program: Program, given: Mapping[str, str]) -> dict[str, int]:
+        """Those that a run would have. Where none can be seeded, just the given ones."""
+        signature = Signature(program)
+        scalars, shapes = parse_definitions(signature, self._definitions(signature, given)[0])
+        with suppress(BadArgument):
+            if self.seeds:
+                scalars = Generator(signature, scalars, shapes).usual_integers(seeded_scale(self.backend, self.emulate))
+        return integers_in(signature, scalars)
+
+    def arguments(self, signature: Signature, given: Mapping[str, str], is_debugged: bool = False) -> dict[str, Any]:
+        definitions, listed = self._definitions(signature, given)
+        scale = DEBUGGED_SCALE if is_debugged else seeded_scale(self.backend, self.emulate)
         arguments = self.make_arguments(signature, definitions, scale)
         for name, content in listed.items():
             array = arguments[name]
             if not self.seeds and content.shape != array.shape:
                 raise BadArgument(f"the inputs give {name} the shape {array.shape}, but the list has {content.shape}")
-            with np.errstate(all="ignore"):
-                held = content.astype(array.dtype)
-            if not (np.isfinite(held) if DType[array.dtype.name].is_float else held == content).all():
+            if (held := in_type_of(content, array)) is None:
                 raise BadArgument(f"{name} holds {array.dtype}, so it cannot take these values")
             array[...] = held.reshape(array.shape)
         return arguments
@@ -85,28 +92,31 @@ class Runs:
                     return [(name, str(arguments[name])) for name in signature.arrays if name in signature.written]
 
             scalars = {name: str(arguments[name]) for name in signature.scalars}
-            lost = sorted(written(program.body) & signature.scalars.keys())
             return {
                 "results": in_child(job),
                 "scalars": scalars,
                 "sizes": integers_in(signature, arguments),
-                "lost": lost,
+                "warnings": [each.message for each in lost_results(program)],
             }
 
-    def profile(self, programs: Sequence[Program], given: Mapping[str, str]) -> tuple[list[Report], list[str]]:
-        """All get the arguments of the first."""
+    def profile(
+        self, programs: Mapping[str, Program], present: Program, given: Mapping[str, str]
+    ) -> tuple[list[Report], list[str]]:
+        """All get the arguments of the `present` one, whose sizes the page shows."""
         from sdfgtool.editor.timings import reports_on  # The editor is to open without waiting for it.
 
         with self._stoppable():
-            arguments = self.arguments(Signature(programs[0]), given)
+            arguments = self.arguments(Signature(present), given)
             return reports_on(programs, arguments, self.backend, self.emulate, self.repeat)
 
     def optimize(self, program: Program, given: Mapping[str, str]) -> Optimized:
         from sdfgtool.optimize.optimizer import optimize  # Nor for these.
         from sdfgtool.optimize.target import target_for
 
-        integers = {name for name, scalar in Signature(program).scalars.items() if scalar.dtype.is_integer}
-        sizes = {name: int(text) for name, text in given.items() if name in integers and _SIZE.fullmatch(text)}
+        signature = Signature(program)
+        scalars, shapes = parse_definitions(signature, self._definitions(signature, given)[0])
+        layouts: dict[str, Layout] = {name: (shape, ()) for name, shape in shapes.items()}
+        sizes = signature.derive_sizes(integers_in(signature, scalars), layouts)
         with self._stoppable():
             return in_child(lambda: optimize(program, target_for(sizes, backend=self.backend)))
 
@@ -131,16 +141,13 @@ class Runs:
             self._is_busy = False
 
 
-def integers_in(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, int]:
-    scalars = signature.scalars.items()
-    return {name: int(arguments[name]) for name, each in scalars if each.dtype.is_integer and not each.opaque}
-
-
-def _array(name: str, text: str) -> Array:
-    try:
-        content = np.array(ast.literal_eval(text.strip().title()))  # The title case turns true into True.
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        content = np.array("")
-    if content.dtype.kind not in "biuf":
-        raise BadArgument(f"give {name} as a list of numbers, such as [1, 2.5, 3], or as a list of equally long lists")
-    return content
+def lost_results(program: Program) -> Findings:
+    """The first assignment to each scalar argument, which the caller never sees."""
+    found, scalars = Findings(), {name for name in program.arguments if not program.containers[name].shape}
+    for node in every(Operation, program.body):
+        if (name := node.target.name) in scalars:
+            scalars.remove(name)
+            found.add(
+                f"{name} is a scalar, so what the program assigns to it is no result; use an array", node, "warning"
+            )
+    return found

@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import takewhile, zip_longest
 from typing import Any, Literal
 
+from sdfgtool.editor.edits import Renaming
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats.native import Positions
 from sdfgtool.ir.nodes import Program
@@ -27,6 +28,7 @@ class Version:
     program: Callable[[], Program]
     positions: Positions
     steps: tuple[Mapping[str, Any], ...] = ()
+    renamed: Renaming | None = None
 
 
 class Timeline:
@@ -54,10 +56,10 @@ class Timeline:
         label = label or "; ".join(map(spell_shorthand, steps))
         self._add(Version(label, "steps", lambda: program, self.current.positions, steps))
 
-    def add_edit(self, program: Program, label: str) -> None:
+    def add_edit(self, program: Program, label: str, renamed: Renaming | None = None) -> None:
         """No step leads to an edited program, so the history that its file will hold starts anew."""
         assert not program.history
-        self._add(Version(label, "edit", lambda: program, self.current.positions))
+        self._add(Version(label, "edit", lambda: program, self.current.positions, renamed=renamed))
 
     def add_move(self, positions: Positions, label: str) -> None:
         self._add(Version(label, "move", self.current.program, positions))

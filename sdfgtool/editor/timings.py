@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from sdfgtool.backends.interface import CompilingBackend, backend_named
 from sdfgtool.editor.measurements import times_of
 from sdfgtool.errors import SdfgError
 from sdfgtool.ir.nodes import Node, Program
@@ -24,27 +25,38 @@ _TIMED_LEVELS = 2
 
 
 def reports_on(
-    programs: Sequence[Program], arguments: Mapping[str, Any], backend: str, emulate: bool, repeat: int
+    programs: Mapping[str, Program], arguments: Mapping[str, Any], backend: str, emulate: bool, repeat: int
 ) -> tuple[list[Report], list[str]]:
-    """Times them in alternation. Also returns the warnings that `profile` would give."""
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as given:
-        subjects = [
-            Subject(Signature(each), launcher_for(each, backend, emulate), arguments, backend, emulate)
-            for each in programs
-        ]
-        subjects = [each.instrumented(select(each.signature.program, "nests", _TIMED_LEVELS)) for each in subjects]
+    """Times them in alternation. Also returns the warnings that `profile` would give, with the programs' names."""
+    subjects, doubts = [], list[str]()
+    for name, program in programs.items():
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as given:
+            signature, launcher = Signature(program), launcher_for(program, backend, emulate)
+            subject = Subject(signature, launcher, signature.bind(arguments), backend, emulate)
+            has_timers = isinstance(backend_named(backend), CompilingBackend)
+            subjects.append(subject.instrumented(select(program, "nests", _TIMED_LEVELS)) if has_timers else subject)
+        doubts += dict.fromkeys(f"On {name}: " * (len(programs) > 1) + str(each.message) for each in given)
     timings = measure(subjects, max(repeat, FEWEST_PAIRS) if len(programs) > 1 else repeat)
-    doubts = [*dict.fromkeys(str(each.message) for each in given), *busy_warnings(timings)]
-    return list(map(report_of, subjects, timings)), doubts
+    return list(map(report_of, subjects, timings)), [*doubts, *busy_warnings(timings)]
+
+
+def simulation_warnings(report: Report) -> Iterator[str]:
+    if report.get("emulated") or report.get("backend") == "interpret":
+        runner, real = ("emulator", "a GPU") if report.get("emulated") else ("interpreter", "compiled code")
+        yield f"These are the {runner}'s times, which say nothing about {real}."
 
 
 class NestTimes:
-    """In milliseconds. None stands for what has not been measured, or cannot be estimated."""
+    """In milliseconds. None stands for what has not been measured, or cannot be estimated.
+
+    The backend that a report was measured with overrules the given one.
+    """
 
     def __init__(self, program: Program, backend: str, sizes: Mapping[str, int], report: Report | None) -> None:
         self.program, self.report = program, report
         self.times: dict[int, float] = times_of(report, program)["times"] if report else {}
         self.estimates: dict[int, float] = {}
+        backend = str((report or {}).get("backend", backend))
         with suppress(SdfgError):  # The interpreter has no model.
             estimator = estimator_for(target_for(sizes, backend=backend).machine, sizes)
             self.estimates = {node: 1e3 * time.seconds for node, time in estimator.times(program).items()}

@@ -25,20 +25,20 @@ class Comparer:
 
     def profile(self, timeline: Timeline, against: int, given: Mapping[str, str]) -> dict[str, Any]:
         """Alone, if the other version is the same program."""
-        from sdfgtool.editor.timings import profile_of
+        from sdfgtool.editor.timings import profile_of, simulation_warnings
         from sdfgtool.profiling.text import timer_warnings
 
         program, other = timeline.program, _rival(timeline, against)
         if _interface(other) != _interface(program):
             raise BadArgument(f"version {against} has other arguments, so it cannot run on the same inputs")
         numbers = [timeline.at] if other == program else sorted((timeline.at, against))
-        programs = [timeline.versions[number].program() for number in numbers]
-        reports, warnings = self.runs.profile(programs, given)
+        programs = {f"version {number}": timeline.versions[number].program() for number in numbers}
+        reports, warnings = self.runs.profile(programs, program, given)
         found = profile_of(program, reports[numbers.index(timeline.at)], self.runs.backend)
         if len(numbers) == 1:
-            return found | {"warnings": [*warnings, *timer_warnings(reports[0])]}
+            return found | {"warnings": [*simulation_warnings(reports[0]), *warnings, *timer_warnings(reports[0])]}
         comparison = self._compare(timeline, against, {}, reports)
-        comparison["warnings"][:0] = warnings
+        comparison["warnings"] += warnings
         return found | {"warnings": comparison["warnings"], "comparison": comparison}
 
     def estimate(self, timeline: Timeline, against: int, sizes: Mapping[str, int]) -> dict[str, Any]:

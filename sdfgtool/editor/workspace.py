@@ -15,12 +15,12 @@ from sdfgtool.editor import steps
 from sdfgtool.editor.counts import costs_of
 from sdfgtool.editor.debugging import Debugging
 from sdfgtool.editor.description import describe
-from sdfgtool.editor.edits import Edit, unproven
+from sdfgtool.editor.edits import Edit, Renaming, unproven
 from sdfgtool.editor.generated import code_of
 from sdfgtool.editor.properties import choices
 from sdfgtool.editor.recovery import Recovery
 from sdfgtool.editor.retyping import retyped
-from sdfgtool.editor.runs import Runs
+from sdfgtool.editor.runs import Runs, lost_results
 from sdfgtool.editor.storage import Storage, read_for_editing
 from sdfgtool.editor.timeline import Timeline, Version
 from sdfgtool.editor.versions import Comparer
@@ -49,7 +49,7 @@ class _Examined:
     def __init__(self, program: Program) -> None:
         self.program, self.serial = program, next(self._serials)
         self.faults = validate(program)
-        self.shown = describe(program, self.faults, {}, lists_unused=True)
+        self.shown = describe(program, [*self.faults, *lost_results(program)], {}, lists_unused=True)
 
     def require_valid(self) -> None:
         if errors := self.faults.errors:
@@ -70,7 +70,7 @@ class Workspace:
 
     COMMANDS = (
         *("state", "costs", "code", "offers", "compare", "preview", "apply", "jump", "edit", "retype", "place"),
-        *("optimize", "run", "profile", "debug", "stop", "wait", "save", "leftovers", "recover", "discard"),
+        *("sizes", "optimize", "run", "profile", "debug", "stop", "wait", "save", "leftovers", "recover", "discard"),
     )
     _JOBS = ("optimize", "run", "profile", "debug")
     _OVERTAKING = ("state", "save")
@@ -124,7 +124,9 @@ class Workspace:
             raise SdfgError("the program is nested too deeply, or too large") from None
 
     def state(self, _: Json | None = None) -> Answer:
-        versions = [{"label": each.label, "kind": each.kind} for each in self.timeline.versions]
+        versions = [
+            {"label": each.label, "kind": each.kind, "renamed": each.renamed} for each in self.timeline.versions
+        ]
         file = {"name": self.storage.name, "form": self.storage.form, "folder": str(self.storage.folder)}
         return {
             "shown": self._examined.shown | {"positions": self.timeline.current.positions},
@@ -163,17 +165,20 @@ class Workspace:
         except (OSError, InvalidProgram) as error:
             self._recovery_problem = _told(error) if isinstance(error, OSError) else str(error)
 
-    def _edited(self, program: Program, label: str, **more: Any) -> Answer:
+    def _edited(self, program: Program, label: str, renamed: Renaming | None = None, **more: Any) -> Answer:
         """It is examined first, so that an edit which cannot even be drawn changes nothing."""
         examined = _Examined(replace(program, history=None))
         # Only the text tells 0.0 from -0.0.
         if program == self.timeline.program and examined.shown["text"] == self._examined.shown["text"]:
             return self.state()
-        self.timeline.add_edit(examined.program, label)
+        self.timeline.add_edit(examined.program, label, renamed)
         return self._changed(examined, **more)
 
     def costs(self, _: Json) -> Answer:
         return costs_of(self._examined.valid)
+
+    def sizes(self, request: Json) -> Answer:
+        return {"sizes": self.runs.sizes(self._examined.valid, _given(request))}
 
     def code(self, _: Json) -> Answer:
         return code_of(self._examined.valid, self.runs.backend)
@@ -202,7 +207,7 @@ class Workspace:
             raise request["action"].fault(f"expected one of {', '.join(Edit.ACTIONS)}")
         edit = Edit(self.timeline.program)
         label = getattr(edit, action)(request)
-        return self._edited(edit.result(), label, made=edit.made)
+        return self._edited(edit.result(), label, edit.renaming, made=edit.made)
 
     def retype(self, request: Json) -> Answer:
         if (text := request["text"].get(str)) == self._examined.shown["text"]:
@@ -235,7 +240,7 @@ class Workspace:
         return self._comparer.profile(self.timeline, self._against(request), _given(request))
 
     def compare(self, request: Json) -> Answer:
-        sizes = {name: size.get(int) for name, size in request["sizes"].items()}
+        sizes = self.runs.sizes(self._examined.valid, _given(request))
         return self._comparer.estimate(self.timeline, self._against(request), sizes)
 
     def _against(self, request: Json) -> int:
@@ -251,7 +256,7 @@ class Workspace:
             return {}
         if move == "start":
             signature = Signature(program := self._examined.valid, checks_uses=False)
-            self._debugging = Debugging(program, self.runs.arguments(signature, _given(request), is_interpreted=True))
+            self._debugging = Debugging(program, self.runs.arguments(signature, _given(request), is_debugged=True))
         if not self._debugging:
             raise BadArgument("the debugger is not running")
         breakpoints = {each["id"].get(int): each["condition"].get(str) for each in request["breakpoints"]}

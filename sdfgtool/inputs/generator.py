@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import lcm, prod
 from typing import Any
@@ -76,6 +76,13 @@ class Generator:
 
     def usual(self, scale: float = 1, seed: int = 0) -> dict[str, Any]:
         """As large as time and memory suggest, times `scale`."""
+        return self._usual(scale, lambda own, aim: own.draw(Plan(aim, seed=seed), own.sizes.solve(aim)))
+
+    def usual_integers(self, scale: float = 1) -> dict[str, int]:
+        """Those that `usual` gives, without making any array."""
+        return self._usual(scale, Generator._fitting_integers)
+
+    def _usual(self, scale: float, make: Callable[[Generator, Aim], dict[str, Any]]) -> dict[str, Any]:
         least = self.sizes.solve(Aim(_LADDER[0]))
 
         def is_too_large(size: int) -> bool:
@@ -91,13 +98,21 @@ class Generator:
         refusals = []
         for size in self._roundings(_LADDER[max(bisect_left(_LADDER, True, key=is_too_large) - 1, 0)]):
             try:
-                return self.draw(Plan(Aim(size), seed=seed), self.sizes.solve(Aim(size)))
+                return make(self, Aim(size))
             except BadArgument as refusal:
                 refusals.append(refusal)
         if self.program is not self.signature.program:  # It may have been edited since its origin.
             own = Signature(replace(self.signature.program, history=None))
-            return Generator(own, self.given, self.shapes).usual(scale, seed)
+            return Generator(own, self.given, self.shapes)._usual(scale, make)
         raise refusals[0]
+
+    def _fitting_integers(self, aim: Aim) -> dict[str, int]:
+        integers = self._integers(values := self.sizes.solve(aim))
+        self._layouts(integers, values)
+        return integers
+
+    def _integers(self, values: Mapping[str, int]) -> dict[str, int]:
+        return {name: values[name] for name, each in self.signature.scalars.items() if not each.dtype.is_float}
 
     def _empty_arrays(self, values: Mapping[str, int]) -> set[str]:
         return {name for name, array in self.signature.arrays.items() if _length(array, values) == 0}
@@ -130,8 +145,7 @@ class Generator:
 
     def draw(self, plan: Plan, values: Mapping[str, int]) -> dict[str, Any]:
         """`values` are those that `sizes` gives for the plan's aim."""
-        signature = self.signature
-        integers = {name: values[name] for name, each in signature.scalars.items() if not each.dtype.is_float}
+        signature, integers = self.signature, self._integers(values)
         layouts = self._layouts(integers, values)
         arguments: dict[str, Any] = dict(integers)
         for name in signature.scalars.keys() - integers.keys():

@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
+from hashlib import blake2b
 from pathlib import Path
 from statistics import fmean, median
 from types import NoneType
@@ -20,6 +21,7 @@ import numpy as np
 import orjson
 
 from sdfgtool.errors import BadArgument, SdfgError
+from sdfgtool.formats.text.writer import listing
 from sdfgtool.inputs.generator import seeded_arguments
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
@@ -31,11 +33,11 @@ from sdfgtool.profiling.measurement import Subject, Timing, measure
 from sdfgtool.profiling.ranks import slowest_rank
 from sdfgtool.profiling.selection import parents, select, title
 from sdfgtool.runtime.arguments import Signature
+from sdfgtool.runtime.callee import integers_in, seeded_scale
 from sdfgtool.runtime.executable import launcher_for
 
 FORMAT, VERSION = "sdfgtool-profile", 1
 Report = dict[str, Any]
-_EMULATED_SCALE = 1e-4
 
 
 def profile_program(
@@ -55,7 +57,7 @@ def profile_program(
         bound = signature.bind(given, rearrange=True)
     else:
         scalars = {name: value for name, value in given.items() if name in signature.scalars}
-        bound = seeded_arguments(signature, scalars, {}, _EMULATED_SCALE if emulate else 1)
+        bound = seeded_arguments(signature, scalars, {}, seeded_scale(backend, emulate))
     subject = Subject(signature, launcher_for(program, backend, emulate), bound, backend, emulate)
     subject = subject.instrumented(select(program, instrument, depth))
     (timing,) = measure([subject], repeat)
@@ -70,6 +72,11 @@ def element_times(report: Report) -> dict[int, float]:
     return {element["id"]: element["ms"] for element in report.get("elements", ())}
 
 
+def digest_of(program: Program) -> str:
+    """Of the text form, which has the ids and the schedules."""
+    return blake2b(listing(program)[0].encode(errors="replace"), digest_size=8).hexdigest()
+
+
 def report_of(subject: Subject, timing: Timing) -> Report:
     signature, samples = subject.signature, timing.milliseconds
     fastest, low, middle, high, slowest = map(float, np.percentile(samples, (0, 25, 50, 75, 100)))
@@ -77,13 +84,10 @@ def report_of(subject: Subject, timing: Timing) -> Report:
         "format": FORMAT,
         "version": VERSION,
         "program": signature.program.name,
+        "digest": digest_of(signature.program),
         "backend": subject.backend,
         **({"emulated": True} if subject.emulate else {}),
-        "sizes": {
-            name: subject.arguments[name]
-            for name, each in signature.scalars.items()
-            if each.dtype.is_integer and not each.opaque
-        },
+        "sizes": integers_in(signature, subject.arguments),
         "repeat": len(samples),
         "median_ms": middle,
         "min_ms": fastest,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,17 @@ from sdfgtool.runtime.built import folder_launcher
 from sdfgtool.runtime.executable import Launcher, launcher_for
 from sdfgtool.runtime.folder import Manifest
 
-_SLOW_SCALE = 1e-4  # Of made-up data for the interpreter and the emulator.
+DEBUGGED_SCALE = 1e-5  # Of seeded data, which is to be small enough to look at.
+
+
+def seeded_scale(backend: str, emulate: bool) -> float:
+    """The interpreter and the emulator are slow, so they get less data."""
+    return 1e-4 if backend == "interpret" or emulate else 1
+
+
+def integers_in(signature: Signature, arguments: Mapping[str, Any]) -> dict[str, int]:
+    integers = (name for name, each in signature.scalars.items() if each.dtype.is_integer and not each.opaque)
+    return {name: int(arguments[name]) for name in integers if name in arguments}
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,7 @@ class Callee:
 
     @property
     def scale(self) -> float:
-        return _SLOW_SCALE if self.backend == "interpret" or self.emulate else 1
+        return seeded_scale(self.backend, self.emulate)
 
     def launcher(self) -> Launcher:
         program = self.signature.program
@@ -44,5 +55,4 @@ class PreparedCall:
 
     @property
     def sizes(self) -> dict[str, int]:
-        scalars = self.signature.scalars.items()
-        return {name: self.arguments[name] for name, scalar in scalars if scalar.dtype.is_integer and not scalar.opaque}
+        return integers_in(self.signature, self.arguments)

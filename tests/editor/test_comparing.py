@@ -6,13 +6,16 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from editor.test_in_browser import drawn, open_tab, press, view
+from editor.test_in_browser import HOSTILE, drawn, open_tab, press, view
 from playwright.sync_api import expect
 
 from sdfgtool.editor.lineage import lineage_of
+from sdfgtool.editor.measurements import times_of
+from sdfgtool.editor.sizes import guessed_sizes
 from sdfgtool.errors import BadArgument
 from sdfgtool.formats import files
-from sdfgtool.profiling.report import read_pair
+from sdfgtool.profiling.report import digest_of, read_pair
+from sdfgtool.runtime.arguments import Signature
 from support import EXAMPLES, parse, sdfgtool
 from transforming import transformed
 
@@ -79,12 +82,12 @@ def test_versions_are_compared_across_an_edit_and_in_either_direction(editor):
     work("apply", step=STEPS[1])
     work.do("change", address={"id": 4}, name="stop", value="N - 1")
     work("apply", step=STEPS[0])
-    answer = work("compare", against=0, sizes={"N": 1000})
+    answer = work("compare", against=0, arguments={"N": "1000"})
     steps = [[step.split()[0] for step in each["steps"]] for each in answer["changes"]]
     assert steps == [["OTFMapFusion"], ["LoopTiling"], ["set"]] and answer["sizes"] == {"N": 1000}
     assert all(nest["estimate"] > 0 and nest["time"] is None for nest in answer["changes"][0]["nests"][0])
     work("jump", to=0)
-    assert work("compare", against=3, sizes={"N": 1000})["changes"] == answer["changes"]
+    assert work("compare", against=3, arguments={"N": "1000"})["changes"] == answer["changes"]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +102,63 @@ def test_a_damaged_report_on_two_programs_is_refused(tmp_path, programs, cause):
     (tmp_path / "r.json").write_text(json.dumps({"programs": programs}))
     with pytest.raises(BadArgument, match=cause):
         read_pair(tmp_path / "r.json")
+
+
+def test_all_versions_have_the_sizes_of_a_run(editor):
+    work = editor(STAGES)
+    work.runs.backend = "interpret"
+    sizes = work("sizes")["sizes"]
+    work("apply", step=STEPS[0])
+    assert work("sizes")["sizes"] == work("compare")["sizes"] == sizes
+    assert work.runs.arguments(Signature(work.program), {})["N"] == sizes["N"]
+    assert work("sizes", arguments={"A": "[1, nan, -inf]"})["sizes"] == {"N": 3}
+    for command in ("sizes", "compare", "optimize"):
+        with pytest.raises(BadArgument, match="N is the length of an array"):
+            work(command, arguments={"N": "-3"})
+
+
+def test_a_blocked_version_keeps_the_guesses_of_its_origin():
+    text = "def f(A: float64[N], last: int64):\n    for i in range(last):\n        A[i] = 2 * A[i]"
+    assert guessed_sizes(transformed(origin := parse(text), "LoopTiling i tile_size=4"), {}) == guessed_sizes(
+        origin, {}
+    )
+
+
+def test_a_report_is_refused_on_a_version_that_differs_only_in_its_schedule():
+    report = {"digest": digest_of(before := parse(STAGES)), "samples_ms": [1]}
+    assert times_of(report, files.read(files.write(before, "native"), "stored"))["calls"] == 1
+    with pytest.raises(BadArgument, match="another version"):
+        times_of(report, transformed(before, "OMPTransform 3"))
+
+
+def test_an_assignment_to_a_scalar_argument_is_a_problem_at_once(editor):
+    (problem,) = editor(STAGES.replace("C[k] =", "s =").replace("def f(", "def f(s: float64, ")).faults
+    assert problem.startswith("s is a scalar")
+
+
+@pytest.mark.long
+def test_interpreted_times_come_with_a_warning(editor):
+    work = editor(STAGES)
+    work.runs.backend = "interpret"
+    work("apply", step=STEPS[0])
+    assert "the interpreter's times" in work("profile", arguments={"N": "3"})["warnings"][0]
+
+
+@pytest.mark.long
+def test_names_in_a_comparison_stay_text_and_a_kernel_has_its_own_code(page, tmp_path):
+    (before := tmp_path / "<img src=x onerror=alert(1)>\"'.py").write_text(STAGES)
+    after = transformed(replace(files.load(before), global_code=f"// {HOSTILE}"), "GPUTransformSDFG")
+    view(page, tmp_path, before, "-", "--backend", "cuda", stdin=files.write(after, "native"))
+    expect(page.locator(".verdict")).to_contain_text(before.name)
+    press(page, "Texts")
+    expect(page.locator("#comparison")).to_contain_text("</script><img")
+    expect(page.locator("img")).to_have_count(0)
+    press(page, "Close")
+    page.fill("#search", "@1")
+    page.press("#search", "Enter")
+    open_tab(page, "Code")
+    expect(page.locator("#tab-code .code-line", has_text="__global__")).to_have_text(re.compile("kernel_1"))
+    expect(page.locator("#tab-code .code-line", has_text="sdfg::launch(")).to_have_count(1)
 
 
 def shares(cell):

@@ -55,6 +55,71 @@ def test_fields_keep_what_is_typed(page, opened, tmp_path):
     assert (tmp_path / "f.sdfg.py").read_text() == GRID
 
 
+def test_a_field_outlasts_a_slow_answer_and_a_look_at_another_tab(page, opened, tmp_path):
+    held = []
+    page.route("**/edit", lambda route: held.append(route), times=1)
+    drawn(page, ".loop").locator(".title").click()
+    page.fill("[name=stop]", "N - 1")
+    with page.expect_request("**/edit"):
+        page.keyboard.press("Tab")
+    page.keyboard.type("2")
+    held[0].continue_()
+    expect(drawn(page, ".loop", "range(N - 1)")).to_be_visible()
+    page.keyboard.type("5")
+    drawn(page, ".access", "x").first.click()
+    expect(drawn(page, ".loop", "range(0, N - 1, 25)")).to_be_visible()
+    expect(versions(page)).to_have_count(3)
+
+    open_tab(page, "Properties")
+    page.fill("[name=shape]", "N +")
+    open_tab(page, "History")
+    press(page, "Save")
+    expect(page.locator("#notes .error")).to_have_text("Correct the field shape first.")
+    expect(page.locator("[name=shape]")).to_have_value("N +")
+    assert (tmp_path / "f.sdfg.py").read_text() == GRID
+    page.keyboard.press("Escape")
+    expect(page.locator("[name=shape]")).to_have_value("N")
+    press(page, "Save")
+    expect(page.locator("#notes")).to_have_text("Saved f.sdfg.py")
+
+
+def test_conditions_and_values_follow_a_rename_back_and_forth(page, opened):
+    open_tab(page, "Run")
+    page.fill("#tab-run [name=x]", "[1, 2, 3, 4]")
+    open_tab(page, "Properties")
+    drawn(page, ".tasklet", "2 * x").click()
+    press(page, "Breakpoint")
+    open_tab(page, "Debug")
+    page.fill("[name^=condition]", "x[k] == 3")
+    open_tab(page, "Properties")
+    for element, field, name in ((".loop .title", "var", "m"), (".access >> text=x", "name", "y")):
+        page.locator(f"#world {element}").first.click()
+        page.fill(f"#tab-properties [name={field}]", name)
+        page.keyboard.press("Enter")
+        expect(drawn(page, ".tasklet", "x[m] =" if name == "m" else "y[m] =")).to_be_visible()
+    for button, condition, place in ((None, "y[m]", "m = 2"), ("Undo", "x[m]", "m = 2"), ("Undo", "x[k]", "k = 2")):
+        if button:
+            press(page, button)
+        open_tab(page, "Debug")
+        expect(page.locator("[name^=condition]")).to_have_value(f"{condition} == 3")
+        press(page, "Debug")
+        expect(page.locator("#stop")).to_contain_text(place)
+
+
+def test_a_run_has_the_sizes_that_the_legend_shows(page, serve, tmp_path):
+    (tmp_path / "f.sdfg.py").write_text(GRID)
+    page.goto(serve("f.sdfg.py", "--backend", "interpret").url)
+    page.select_option("#overlay", "operations")
+    open_tab(page, "Run")
+    expect(page.locator("#tab-run [name=M]")).to_have_attribute("placeholder", re.compile(r"^\d+$"))
+    columns = page.input_value("#symbols [name=M]")
+    page.fill("#symbols [name=N]", "2")
+    press(page, "Run")
+    expect(page.locator("#tab-run")).to_contain_text(f"M = {columns}")
+    page.fill("#tab-run [name=N]", "-3")
+    expect(page.locator("#legend")).to_contain_text("The length N cannot be negative.")
+
+
 def test_a_step_is_applied_once_and_as_it_is_shown(page, opened):
     drawn(page, ".loop").locator(".title").click()
     open_tab(page, "Steps")

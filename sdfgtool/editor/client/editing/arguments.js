@@ -1,8 +1,8 @@
 // The values that a call gets. Sizes are the page's own, so the legend and the Run tab show the same ones.
 
 import { hint, html, row } from "../viewing/dom.js";
-import { state, update, watch } from "../viewing/state.js";
-import { remembered } from "./server.js";
+import { presume, state, update, watch } from "../viewing/state.js";
+import { call, remembered } from "./server.js";
 
 const typed = remembered("arguments");
 const WHOLE = /^-?\d{1,15}$/;
@@ -11,9 +11,10 @@ const WHOLE = /^-?\d{1,15}$/;
 export const givenArguments = () =>
   Object.fromEntries([...typed].filter(([name]) => state.settled.containers[name]?.isArgument));
 
-/** The old name keeps its value too, for an undo. */
 export function renameArgument(old, name) {
-  if (typed.has(old)) setArgument(name, typed.get(old));
+  const text = typed.get(old) ?? "";
+  setArgument(old, "");
+  setArgument(name, text);
 }
 
 function setArgument(name, text) {
@@ -24,9 +25,27 @@ function setArgument(name, text) {
   update({ symbols });
 }
 
+const fieldOf = (name) => document.querySelector(`#tab-run [name="${CSS.escape(name)}"]`);
+
+let settledFor = "";
+
+/** Asks for the sizes that a run would have. Text that is still being typed leaves them as they are. */
+export async function settleSizes() {
+  const topic = JSON.stringify([state.status.serial, givenArguments()]);
+  if (topic === settledFor) return;
+  settledFor = topic;
+  const options = { activity: "Choosing sizes", isWanted: () => settledFor === topic };
+  const answer = await call("sizes", () => ({ arguments: givenArguments() }), options).catch(() => null);
+  if (answer) presume(answer.sizes);
+}
+
+function placeholderOf(name) {
+  const { shape, dtype } = state.shown.containers[name].properties;
+  return shape ? `${dtype}[${shape}]` : (state.presumed.get(name) ?? dtype);
+}
+
 function argumentRow(name) {
-  const { properties } = state.shown.containers[name];
-  const placeholder = properties.shape ? `${properties.dtype}[${properties.shape}]` : properties.dtype;
+  const placeholder = placeholderOf(name);
   const oninput = (event) => setArgument(name, event.target.value);
   return row(
     name,
@@ -47,8 +66,11 @@ export function startArguments() {
     for (const [name, value] of symbols) {
       if (Number(typed.get(name) || NaN) === value) continue;
       typed.set(name, String(value));
-      const field = document.querySelector(`#tab-run [name="${CSS.escape(name)}"]`);
-      if (field) field.value = value;
+      if (fieldOf(name)) fieldOf(name).value = value;
     }
+  });
+  watch(["presumed"], ({ presumed }) => {
+    for (const name of presumed.keys())
+      if (fieldOf(name) && state.shown.containers[name]) fieldOf(name).placeholder = placeholderOf(name);
   });
 }

@@ -10,9 +10,8 @@ const conditionsById = remembered("breakpoints");
 /** Those on elements that the present version lacks come back with an undo. */
 export const breakpoints = () => [...conditionsById].filter(([id]) => state.elements.byId.get(id)?.id === id);
 
-export function renameInConditions(old, name) {
-  const renamed = (word) => (word === old ? name : word);
-  for (const [id, condition] of conditionsById) conditionsById.set(id, condition.replace(/[\p{L}\p{N}_]+/gu, renamed));
+export function rewriteConditions(rewrite) {
+  for (const [id, condition] of conditionsById) conditionsById.set(id, rewrite(condition, id));
 }
 
 export function toggleBreakpoint({ id }) {

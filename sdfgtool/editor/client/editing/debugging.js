@@ -7,7 +7,7 @@ import { givenArguments } from "./arguments.js";
 import { breakpointRow, breakpoints, toggleBreakpoint } from "./breakpoints.js";
 import { requireValidFields } from "./fields.js";
 import { endPreview } from "./offers.js";
-import { call } from "./server.js";
+import { call, remembered } from "./server.js";
 
 const MOST_VARIABLES = 200;
 const DEBUGGER_MOVES = [
@@ -16,14 +16,20 @@ const DEBUGGER_MOVES = [
   ["Over", "next", "Past a whole loop or branch"],
   ["Out", "finish", "Past the innermost loop"],
 ];
-const expressions = new Set();
+const expressions = remembered("expressions"); // They are its keys.
+
+export function rewriteExpressions(rewrite) {
+  const texts = [...expressions.keys()];
+  expressions.clear();
+  for (const text of texts) expressions.set(rewrite(text), true);
+}
 
 async function debug(move) {
   await requireValidFields();
   endPreview();
   openTab("Debug");
   if (move === "start") update({ debugged: null });
-  const request = { move, arguments: givenArguments(), expressions: [...expressions] };
+  const request = { move, arguments: givenArguments(), expressions: [...expressions.keys()] };
   request.breakpoints = breakpoints().map(([id, condition]) => ({ id, condition }));
   const answer = await call("debug", request, { activity: "Interpreting", canStop: true });
   update({ debugged: move === "end" ? null : answer });
@@ -32,7 +38,7 @@ async function debug(move) {
 }
 
 function showValue(text, isShown = true) {
-  expressions[isShown ? "add" : "delete"](text);
+  expressions[isShown ? "set" : "delete"](text, true);
   return debug("look");
 }
 

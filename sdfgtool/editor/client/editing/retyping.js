@@ -50,7 +50,8 @@ function openRetyping() {
   async function accept() {
     if (state.settled.text !== base) return showConflict();
     try {
-      await call("retype", { text: area.value });
+      const isWanted = () => state.settled.text === base; // Not after the first click of two.
+      if (!(await call("retype", { text: area.value }, { isWanted }))) return showConflict();
       dialog.remove();
       return true;
     } catch (error) {

@@ -10,8 +10,16 @@ import { Refusal, call } from "./server.js";
 import { describeTimings } from "./timings.js";
 import { rivalNumber, rivalRow } from "./versions.js";
 
-/** `describe` turns the answer into what the Run tab shows. */
-async function perform(command, activity, describe) {
+const underWay = new Set();
+
+/** `describe` turns the answer into what the Run tab shows. A double click starts one job. */
+function perform(command, activity, describe) {
+  if (underWay.has(command)) return;
+  underWay.add(command);
+  return carryOut(command, activity, describe).finally(() => underWay.delete(command));
+}
+
+async function carryOut(command, activity, describe) {
   await requireValidFields();
   endPreview();
   openTab("Run");
@@ -27,7 +35,7 @@ async function perform(command, activity, describe) {
   }
 }
 
-function describeRun({ results, scalars, lost }) {
+function describeRun({ results, scalars, warnings }) {
   const used = Object.entries(scalars)
     .map(([name, value]) => `${name} = ${value}`)
     .join(", ");
@@ -35,13 +43,7 @@ function describeRun({ results, scalars, lost }) {
   return [
     heading("Results"),
     arrays.length ? arrays : hint("The program writes no argument."),
-    lost.map((name) =>
-      html(
-        "p.message.warning",
-        {},
-        `${name} is a scalar, so what the program assigns to it is no result. Use an array.`,
-      ),
-    ),
+    warnings.map((warning) => html("p.message.warning", {}, warning)),
     used && hint(`With ${used}`),
   ];
 }

@@ -4,7 +4,7 @@ import { counted } from "../drawing/elements.js";
 import { button, find, html } from "../viewing/dom.js";
 import { state, watch } from "../viewing/state.js";
 import { ask } from "./dialogs.js";
-import { requireValidFields } from "./fields.js";
+import { hasDrafts, requireValidFields } from "./fields.js";
 import { call, notify } from "./server.js";
 
 const FORMAT_NAMES = { dace: "DaCe 2", dace1: "DaCe 1" };
@@ -82,13 +82,12 @@ export function startSaving() {
     document.body.classList.toggle("unsaved", status.isUnsaved);
   });
   window.addEventListener("beforeunload", (event) => {
-    if (state.status?.isUnsaved || find("retyping")) event.preventDefault();
+    if (state.status?.isUnsaved || hasDrafts() || find("retyping")) event.preventDefault();
   });
   window.addEventListener("keydown", (event) => {
     if (!isSaveKey(event)) return;
     event.preventDefault();
     if (document.querySelector("dialog")) return;
-    document.activeElement.blur(); // A field hands its value in as it loses the focus.
     (event.shiftKey ? saveAs : save)();
   });
 }

@@ -3,6 +3,7 @@
 import { closeComparison, startComparison } from "../comparing/comparison.js";
 import { button, find, menu, row } from "../viewing/dom.js";
 import { presume, state, update, watch } from "../viewing/state.js";
+import { givenArguments, settleSizes } from "./arguments.js";
 import { requireValidFields } from "./fields.js";
 import { endPreview } from "./offers.js";
 import { call } from "./server.js";
@@ -30,12 +31,13 @@ export function rivalRow() {
 async function compare() {
   await requireValidFields();
   endPreview();
+  await settleSizes();
   const sizes = Object.fromEntries([...state.presumed, ...state.symbols]);
   const { comparison } = state;
   if (comparison && Object.entries(comparison.sizes).every(([name, size]) => sizes[name] === size)) {
     return update({ isComparing: true });
   }
-  const answer = await call("compare", { against: rivalNumber(), sizes }, { activity: "Comparing" });
+  const answer = await call("compare", { against: rivalNumber(), arguments: givenArguments() }, { activity: "Comparing" });
   presume(answer.sizes);
   update({ comparison: answer, isComparing: true });
 }

@@ -112,5 +112,5 @@ function drawProperties(body, changes) {
 }
 
 export function startInspector() {
-  addTab("right", "Properties", ["shown", "selected", "amounts", "breakpoints", "cut"], drawProperties);
+  addTab("right", "Properties", ["shown", "selected", "amounts", "breakpoints", "cut", "drafts"], drawProperties);
 }

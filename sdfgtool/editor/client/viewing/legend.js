@@ -6,24 +6,24 @@ import { heatColor } from "../drawing/shapes.js";
 import { fill, find, hint, html } from "./dom.js";
 import { state, update, watch } from "./state.js";
 
-/** The first guess at a size stays for the versions to come, so that their counts can be compared. */
-function symbolValues() {
-  const { costs, presumed, symbols } = state;
-  for (const [name, typical] of costs?.symbols ?? []) if (!presumed.has(name)) presumed.set(name, typical);
-  return new Map((costs?.symbols ?? []).map(([name]) => [name, symbols.get(name) ?? presumed.get(name)]));
-}
+const valueOf = ([name, typical]) => state.symbols.get(name) ?? state.presumed.get(name) ?? typical;
+const symbolValues = () => new Map((state.costs?.symbols ?? []).map((symbol) => [symbol[0], valueOf(symbol)]));
+const lengthSymbols = () => (state.costs?.symbols ?? []).filter(([, , isLength]) => isLength);
+const negativeLength = () => lengthSymbols().find((symbol) => valueOf(symbol) < 0)?.[0];
 
 function measure() {
-  const amounts = new Amounts(state.costs, symbolValues(), state.profile, state.shown.containers);
+  const costs = negativeLength() ? null : state.costs;
+  const amounts = new Amounts(costs, symbolValues(), state.profile, state.shown.containers);
   update({ amounts, overlay: state.overlayName ? overlayOf(state.overlayName, amounts, state.elements.root) : null });
 }
 
+/** The other lengths stay as they are shown. Left open, they would be chosen anew. */
 function symbolField([name, value]) {
   function oninput({ target }) {
-    const [, , isExtent] = state.costs.symbols.find(([each]) => each === name);
-    const isInteger = (isExtent ? /^\d{1,15}$/ : /^-?\d{1,15}$/).test(target.value.trim());
+    const lengths = new Map(lengthSymbols().map((symbol) => [symbol[0], valueOf(symbol)]));
+    const isInteger = (lengths.has(name) ? /^\d{1,15}$/ : /^-?\d{1,15}$/).test(target.value.trim());
     target.classList.toggle("invalid", !isInteger);
-    if (isInteger) update({ symbols: new Map(state.symbols).set(name, Number(target.value)) });
+    if (isInteger) update({ symbols: new Map([...state.symbols, ...lengths, [name, Number(target.value)]]) });
   }
   return html(
     "label",
@@ -33,7 +33,17 @@ function symbolField([name, value]) {
   );
 }
 
+/** The field that is being typed in is left alone. */
+function drawSymbols() {
+  const values = state.overlayName === "time" ? new Map() : symbolValues();
+  const fields = [...find("symbols").querySelectorAll("input")];
+  if (!fields.includes(document.activeElement) || String(fields.map(({ name }) => name)) !== String([...values.keys()]))
+    return fill(find("symbols"), [...values].map(symbolField));
+  for (const field of fields) if (field !== document.activeElement) field.value = values.get(field.name);
+}
+
 function absence() {
+  if (state.overlayName !== "time" && negativeLength()) return `The length ${negativeLength()} cannot be negative.`;
   if (state.overlay.total?.value === null) return "The counts depend on the data.";
   if (state.overlayName !== "time")
     return state.costs ? (state.costs.refusal ?? "There is nothing to count.") : "Counting…";
@@ -58,8 +68,5 @@ function drawScale() {
 export function startLegend() {
   watch(["shown", "costs", "symbols", "presumed", "profile", "overlayName"], () => state.shown && measure());
   watch(["overlay"], drawScale);
-  watch(["costs", "overlayName", "symbols", "presumed"], ({ symbols }) => {
-    if (symbols && find("symbols").contains(document.activeElement)) return;
-    fill(find("symbols"), state.overlayName !== "time" && [...symbolValues()].map(symbolField));
-  });
+  watch(["costs", "overlayName", "symbols", "presumed"], drawSymbols);
 }

@@ -47,13 +47,24 @@ function nestAround(element) {
   return [...ancestors(element)].findLast((outer) => outer.loops && outer.type === "Loop") ?? element;
 }
 
+const codeIn = (line) => line.text.replace(/ {2}\/\/.*/, "");
+
+/** A function's parameters may stand on lines of their own. */
+function endOfHead(lines, first) {
+  let last = first;
+  if (codeIn(lines[first]).endsWith("(")) while (last + 1 < lines.length && /[(,]$/.test(codeIn(lines[last]))) last++;
+  return last;
+}
+
 /** The lines that are `isOwn`, each in the widest block or function that has no line that `isForeign`. */
 function excerpt(lines, isOwn, isForeign) {
-  const open = [{ foreign: true }];
-  const homes = lines.map((line) => {
+  const open = [{ foreign: true, headEnd: -1 }];
+  const homes = lines.map((line, at) => {
     const depth = line.text.search(/\S/);
     const closes = /^\s*}/.test(line.text);
-    if (line.text.replace(/ {2}\/\/.*/, "").endsWith("{") && !closes) open.push({ depth, parent: open.at(-1) });
+    const headEnd = endOfHead(lines, at);
+    const opens = codeIn(lines[headEnd]).endsWith("{") && !closes && at > open.at(-1).headEnd;
+    if (opens) open.push({ depth, headEnd, parent: open.at(-1) });
     const home = open.at(-1);
     for (const block of open) Object.assign(block, isOwn(line) && { own: true }, isForeign(line) && { foreign: true });
     if (closes && depth === home.depth && !line.text.includes("{")) open.pop();

@@ -15,7 +15,7 @@ export const state = {
   overlay: null,
   amounts: null,
   symbols: new Map(), // The sizes that the user has given.
-  presumed: new Map(), // The others: those of the last run, or else typical ones.
+  presumed: new Map(), // The others: those that a run would have.
   costs: null,
   profile: null,
   code: null,
