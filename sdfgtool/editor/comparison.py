@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sdfgtool.editor.description import describe
 from sdfgtool.editor.lineage import Lineage
 from sdfgtool.editor.measurements import times_of
-from sdfgtool.editor.sizes import guessed_sizes
+from sdfgtool.editor.sizes import guessed_sizes, lengths_first
 from sdfgtool.editor.timings import NestTimes, simulation_warnings
-from sdfgtool.ir.nodes import Program
+from sdfgtool.ir.devices import runs_on_gpu
+from sdfgtool.ir.nodes import Loop, Program
+from sdfgtool.ir.tree import every
 from sdfgtool.profiling.comparison import ratio
 from sdfgtool.profiling.report import Report
 from sdfgtool.profiling.text import timer_warnings
@@ -40,14 +42,6 @@ def comparison_of(
         }
         for each in lineage.changes
     ]
-    warnings = [
-        f"On {name}: {doubt}" for name, each in zip(names, reports, strict=False) for doubt in timer_warnings(each)
-    ]
-    warnings[:0] = dict.fromkeys(doubt for each in reports for doubt in simulation_warnings(each))
-    if reports and any(sizes.get(name, size) != size for name, size in reports[1].get("sizes", {}).items()):
-        warnings.append("The two were timed at different sizes.")
-    if set(programs[0].arguments) != set(programs[1].arguments):
-        warnings.append("The two take different arguments, so they may not do the same work.")
     return {
         "sides": [
             {"name": name, "shown": describe(side.program, (), {}), "times": side.times, **side.whole}
@@ -56,7 +50,21 @@ def comparison_of(
         "changes": changes,
         "otherSteps": lineage.other_steps,
         "isTraced": lineage.is_traced,
-        "sizes": sizes,
+        "sizes": lengths_first(programs[0], sizes),
         "speedup": ratio(*(each["samples_ms"] for each in reports))._asdict() if reports else None,
-        "warnings": warnings,
+        "warnings": list(_warnings(names, sides, reports)),
     }
+
+
+def _warnings(names: Sequence[str], sides: Sequence[NestTimes], reports: Sequence[Report]) -> Iterator[str]:
+    yield from dict.fromkeys(doubt for each in reports for doubt in simulation_warnings(each))
+    for name, side in zip(names, sides, strict=True):
+        yield from (f"On {name}: {doubt}" for doubt in timer_warnings(side.report or {}))
+        if side.backend == "cpu" and any(map(runs_on_gpu, every(Loop, side.program.body))):
+            yield f"{name} has GPU kernels, but its figures are the CPU's; choose a GPU with --backend."
+    if reports:
+        first, second = (each.get("sizes", {}) for each in reports)
+        if any(first.get(name, size) != size for name, size in second.items()):
+            yield "The two were timed at different sizes."
+    if set(sides[0].program.arguments) != set(sides[1].program.arguments):
+        yield "The two take different arguments, so they may not do the same work."

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from sdfgtool.errors import SdfgError
-from sdfgtool.formats.text.writer import header, statement
+from sdfgtool.formats.text.writer import header, listing, statement
 from sdfgtool.ir.memo import remembered
 from sdfgtool.ir.nodes import Effect, If, Jump, Loop, Node, Operation, Program, While
 from sdfgtool.ir.spelling import spell
@@ -54,15 +54,20 @@ def lineage_of(stops: Sequence[tuple[Program, str]]) -> Lineage:
             continue
         with suppress(SdfgError):  # Such as a plug-in that is not installed here.
             tracer.follow(_steps_between(earlier, program))
-        if tracer.program != program:
+        if not _reads_alike(tracer.program, program):
             is_traced = False
             tracer.advance(program, "", keeps_ids=False)
     return Lineage(tracer.changes(), tracer.other_steps, is_traced)
 
 
+def _reads_alike(one: Program, other: Program) -> bool:
+    """A file that was copied or moved has other source places."""
+    return one == other or listing(one)[0] == listing(other)[0]
+
+
 def _steps_between(earlier: Program, later: Program) -> Sequence[Mapping[str, Any]]:
     past, longer = history_of(earlier), history_of(later)
-    is_ancestor = longer.steps[: len(past.steps)] == past.steps and longer.origin == past.origin
+    is_ancestor = longer.steps[: len(past.steps)] == past.steps and _reads_alike(longer.origin, past.origin)
     return longer.steps[len(past.steps) :] if is_ancestor else ()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from statistics import median
 from typing import Any
 
+from sdfgtool.editor.sizes import lengths_first
 from sdfgtool.errors import BadArgument
 from sdfgtool.ir.nodes import Program
 from sdfgtool.ir.tree import walk
@@ -35,4 +36,4 @@ def times_of(report: Report, program: Program) -> dict[str, Any]:
     whole = median(report["samples_ms"])
     scale = whole / (report.get("instrumented_ms") or whole)  # Only calls with timers have parts, and are slower.
     times = {element: scale * time for element, time in element_times(report).items()} | {program.body.id: whole}
-    return {"times": times, "sizes": sizes, "calls": len(report["samples_ms"])}
+    return {"times": times, "sizes": lengths_first(program, sizes), "calls": len(report["samples_ms"])}

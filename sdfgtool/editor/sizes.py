@@ -22,6 +22,12 @@ def lengths_in(program: Program) -> set[str]:
     return {name for used in extents if len(used) == 1 for name in used}
 
 
+def lengths_first(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:
+    """The page has room only for the first few."""
+    lengths = lengths_in(program)
+    return dict(sorted(sizes.items(), key=lambda size: size[0] not in lengths))
+
+
 def require_lengths(program: Program, sizes: Mapping[str, int]) -> None:
     for name in sorted(lengths_in(program) & sizes.keys()):
         if sizes[name] < 0:

@@ -56,9 +56,9 @@ class NestTimes:
         self.program, self.report = program, report
         self.times: dict[int, float] = times_of(report, program)["times"] if report else {}
         self.estimates: dict[int, float] = {}
-        backend = str((report or {}).get("backend", backend))
+        self.backend = str((report or {}).get("backend", backend))
         with suppress(SdfgError):  # The interpreter has no model.
-            estimator = estimator_for(target_for(sizes, backend=backend).machine, sizes)
+            estimator = estimator_for(target_for(sizes, backend=self.backend).machine, sizes)
             self.estimates = {node: 1e3 * time.seconds for node, time in estimator.times(program).items()}
 
     @property

@@ -97,7 +97,7 @@ def test_a_report_is_a_baseline_and_an_overlay(tmp_path):
     done = sdfgtool("profile", program, "--baseline", stored, "--max-slowdown", "1000000%", "--json", "--threads", 1)
     assert json.loads(done.stdout)["baseline"]["verdict"] == "ok"
     assert sdfgtool("view", program, "--profile", stored, "-o", tmp_path / "graph.svg").returncode == 0
-    assert "µs" in (tmp_path / "graph.svg").read_text()
+    assert ">601 ns<" in (tmp_path / "graph.svg").read_text()  # The nest's share of the median.
 
 
 def test_a_capture_gives_its_arguments(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from editor.test_in_browser import HOSTILE, drawn, open_tab, press, view
 from playwright.sync_api import expect
 
-from sdfgtool.editor.lineage import lineage_of
+from sdfgtool.editor.comparison import comparison_of
+from sdfgtool.editor.lineage import Lineage, lineage_of
 from sdfgtool.editor.measurements import times_of
 from sdfgtool.editor.sizes import guessed_sizes
 from sdfgtool.errors import BadArgument
@@ -67,6 +68,19 @@ def test_the_nests_of_a_time_loop_are_told_apart():
     before = parse(f"{head}\n{declaration}\n    for t in range(N):  # @9\n    " + body.replace("\n", "\n    "))
     tiled = transformed(before, STEPS[1])
     assert groups(lineage_of([(before, ""), (tiled, "")])) == [("k", "k_tile0", ["LoopTiling"])]
+
+
+def test_a_file_that_was_moved_is_still_the_origin():
+    before, moved = (files.read(STAGES.encode(), name) for name in ("here.py", "there.py"))
+    assert before != moved
+    lineage = lineage_of([(moved, ""), (transformed(before, STEPS[1]), "")])
+    assert groups(lineage) == [("k", "k_tile0", ["LoopTiling"])] and lineage.is_traced
+
+
+def test_kernels_that_the_model_of_a_cpu_has_estimated_get_a_warning():
+    programs = [before := parse(STAGES), transformed(before, "GPUTransformSDFG")]
+    (warning,) = comparison_of("ab", programs, Lineage([], [], True), "cpu", {})["warnings"]
+    assert warning.startswith("b has GPU kernels")
 
 
 def test_a_history_that_does_not_replay_is_passed_over():

@@ -44,7 +44,7 @@ function drawComparison(comparison, howToMeasure) {
     for (const pane of panes) pane.draw(asText);
   }
   const notes = [
-    Object.keys(sizes).length > 0 && `At ${spellSizes(sizes)}.`,
+    Object.keys(sizes).length > 0 && `At ${spellSizes(sizes)}.`.replace("….", "…"),
     !speedup && howToMeasure,
     !isTraced && "No history leads from one to the other, so nests are matched by the arrays that they write.",
   ];

@@ -22,7 +22,7 @@ export function verdict({ speedup, sides: [before, after] }) {
   return `${claim(value)}: between ${from} and ${to}, with 95% confidence.${doubt}`;
 }
 
-export const figureRow = (name, properties, label, ...figures) =>
+const figureRow = (name, properties, label, ...figures) =>
   html(
     `div.figures.${name}`,
     properties,

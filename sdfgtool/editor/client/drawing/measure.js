@@ -2,7 +2,7 @@
 
 import { summary } from "./elements.js";
 
-export const CHARACTER = 7.25;
+const CHARACTER = 7.25;
 export const LINE = 16;
 export const BAR = 28; // The height of a title, and of a map's entry.
 export const SLOPE = 16; // How far a map's entry and exit lean.

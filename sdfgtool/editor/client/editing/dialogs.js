@@ -4,7 +4,7 @@ import { button, fill, hint, html, menu, row } from "../viewing/dom.js";
 import { Refusal } from "./server.js";
 
 /** A field has a `name`, and perhaps a `label`, a `value`, `options`, a `placeholder` and `oninput`. */
-export function formField({ name, label = name, value = "", options, placeholder = "", oninput = null }) {
+function formField({ name, label = name, value = "", options, placeholder = "", oninput = null }) {
   const input = options
     ? menu(options, value, { name })
     : html("input", { name, value, placeholder, oninput, spellcheck: false, autocomplete: "off" });

@@ -7,7 +7,7 @@ import { addTab } from "./panels.js";
 import { reveal, state, update } from "./state.js";
 
 /** A memlet or an access node has the place of the statement that it belongs to. */
-export function idsOf(element) {
+function idsOf(element) {
   const edge = element.from
     ? element
     : element.parent?.edges?.find((each) => [each.from, each.to].includes(element.key));
