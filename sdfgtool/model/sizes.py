@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import prod
 
+from sdfgtool.analysis.extremes import alternatives
 from sdfgtool.analysis.unit_strides import likely_unit_strides
 from sdfgtool.ir.algebra import Poly, direction, evaluate, may_fail, poly
 from sdfgtool.ir.assumptions import fixed_integers
@@ -71,6 +72,8 @@ class _Guess:
         lengths = [_length(loop) for loop in self.loops] + [poly(each) for shape in self.shapes for each in shape]
         subtracted = {name for each in lengths for name, slope in self.slopes(each).items() if slope < 0}
         extents = self.extents
+        cases = (self.slopes(each) for length in lengths for each in _cases(length))
+        subtracted |= {name for slopes in cases for name, slope in slopes.items() if slope < 0} - extents
         for name in subtracted & extents:
             is_alone = any(len(shape) == 1 and name in names(*shape) for shape in self.shapes)
             values[name] = _FILTER if is_alone else _HALO
@@ -83,7 +86,7 @@ class _Guess:
             values = dict.fromkeys(rows, _SHORT_ROW) | values
         values = self.filling(values) | values
         for loop in self.loops:
-            for name in sorted(self.slopes(_length(loop)).keys() - values.keys()):
+            for name in sorted({name for each in _cases(_length(loop)) for name in self.slopes(each)} - values.keys()):
                 values[name] = self.reach(loop, values)
         for length in lengths:  # Given sizes may have left a loop empty.
             if (value := _value(length.expr(), values)) is not None and value <= 0:
@@ -139,6 +142,11 @@ def _nests(node: Node, around: tuple[Expr, ...]) -> Iterator[tuple[Expr, ...]]:
 
 def _length(loop: Loop) -> Poly:
     return (poly(_without_casts(loop.stop)) - _without_casts(loop.start)) * direction(loop.step)
+
+
+def _cases(length: Poly) -> list[Poly]:
+    """Without the minima and maxima that blocking a loop brings in."""
+    return [each for longest in alternatives(length, "max") for each in alternatives(longest, "min")]
 
 
 def _without_casts(expr: Expr) -> Expr:

@@ -105,3 +105,9 @@ def test_typical_sizes_leave_room_for_filters_and_try_short_rows():
     square, tall = typical_sizes(parse(text), {})
     assert square["N"] == square["M"] > 10 * square["P"] and tall["N"] > 100 * tall["M"] and square["T"] > 1
     assert [each["M"] for each in typical_sizes(parse(text), {"M": 7})] == [7]
+
+
+def test_bounds_inside_a_maximum_get_the_same_sizes_as_plain_ones():
+    text = "def f(A: float64[N], first: int64, last: int64):\n    for i in range({}):\n        A[first + i] = 0.0\n"
+    plain, clamped = (parse(text.format(stop)) for stop in ("last - first", "max(last - first, 1)"))
+    assert typical_sizes(clamped, {}) == typical_sizes(plain, {})
