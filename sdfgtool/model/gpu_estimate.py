@@ -1,7 +1,7 @@
 """The seconds that a program takes on a GPU: its launches, its kernels and its transfers.
 
 A program that is not on the GPU yet counts as `GPUTransformSDFG` would put it there, but without the transfers.
-Those outside all loops never count, since a caller spares them by passing arrays that are on the device.
+Those of arguments outside all loops never count, since a caller spares them by passing arrays on the device.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class GpuEstimator:
 
     def __init__(self, machine: Gpu, sizes: Mapping[str, int]) -> None:
         self.machine, self.sizes, self._is_cached, self._is_strict = machine, sizes, False, False
-        self._cpu, self._is_placed = Estimator(usual_cpu(), sizes), False
+        self._cpu, self._is_placed, self._arguments = Estimator(usual_cpu(), sizes), False, frozenset[str]()
 
     def seconds(self, program: Program) -> float:
         return sum(time.seconds for time in self.times(program).values())
@@ -77,6 +77,7 @@ class GpuEstimator:
         arrays = (each for name in program.arguments if (each := program.containers[name]).shape)
         held = sum(place.layout(array.name).elements * array.dtype.size for array in arrays)
         self._is_cached, self._is_strict = 2 * held < (self.machine.levels[0].capacity_bytes or 0), program.strict_fp
+        self._arguments = frozenset(program.arguments)
         self._is_placed = any(map(is_on_device, program.containers.values()))
         found: dict[int, Time] = defaultdict(Time)
         for node, time in self._host(program.body, place):
@@ -155,7 +156,7 @@ class GpuEstimator:
         machine, moved = self.machine, Footprint.of(boxes_of(node, place)).totals.held
         sides = {is_on_device(each) for name in mentioned(node) if (each := place.containers[name]).shape}
         if isinstance(node, Copy) and len(sides) > 1:
-            seconds = self._transfer(moved / 2) * bool(place.depth)
+            seconds = self._transfer(moved / 2) * bool(place.depth or self._arguments.isdisjoint(mentioned(node)))
             return [(node.id, Time(seconds, seconds))]
         if isinstance(node, Contraction) and not self._is_strict and _suits_library(node, place):
             lengths = (max(place.number(each) or UNKNOWN_TRIPS, 0) for each in letter_extents(node).values())

@@ -9,7 +9,7 @@ from sdfgtool.backends.interface import compiling_backend
 from sdfgtool.errors import BadArgument
 from sdfgtool.ir.nodes import Node, Program
 from sdfgtool.model.comparison import Model
-from sdfgtool.model.gpus import Gpu, gpu_for
+from sdfgtool.model.gpus import GPUS, Gpu, gpu_for
 from sdfgtool.model.machine import Machine, this_machine, usual_cpu
 from sdfgtool.transforms.step import Step
 
@@ -85,6 +85,8 @@ def target_for(
     if machine and chosen.is_for_gpu != isinstance(machine, Gpu):
         kind = "a CPU" if chosen.is_for_gpu else "a GPU"
         raise BadArgument(f"the machine is {kind}, and the backend {backend} cannot plan for it")
+    if isinstance(machine, Gpu) and backend in {gpu.backend for gpu in GPUS.values()} - {machine.backend}:
+        raise BadArgument(f"the {machine.name} needs the backend {machine.backend}, not {backend}")
     if chosen.is_for_gpu:
         return Target(machine or gpu_for(backend, chosen.targets()), sizes, strict_fp, backend=backend, is_gpu=True)
     return Target(machine or this_machine(), sizes, strict_fp, backend=backend)

@@ -85,7 +85,7 @@ def _build(code: Code, toolchain: Toolchain, library: Path) -> None:
     source = library.with_name(code.name + code.suffix)
     source.write_text(code.source, encoding="utf-8")
     if errors := _link([str(source)], toolchain, library):
-        compiler = toolchain.command[0]
+        compiler = next((word for word in toolchain.command if word != "env" and "=" not in word), toolchain.command[0])
         report = "\n".join(errors.replace(f"{library.parent}/", "").strip().splitlines()[:20])
         if "cannot find -l" in report or "unable to find library" in report:
             raise MissingFromMachine(f"{compiler} lacks a library:\n{report}")

@@ -1,13 +1,15 @@
 """Programs that are scheduled for a GPU, in the emulator."""
 
 import re
+import shutil
+from textwrap import dedent
 
 import numpy as np
 import pytest
 
-from emulating import Emulated, assert_emulates
+from emulating import MATMUL, Emulated, assert_emulates
 from sdfgtool.errors import Unsupported
-from support import assert_same, parse, run, sample
+from support import assert_same, parse, run, sample, sdfgtool
 from transforming import transformed
 
 DEVICE, BLOCK = 'schedule="gpu_device"', 'schedule="gpu_block"'
@@ -376,3 +378,12 @@ def test_device_memory_that_is_kept_serves_the_next_call():
     emulated = Emulated(source, edit=lambda code: "#undef SDFG_KEPT_DEVICE_BYTES\n" + code)
     for length in (9, 9, 7, 30, 2):
         assert list(emulated(x=np.arange(float(length)))["x"]) == list(range(1, length + 1))
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")
+def test_a_failed_build_names_the_vendors_compiler(tmp_path):
+    done = sdfgtool(
+        "build", "-", "--backend", "hip", "--arch", "gfx999", "-o", tmp_path / "built", stdin=dedent(MATMUL)
+    )
+    assert done.returncode and "hipcc could not compile" in done.stderr

@@ -142,6 +142,8 @@ def test_many_steps_over_short_vectors_take_one_launch():
 def test_a_machine_must_suit_the_backend():
     with pytest.raises(BadArgument, match="the machine is a GPU, and the backend cpu"):
         target_for({}, machine=machine_named("H100"))
+    with pytest.raises(BadArgument, match="the MI300 needs the backend hip, not cuda"):
+        target_for({}, backend="cuda", machine=machine_named("MI300"))
 
 
 def test_a_product_of_narrow_floats_is_left_to_the_library():
@@ -233,7 +235,7 @@ SCAN_IN_TIME_LOOP = """
 
 @pytest.mark.parametrize(("length", "step"), [(10_000_000, "GPURunOnHost"), (50, "GPUOneBlock")])
 def test_a_long_recurrence_between_kernels_goes_to_the_host(length, step):
-    assert optimized(SCAN_IN_TIME_LOOP, N=length, T=100)[1][-1] == step
+    assert step in optimized(SCAN_IN_TIME_LOOP, N=length, T=100)[1]
 
 
 @pytest.mark.long
@@ -298,3 +300,18 @@ def test_a_factorization_costs_what_the_host_s_library_takes():
     program = parse("def f(A: float64[N, N], L: float64[N, N]):\n L[:, :] = cholesky(A)")
     on_gpu, on_cpu = (estimator_for(each, {"N": 2000}).seconds(program) for each in (GPUS["a100"], usual_cpu()))
     assert on_cpu < on_gpu < 1.5 * on_cpu
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("steps", "is_on_host"), [(1_000_000, True), (100, False)])
+def test_very_many_steps_over_tiny_arrays_go_to_the_host(steps, is_on_host):
+    original = parse("""
+        def f(F: float64[3, 3], x: float64[3], path: float64[N, 3]):
+            for t in range(N):
+                path[t, :] = einsum("ij,j->i", F, x)
+                for d in range(3):
+                    x[d] = sin(path[t, d])
+            path[:, :] = 2 * path[:, :]
+    """)
+    moved = optimize(original, target_for({"N": steps}, backend="cuda")).program
+    assert len(assert_emulates(moved, original, sizes=[{"N": 0}, {"N": 9}]).launches) == (1 if is_on_host else 2)

@@ -68,6 +68,6 @@ def test_refusals(header, body, reason):
     assert_refused(text, "GPURunOnHost r", because=reason)
 
 
-def test_a_loop_with_kernels_or_without_device_arrays_is_refused():
+def test_a_kernel_or_a_loop_without_device_arrays_is_refused():
     assert_refused(COLUMNS, "GPURunOnHost r", because="no array on the device")
-    assert_refused(COLUMNS, *MOVED, "GPURunOnHost k", because="launches a kernel")
+    assert_refused(COLUMNS, *MOVED, "GPURunOnHost j", because="it is a kernel")

@@ -269,3 +269,19 @@ def test_a_program_is_moved_only_once():
     text = "def f(A: float64[N]):\n    for i in map_range(N):\n        A[i] = 2 * A[i]\n"
     once = transformed(parse(text), "GPUTransformSDFG")
     assert shown(transformed(once, "GPUTransformSDFG")) == shown(once)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("along_x", "along_y", "tile"), [(32, 8, 32), (6, 3, 5), (4, 4, 40)])
+def test_lanes_that_each_stage_a_row_load_along_the_rows(along_x, along_y, tile):
+    text = """
+        def f(X: float64[N, K], Y: float64[M, K], C: float64[M, N]):
+            for i in map_range(1, N, 2):
+                for j in map_range(M):
+                    for k in range(K):
+                        if k != 3:
+                            C[j, i] += abs(X[i, k] - Y[j, k])
+    """
+    steps = f"CUDATransform i block_size={along_x}", f"CUDAParallelizeNestedMap j block_size={along_y}"
+    sizes = [*ODD, {"N": 75, "M": 11, "K": 45}]
+    assert assert_moves(text, *steps, f"GPUTiling k size={tile}", sizes=sizes).own_code.count("for (int row") == 1

@@ -6,22 +6,22 @@ from typing import Self
 
 from sdfgtool.analysis.footprints import operations_and_statements, overwritten
 from sdfgtool.errors import Refused
-from sdfgtool.ir.devices import all_of, is_on_device, kernels_in, outer_arrays, runs_on_gpu
+from sdfgtool.ir.devices import all_of, is_on_device, kernels_in, outer_arrays, outside_kernels, runs_on_gpu
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import const
-from sdfgtool.ir.nodes import Block, Effect, Elementwise, Loop, Node, Sequence, While
+from sdfgtool.ir.nodes import Block, Effect, Elementwise, Loop, Node, Sequence, Statement, While
 from sdfgtool.ir.tree import (
-    children,
     describe,
     escaping_jumps,
     every,
     mentioned,
     owned_by,
     path_to,
+    rewrite,
     splice,
     written,
 )
-from sdfgtool.transforms.gpu.legality import require_host
+from sdfgtool.transforms.gpu.legality import gpu_loops_around
 from sdfgtool.transforms.gpu.offloading import between_copies, mirror
 from sdfgtool.transforms.gpu.reach import Reach
 from sdfgtool.transforms.step import Context, Outcome, Step
@@ -32,6 +32,7 @@ class GPURunOnHost(Step):
     """Runs a loop over the device's arrays on the host, between transfers of the boxes of elements that it touches.
 
     A sequential loop would otherwise be a kernel of one thread, which is about a hundred times slower than a core.
+    Kernels in the loop become plain maps again, which pays if they have only a few threads.
     """
 
     loop: Node
@@ -42,7 +43,10 @@ class GPURunOnHost(Step):
         loop, program, draft = self.loop, context.program, Draft(context.program)
         if not isinstance(loop, Loop | While):
             raise Refused("it is no loop")
-        require_host(loop, program)
+        if gpu_loops_around(loop, program) or (isinstance(loop, Loop) and runs_on_gpu(loop)):
+            raise Refused("it is a kernel, or lies in one")
+        if code := [each for kernel in kernels_in(loop) for each in every(Effect, kernel)]:
+            raise Refused(f"{describe(code[0])} may run only on a GPU")
         arrays = [name for name in outer_arrays(loop, program.containers) if is_on_device(program.containers[name])]
         if not arrays:
             raise Refused("it uses no array on the device")
@@ -65,7 +69,9 @@ class GPURunOnHost(Step):
         ]
         for name in (*own, *(each.copy.name for each in mirrors)):
             draft.containers[name] = replace(draft.containers[name], storage="default")
-        body = splice(program.body, loop.id, [between_copies(draft.sequence([loop]), mirrors, draft, fresh)])
+        body = splice(
+            program.body, loop.id, [between_copies(_without_kernels(draft.sequence([loop])), mirrors, draft, fresh)]
+        )
         for name in (name for name in arrays if name not in fresh):
             body = _with_values(name, body, draft)
         return Outcome(Context(draft.finish(body)), {"loop": loop.id})
@@ -75,18 +81,21 @@ class GPURunOnHost(Step):
         containers = context.program.containers
         return [
             cls(loop)
-            for loop in _without_kernels(context.program.body)
-            if any(is_on_device(containers[name]) for name in outer_arrays(loop, containers))
+            for loop in outside_kernels(context.program.body)
+            if isinstance(loop, Loop | While)
+            and any(is_on_device(containers[name]) for name in outer_arrays(loop, containers))
         ]
 
 
-def _without_kernels(node: Node) -> list[Node]:
-    """The outermost loops of the host that launch none."""
-    if isinstance(node, Loop | While) and not kernels_in(node):
-        return [node]
-    if isinstance(node, Block) or (isinstance(node, Loop) and runs_on_gpu(node)):
-        return []
-    return [loop for child in children(node) for loop in _without_kernels(child)]
+def _without_kernels(body: Sequence) -> Sequence:
+    inside = {loop.id for kernel in kernels_in(body) for loop in every(Loop, kernel)}
+
+    def visit(node: Statement) -> list[Statement]:
+        if not isinstance(node, Loop) or node.id not in inside:
+            return [node]
+        return [replace(node, schedule="sequential" if node.kind == "for" else "auto", threads=None)]
+
+    return rewrite(body, visit)
 
 
 def _with_values(name: str, body: Sequence, draft: Draft) -> Sequence:
