@@ -28,7 +28,7 @@ from sdfgtool.transforms.storage.copy_to_layout import STEEPEST, CopyToLayout
 from sdfgtool.transforms.storage.local_storage import InLocalStorage
 
 Direction = tuple[int, ...]
-_TILE = 32
+_TILE, _MOST_TILES = 32, 2
 
 
 def lay_out_for_lanes(attempts: Attempts, target: Target) -> None:
@@ -149,7 +149,16 @@ def _tile(attempts: Attempts, nest: Loop, loops: list[Loop], arrays: list[str]) 
         if not outcome:
             attempts.state = before
             return
-    if staged := [each for each in arrays if attempts.apply(InLocalStorage(find(loops[0]), AccessNode(each)))]:
+
+    def is_read_across(array: str) -> bool:
+        placed = deepest(find(loops[0]), attempts.containers)
+        ways = (_direction(ref, find(loops[1]), each) for each in placed for ref in each.elements if ref.name == array)
+        return any(way and not _is_contiguous(way, array, attempts.containers) for way in ways)
+
+    for array in arrays * _MOST_TILES:  # Each step takes the first tile that is left, and `A + A.T` has two.
+        if is_read_across(array):
+            attempts.apply(InLocalStorage(find(loops[0]), AccessNode(array)))
+    if staged := [array for array in arrays if not is_read_across(array)]:
         attempts.remark(name, f"transposed {' and '.join(staged)} tile by tile")
     else:
         attempts.state = before

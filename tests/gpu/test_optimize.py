@@ -315,3 +315,13 @@ def test_very_many_steps_over_tiny_arrays_go_to_the_host(steps, is_on_host):
     """)
     moved = optimize(original, target_for({"N": steps}, backend="cuda")).program
     assert len(assert_emulates(moved, original, sizes=[{"N": 0}, {"N": 9}]).launches) == (1 if is_on_host else 2)
+
+
+def test_an_array_that_is_read_both_ways_has_its_transposed_tile_staged():
+    text = """
+        def f(A: float64[N, N], S: float64[N, N]):
+            for i in map_range(N):
+                for j in map_range(N):
+                    S[i, j] = A[i, j] + A[j, i]
+    """
+    assert shapes(text, N=4000) == [(2, 6)]
