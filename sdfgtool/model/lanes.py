@@ -73,7 +73,8 @@ def slots_in_lanes(
     padded = max(ceil(trips[loop.id] / width), 1) * width
     if padded > trips[loop.id] and not is_innermost(loop):
         padded += width * _MASKED
-    return slots * padded + START_AND_END + MERGING * bool(chosen or loop.reductions)
+    merges = 2 + vectors if chosen else bool(loop.reductions)  # A search folds its values, then its places, and picks.
+    return slots * padded + START_AND_END + MERGING * merges
 
 
 def _is_plain(loop: Loop, containers: Containers) -> bool:

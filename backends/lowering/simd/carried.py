@@ -70,11 +70,13 @@ class Contest:
         top, winner = draft.scalar("top", draft.containers[self.best.name].dtype), draft.scalar("winner", DType.int32)
         pairs = zip(self.in_lanes(self.best), times, strict=True)
         contenders = [op("blend", op("eq", best, top), when, self.never) for best, when in pairs]
+        won = [op("eq", when, winner) for when in times]
         commit: list[Statement] = []
-        for vector, when in enumerate(times):
-            won = op("eq", when, winner)
-            picks = ((each.target, op("pick", self.in_lanes(note)[vector], won)) for each, note in self.notes)
-            commit.append(draft.when(op("any", won), (draft.assignment(*each) for each in picks)))
+        for each, note in self.notes:  # Without branches, since no predictor knows which vector has won.
+            values: list[Expr] = [*self.in_lanes(note)]
+            for mask, value in zip(won[1:], values[1:], strict=True):
+                values[0] = op("blend", mask, value, values[0])
+            commit.append(draft.assignment(each.target, op("pick", values[0], reduce(partial(op, "either"), won))))
         deferred = draft.sequence(draft.assignment(each.target, each.value) for each in self.deferred)
         commit += with_counter(deferred, self.loop.var, value_at(self.loop, op("add", done, winner)), draft).children
         return [
