@@ -12,7 +12,7 @@ from sdfgtool.ir.algebra import simplify
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import const, names, refs, substitute
 from sdfgtool.ir.nodes import Loop, Program, Sequence, Tasklet
-from sdfgtool.ir.tree import early_exit, every, is_innermost, owned_by, touched, written
+from sdfgtool.ir.tree import early_exit, every, expressions, is_innermost, owned_by, touched, walk, written
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.model.core import (
     FEWEST_TRIPS,
@@ -51,7 +51,9 @@ def slots_in_lanes(
     if loop.kind == "for" and not loop.lanes:
         if not is_innermost(loop) or early_exit(loop):
             return None
-        chosen = selections(loop, liveness_in(loop, containers).private_to(loop), containers)
+        # What the loop only sets, such as the place of a maximum, is there for the code after it.
+        read = names(*(expr for node in walk(loop) for expr in expressions(node)[isinstance(node, Tasklet) :]))
+        chosen = selections(loop, liveness_in(loop, containers).private_to(loop) & read, containers)
         if not chosen and not _is_plain(loop, containers):
             return None
     if unfit_for_lanes(loop, containers):

@@ -91,3 +91,20 @@ def test_an_iteration_with_math_calls_runs_several_vectors_side_by_side():
     """
     lowered = compiling_backend("cpu").lower(optimize(parse(text), Target()).program, "schedule")
     assert {loop.lanes for loop in every(Loop, lowered.body)} == {4}
+
+
+def test_they_move_out_of_a_short_search_for_a_place_down_a_column():
+    text = """
+    def f(A: float64[N, N], best: float64[N], at: int64[N]):
+        for j in map_range(N):
+            top = -1e300
+            place: int64 = 0
+            for i in range(N):
+                if A[i, j] > top:
+                    top = A[i, j]
+                    place = i
+            best[j] = top
+            at[j] = place
+    """
+    lowered = compiling_backend("cpu").lower(optimize(parse(text), Target(sizes={"N": 53})).program, "schedule")
+    assert {loop.var[0] for loop in every(Loop, lowered.body) if loop.lanes} == {"j"}
