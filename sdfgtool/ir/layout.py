@@ -43,6 +43,16 @@ def overlaps_itself(container: Container) -> bool:
     return any(0 < step * length > wider for (step, length), (wider, _) in pairwise(known))
 
 
+def fastest_first(array: Container) -> list[int]:
+    """Its dimensions by their strides, where a symbol counts as larger than any number."""
+
+    def size(dimension: int) -> tuple[int, int, int]:
+        terms = poly(array.strides[dimension]).terms
+        return *max(((len(term), abs(factor)) for term, factor in terms.items()), default=(0, 0)), -dimension
+
+    return sorted(range(len(array.shape)), key=size)
+
+
 def address(ref: Ref, container: Container) -> Poly:
     """The distance from the container's start to the reference's first element."""
     offset, strides = (ref.view.offset, ref.view.strides) if ref.view else (ZERO, container.strides)

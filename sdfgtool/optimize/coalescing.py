@@ -8,6 +8,7 @@ from functools import partial
 from sdfgtool.analysis.kernels import closest_loop, lane_steps
 from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.expr import Ref
+from sdfgtool.ir.layout import fastest_first
 from sdfgtool.ir.nodes import If, Loop, Node
 from sdfgtool.ir.tree import every, only_inner_loop, outermost_loops, owned_by, path_to, written
 from sdfgtool.ir.typecheck import Containers
@@ -21,7 +22,6 @@ from sdfgtool.optimize.target import Target
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.loops.perfect_nests import perfect_chain
 from sdfgtool.transforms.loops.tiling import LoopTiling
-from sdfgtool.transforms.regions.layouts import fastest_first
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.step import AccessNode
 from sdfgtool.transforms.storage.copy_to_layout import STEEPEST, CopyToLayout

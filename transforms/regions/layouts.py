@@ -1,4 +1,4 @@
-"""The order in which the dimensions of an array lie in memory."""
+"""Strides along a loop, and dense strides in a given order."""
 
 from __future__ import annotations
 
@@ -8,18 +8,8 @@ from sdfgtool.ir.algebra import poly
 from sdfgtool.ir.assumptions import as_assumed
 from sdfgtool.ir.expr import ONE, Expr, Ref
 from sdfgtool.ir.layout import address
-from sdfgtool.ir.nodes import Container, Loop
+from sdfgtool.ir.nodes import Loop
 from sdfgtool.ir.typecheck import Containers
-
-
-def fastest_first(array: Container) -> list[int]:
-    """Its dimensions by their strides, where a symbol counts as larger than any number."""
-
-    def size(dimension: int) -> tuple[int, int, int]:
-        terms = poly(array.strides[dimension]).terms
-        return *max(((len(term), abs(factor)) for term, factor in terms.items()), default=(0, 0)), -dimension
-
-    return sorted(range(len(array.shape)), key=size)
 
 
 def distance(ref: Ref, loop: Loop, containers: Containers) -> int | None:

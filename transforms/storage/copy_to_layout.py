@@ -11,12 +11,12 @@ from sdfgtool.ir.algebra import Poly, maximum, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import TRUE, ZERO, Expr, Ref, map_parts, op
+from sdfgtool.ir.layout import fastest_first
 from sdfgtool.ir.nodes import If, Loop, Sequence, Statement
 from sdfgtool.ir.rewriting import clone, renamed
 from sdfgtool.ir.spelling import spell
 from sdfgtool.ir.tree import escaping_jumps, map_expressions, splice, written
 from sdfgtool.transforms.loops.legality import require_copyable
-from sdfgtool.transforms.regions.layouts import fastest_first
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.working_copies import shape_to_copy
 

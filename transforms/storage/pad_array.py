@@ -7,8 +7,7 @@ from typing import Annotated, Self
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import minimum, poly
 from sdfgtool.ir.expr import const, op
-from sdfgtool.ir.layout import known_shape
-from sdfgtool.transforms.regions.layouts import fastest_first
+from sdfgtool.ir.layout import fastest_first, known_shape
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.transients import free_array, transient_matrices
 
