@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import gcd, prod
 
+from sdfgtool.analysis.distances import distance
 from sdfgtool.analysis.kernels import AXES
 from sdfgtool.analysis.staging import SharedBuffer, barrier_holders, shared_buffers
 from sdfgtool.backends.cxx.names import c_type
@@ -14,7 +15,6 @@ from sdfgtool.ir.expr import refs
 from sdfgtool.ir.lowered import ANY_SIZE, WHOLE_WARPS, Kernel, Launch
 from sdfgtool.ir.nodes import Container, Loop, Operation, Statement, Tasklet
 from sdfgtool.ir.tree import every, written
-from sdfgtool.transforms.regions.layouts import distance
 
 _SIZES = {ANY_SIZE: "sdfg::any_size", WHOLE_WARPS: "sdfg::whole_warps"}
 _WIDEST_ROW = 32

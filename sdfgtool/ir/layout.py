@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -51,6 +51,14 @@ def fastest_first(array: Container) -> list[int]:
         return *max(((len(term), abs(factor)) for term, factor in terms.items()), default=(0, 0)), -dimension
 
     return sorted(range(len(array.shape)), key=size)
+
+
+def dense_strides(shape: Sequence[Expr], order: Iterable[int]) -> tuple[Expr, ...]:
+    """With the dimensions in this order, from the contiguous one on."""
+    strides, stride = list[Expr]([ONE]) * len(shape), poly(1)
+    for dimension in order:
+        strides[dimension], stride = stride.expr(), stride * shape[dimension]
+    return tuple(strides)
 
 
 def address(ref: Ref, container: Container) -> Poly:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from sdfgtool.analysis.distances import distance
 from sdfgtool.analysis.short_loops import is_short
 from sdfgtool.ir.expr import ONE, Expr, Ref, names, refs
 from sdfgtool.ir.nodes import Loop, Node, Tasklet
@@ -16,7 +17,6 @@ from sdfgtool.transforms.graph.transients import free_arrays
 from sdfgtool.transforms.loops.distribute import LoopDistribute
 from sdfgtool.transforms.loops.interchange import LoopInterchange
 from sdfgtool.transforms.regions.addresses import HoistAddresses, repeated_gathers
-from sdfgtool.transforms.regions.layouts import distance
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.schedules.vectorize import VectorLanes
 

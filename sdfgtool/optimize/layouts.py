@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from sdfgtool.analysis.distances import distance
 from sdfgtool.ir.expr import Ref, names
 from sdfgtool.ir.layout import fastest_first
 from sdfgtool.ir.nodes import Loop, Program
@@ -12,7 +13,6 @@ from sdfgtool.ir.tree import every, mentioned, outermost_loops, owned_by
 from sdfgtool.ir.typecheck import Containers
 from sdfgtool.optimize.attempts import Attempts
 from sdfgtool.optimize.shapes import Placed, has_high_reuse, tasklets
-from sdfgtool.transforms.regions.layouts import distance
 from sdfgtool.transforms.regions.permute_layout import PermuteLayout
 from sdfgtool.transforms.storage.transients import transient_matrices
 

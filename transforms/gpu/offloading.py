@@ -9,12 +9,11 @@ from sdfgtool.ir.algebra import ceil_div, poly
 from sdfgtool.ir.devices import all_of, device_twin, transfer
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, ZERO, Expr, Ref, Slice, map_parts
-from sdfgtool.ir.layout import fastest_first, known_shape
+from sdfgtool.ir.layout import dense_strides, fastest_first, known_shape
 from sdfgtool.ir.nodes import Block, Effect, Sequence
 from sdfgtool.ir.rewriting import renamed
 from sdfgtool.ir.tree import every, map_expressions, mentioned, written
 from sdfgtool.transforms.gpu.reach import Reach
-from sdfgtool.transforms.regions.layouts import dense_strides
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Annotated, Self
 
+from sdfgtool.analysis.distances import distance
 from sdfgtool.analysis.simd.fitness import unfit_for_lanes
 from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.dtypes import DType
 from sdfgtool.ir.expr import ONE, TRUE, ZERO, Expr, Ref, const, map_parts, names, op, refs
-from sdfgtool.ir.layout import fastest_first, known_shape
+from sdfgtool.ir.layout import dense_strides, fastest_first, known_shape
 from sdfgtool.ir.nodes import If, Loop, LoopKind, Node, Program, Sequence, Statement
 from sdfgtool.ir.rewriting import clone, widened, with_counter
 from sdfgtool.ir.tree import (
@@ -30,7 +31,6 @@ from sdfgtool.ir.tree import (
 )
 from sdfgtool.transforms.loops.legality import require_copyable, require_size
 from sdfgtool.transforms.regions.independence import Region
-from sdfgtool.transforms.regions.layouts import dense_strides, distance
 from sdfgtool.transforms.regions.uses import Use
 from sdfgtool.transforms.step import Context, Outcome, Step
 

@@ -6,10 +6,9 @@ from typing import Annotated, Self
 
 from sdfgtool.errors import Refused, suggestion
 from sdfgtool.ir.expr import refs
-from sdfgtool.ir.layout import fastest_first, known_shape, overlaps_itself
+from sdfgtool.ir.layout import dense_strides, fastest_first, known_shape, overlaps_itself
 from sdfgtool.ir.tree import expressions, walk
 from sdfgtool.transforms.graph.transients import free_arrays
-from sdfgtool.transforms.regions.layouts import dense_strides
 from sdfgtool.transforms.step import Context, Outcome, Step
 
 

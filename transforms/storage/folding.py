@@ -14,10 +14,9 @@ from sdfgtool.analysis.coverage import is_covered
 from sdfgtool.ir.algebra import Poly, maximum, minimum, poly, product
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import ONE, Expr, Ref, map_parts, names, parts
-from sdfgtool.ir.layout import fastest_first, known_shape, overlaps_itself
+from sdfgtool.ir.layout import dense_strides, fastest_first, known_shape, overlaps_itself
 from sdfgtool.ir.nodes import Block, Container, Loop, Node, Operation, Program, Sequence, Statement, While
 from sdfgtool.ir.tree import N, accumulates, expressions, map_own_expressions, mentioned, rewrite
-from sdfgtool.transforms.regions.layouts import dense_strides
 from sdfgtool.transforms.storage.pipeline import Pipeline
 from sdfgtool.transforms.storage.transients import users
 

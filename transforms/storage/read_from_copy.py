@@ -11,10 +11,9 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.devices import all_of, outer_arrays, transfer
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Expr, Ref, map_parts, refs
-from sdfgtool.ir.layout import fastest_first
+from sdfgtool.ir.layout import dense_strides, fastest_first
 from sdfgtool.ir.nodes import Container, Loop, Operation, Tasklet, While
 from sdfgtool.ir.tree import every, map_bodies, map_operations, outermost_loops, splice, written
-from sdfgtool.transforms.regions.layouts import dense_strides
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.working_copies import shape_to_copy
 

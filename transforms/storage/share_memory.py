@@ -7,11 +7,10 @@ from sdfgtool.errors import Refused
 from sdfgtool.ir.algebra import maximum, may_fail, poly
 from sdfgtool.ir.draft import Draft
 from sdfgtool.ir.expr import Expr, Ref, map_parts, names
-from sdfgtool.ir.layout import fastest_first, known_shape
+from sdfgtool.ir.layout import dense_strides, fastest_first, known_shape
 from sdfgtool.ir.nodes import Container, Loop, Node, Program, Sequence, Statement, While
 from sdfgtool.ir.tree import children, flatten, map_expressions, mentioned, rewrite, written
 from sdfgtool.transforms.graph.structure import with_sequence
-from sdfgtool.transforms.regions.layouts import dense_strides
 from sdfgtool.transforms.step import Context, Outcome, Step
 from sdfgtool.transforms.storage.transients import free_array
 from sdfgtool.transforms.storage.wrapping import is_near
