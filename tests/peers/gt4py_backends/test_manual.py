@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytest.importorskip("gt4py.cartesian", reason="needs GT4Py: make test-peers")
+
 
 def test_the_example_of_the_manual(tmp_path):
     page = Path(__file__).parents[3] / "docs" / "gt4py.md"
