@@ -39,8 +39,9 @@ def lay_out_for_lanes(attempts: Attempts, target: Target) -> None:
 
 def lay_out_nest(attempts: Attempts, target: Target, nest: Loop) -> None:
     """Where no parallel loop walks along all of its arrays, each may get layouts that suit it."""
-    ways = _directions(nest, attempts.containers)
-    if target.model and ways and not (nest.kind != "for" and has_high_reuse(nest, attempts.containers)):
+    if not target.model or (nest.kind != "for" and has_high_reuse(nest, attempts.containers)):
+        return
+    if ways := _directions(nest, attempts.containers):
         laying = partial(_lay_out, attempts, target, nest)
         compete(attempts, target, nest, {f"layouts along {var}": partial(laying, way) for var, way in ways.items()})
 

@@ -16,7 +16,6 @@ from sdfgtool.ir.tree import (
     every,
     mentioned,
     owned_by,
-    path_to,
     rewrite,
     splice,
     written,
@@ -25,6 +24,7 @@ from sdfgtool.transforms.gpu.legality import gpu_loops_around
 from sdfgtool.transforms.gpu.offloading import between_copies, mirror
 from sdfgtool.transforms.gpu.reach import Reach
 from sdfgtool.transforms.step import Context, Outcome, Step
+from sdfgtool.transforms.storage.working_copies import require_sole_user
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,7 @@ class GPURunOnHost(Step):
         arrays = [name for name in outer_arrays(loop, program.containers) if is_on_device(program.containers[name])]
         if not arrays:
             raise Refused("it uses no array on the device")
-        for each in path_to(program.body, loop.id)[:-1]:
-            if isinstance(each, Loop) and each.kind != "for":
-                raise Refused(f"other iterations of {describe(each)} would use {arrays[0]} while it is copied")
+        require_sole_user(arrays[0], loop, program)
         if escaping_jumps(loop):
             raise Refused("it may jump past the transfers back")
         own = sorted(name for name in owned_by(loop) if is_on_device(program.containers[name]))

@@ -91,8 +91,9 @@ def _early_reads(name: str, nest: Loop, context: Context) -> dict[int, set[Ref]]
         later = dependences.find(loop, "<", lambda first, second: is_flow(second, first), trust=False)
         overwritten |= {(each.first.node.id, each.first.ref) for each in later}
     found: dict[int, set[Ref]] = defaultdict(set)
+    early = overwritten - reached
     for read in accesses:
         is_plain = isinstance(read.node, Tasklet) and not read.ref.view and read.ref in refs(read.node.value)
-        if is_plain and not read.is_write and (read.node.id, read.ref) in overwritten - reached:
+        if is_plain and not read.is_write and (read.node.id, read.ref) in early:
             found[read.node.id].add(read.ref)
     return dict(found)

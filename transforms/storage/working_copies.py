@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from sdfgtool.errors import Refused, suggestion
-from sdfgtool.ir.devices import kernels_in, outer_arrays, runs_on_gpu
+from sdfgtool.ir.devices import kernels_in, outer_arrays
 from sdfgtool.ir.expr import Expr
 from sdfgtool.ir.layout import known_shape, overlaps_itself
-from sdfgtool.ir.nodes import Effect, Loop, Program
+from sdfgtool.ir.nodes import Effect, Loop, Node, Program
 from sdfgtool.ir.tree import describe, every, mentioned, path_to
 from sdfgtool.transforms.affine.temporaries import require_size_before
+from sdfgtool.transforms.gpu.legality import gpu_loops_around
+
+
+def require_sole_user(name: str, loop: Node, program: Program) -> None:
+    """A copy before or after the loop would race with the other iterations of a parallel loop around it."""
+    for each in path_to(program.body, loop.id)[:-1]:
+        if isinstance(each, Loop) and each.kind != "for":
+            raise Refused(f"other iterations of {describe(each)} would use {name} while it is copied")
 
 
 def shape_to_copy(name: str, loop: Loop, program: Program) -> tuple[Expr, ...]:
@@ -16,11 +24,9 @@ def shape_to_copy(name: str, loop: Loop, program: Program) -> tuple[Expr, ...]:
     if name not in (arrays := outer_arrays(loop, program.containers)):
         raise Refused(f"{name} is no array that it shares with the rest of the program{suggestion(name, arrays)}")
     array = program.containers[name]
-    around = [each for each in path_to(program.body, loop.id)[:-1] if isinstance(each, Loop)]
-    if array.storage != "default" or kernels_in(loop) or any(map(runs_on_gpu, around)):
+    if array.storage != "default" or kernels_in(loop) or gpu_loops_around(loop, program):
         raise Refused(f"the loop is on the GPU, or {name} has a storage of its own")
-    if parallel := [each for each in around if each.kind != "for"]:
-        raise Refused(f"other iterations of {describe(parallel[0])} would use {name} while it is copied")
+    require_sole_user(name, loop, program)
     if not (shape := known_shape(array)) or overlaps_itself(array):
         raise Refused(f"{name} has an unknown extent, or elements that overlap")
     if any(name in mentioned(effect) for effect in every(Effect, loop)):
